@@ -1,0 +1,25 @@
+"""All that a method needs from the engine. Importing it loads no torch, Ray, Optuna or MLflow."""
+
+from engine.method.config import Config, Need, Objective
+from engine.method.data import DataPath, digest_files, is_stray
+from engine.method.errors import InputError, MissingData, nearest
+from engine.method.export import Exported
+from engine.method.find import Method, find_method
+from engine.method.run import Run, Upstream
+
+__all__ = [
+    "Config",
+    "DataPath",
+    "Exported",
+    "InputError",
+    "Method",
+    "MissingData",
+    "Need",
+    "Objective",
+    "Run",
+    "Upstream",
+    "digest_files",
+    "find_method",
+    "is_stray",
+    "nearest",
+]

@@ -1,0 +1,134 @@
+"""A method's settings, and what the planner may ask of them."""
+
+import keyword
+import re
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from engine.method.errors import InputError
+
+
+class Need(NamedTuple):
+    """An upstream trial, with the same seed as the trial that needs it.
+
+    `method` is a training function, or a name as a spec gives it. `config` is a mapping of that
+    method's keys, or any Config, of which the method takes the keys that it knows.
+    """
+
+    method: str | Callable[..., None]
+    config: "Config | Mapping[str, Any]"
+
+
+class Objective(NamedTuple):
+    """The metric that chooses a step or a search's winner."""
+
+    direction: Literal["maximize", "minimize"]
+    metric: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Objective":
+        """Reads `minimize val_loss` or `maximize val_accuracy`. A bare name is maximized."""
+        direction, _, metric = text.partition(" ")
+        if direction in ("maximize", "minimize"):
+            return cls("maximize" if direction == "maximize" else "minimize", metric.strip())
+        if re.search("loss|err|mse|mae|nll|perplexity", text, re.IGNORECASE):
+            raise InputError(
+                f"Config.objective = {text!r} gives no direction. Write 'minimize {text}' or "
+                f"'maximize {text}'."
+            )
+        return cls("maximize", text)
+
+    def better(self, value: float, than: float) -> bool:
+        return value > than if self.direction == "maximize" else value < than
+
+    def __str__(self) -> str:
+        return f"{self.direction} {self.metric}"
+
+
+def _spec_key(field: str) -> str:
+    return field[:-1] if field.endswith("_") and keyword.iskeyword(field[:-1]) else field
+
+
+class Config(BaseModel):
+    """A method's settings: a frozen pydantic model whose fields are the keys of a spec's `config`.
+
+    A field that is itself a Config is a section (`data.path`). The key `lambda` is the field
+    `lambda_`. Everything below is optional. Planning calls these methods for every cell, so they
+    should be quick and import nothing heavy.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        validate_default=True,
+        alias_generator=_spec_key,
+        populate_by_name=True,
+        protected_namespaces=(),
+        ser_json_inf_nan="constants",
+        use_attribute_docstrings=True,
+    )
+
+    version: ClassVar[int | str | None] = None
+    """Raise it when results change. Without one, a digest of the method's code stands in."""
+    objective: ClassVar[str | None] = None
+    """The default for a spec's `maximize` or `minimize`, such as `"minimize val_loss"`."""
+    primary: ClassVar[str | tuple[str, ...] | None] = None
+    """The metric, or metrics, that the table shows."""
+    reuse_process: ClassVar[bool] = False
+    """Lets trials follow each other in one process, and so see each other's global state."""
+    added: ClassVar[Mapping[str, Any]] = {}
+    """Keys added since results were stored, each with the value that behaves as before.
+
+    While a key has that value it stays out of trials' keys, so nothing is retrained.
+    """
+    # It has no value here, so that a subclass can make it either a constant or a field.
+    select: ClassVar[Literal["last", "best_val"]]
+    """Which step is the result: the last (the default), or the one with the best objective."""
+
+    def needs(self) -> Mapping[str, Need]:
+        """Upstream trials by name. They finish first, and arrive as `run.inputs[name]`."""
+        return {}
+
+    def unused(self) -> Collection[str]:
+        """Dotted keys without effect in this config: neither keyed nor searched."""
+        return ()
+
+    def stack_key(self) -> Hashable | None:
+        """Trials with equal stack keys may go to the module's `train_pack` together."""
+        return None
+
+    def pack_limit(self, device: Literal["cpu", "cuda"]) -> int:
+        """The most trials of this shape that are worth training together on one device."""
+        return 16
+
+    def max_workers(self) -> int:
+        """The most workers that `workers: auto` may give a trial."""
+        return 1
+
+    def steps(self) -> int | None:
+        """How many steps a trial reports, if known. Pruning then compares equal fractions."""
+        return None
+
+    def contents(self) -> Mapping[str, str]:
+        """Digests that stand for fields in a trial's key, by field name.
+
+        A `DataPath` is digested without this. Use it where only part of a folder counts, or for
+        data that no field names. It may raise `MissingData`. Sections are asked too, once a plan.
+        """
+        return {}
+
+    def check(self) -> None:
+        """Raises `InputError` if training could not work: bad data, weights that cannot be had.
+
+        It runs before anything is trained, and only if something will be. Sections are asked too,
+        once a plan, and the `key` of their errors is relative to the section.
+        """
+
+    def check_objective(self, metric: str) -> None:
+        """Raises `InputError` if this config could not report `metric` to a search."""
+
+    def caveats(self) -> Collection[str]:
+        """Sentences that any table of this config's results must carry."""
+        return ()

@@ -1,0 +1,229 @@
+"""A trial as its method sees it, while it trains."""
+
+import copy
+import hashlib
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from engine.method.config import Config, Objective
+from engine.method.randomness import global_states, restore_globals
+
+if TYPE_CHECKING:
+    import torch
+
+Curve = list[dict[str, float]]
+
+
+class Stopped(BaseException):
+    """Unwinds a method when none of its runs is active. `except Exception` lets it through."""
+
+
+@dataclass
+class Upstream:
+    """A finished trial that this one needs. `upstream[name]` is `upstream.outputs[name]`."""
+
+    config: Config
+    metrics: Mapping[str, float]
+    outputs: Mapping[str, Any]
+    load_weights: Callable[[], Any]
+
+    @cached_property
+    def weights(self) -> Any:
+        return self.load_weights()
+
+    def __getitem__(self, name: str) -> Any:
+        return self.outputs[name]
+
+
+class Pack:
+    """The runs that train together. They share a clock, so that they checkpoint at one step."""
+
+    def __init__(self, checkpoint_seconds: float = math.inf) -> None:
+        self.runs: list[Run] = []
+        self._interval = checkpoint_seconds
+        self._ticked_at = time.monotonic()
+        self._ticks = 0
+
+    def ticks(self, asker: "Run") -> int:
+        """How many checkpoints have fallen due. The clock moves only for the first active run."""
+        elapsed = time.monotonic() - self._ticked_at
+        if elapsed >= self._interval and asker is next((r for r in self.runs if r.active), None):
+            self._ticked_at = time.monotonic()
+            self._ticks += 1
+        return self._ticks
+
+
+class Run:
+    """One trial's seed, device, inputs and checkpoint, and the place that it reports to.
+
+    With several workers every rank has a Run, and rank 0's reports, outputs and checkpoints are
+    the trial's. No call here waits for another rank.
+    """
+
+    def __init__(
+        self,
+        seed: int,
+        *,
+        device: str = "cpu",
+        rank: int = 0,
+        world_size: int = 1,
+        inputs: Mapping[str, Upstream] | None = None,
+        best_by: Objective | None = None,
+        pack: Pack | None = None,
+        checkpoint: Mapping[str, Any] | None = None,
+        write_checkpoint: Callable[[dict[str, Any]], None] | None = None,
+        should_prune: Callable[[Sequence[Mapping[str, float]]], bool] | None = None,
+    ) -> None:
+        self.seed = seed
+        self.rank = rank
+        self.world_size = world_size
+        self.inputs = inputs or {}
+        self.failure: str | None = None
+        self.pruned = False
+        resumed = checkpoint or {}
+        self.curve: Curve = list(resumed.get("curve", []))
+        self.outputs: dict[str, Any] = dict(resumed.get("outputs", {}))
+        self.chosen_step: int | None = resumed.get("chosen_step")
+        self._weights = copy.deepcopy(resumed.get("weights"))
+        self._state = resumed.get("state")
+        self._random = dict.fromkeys(("state", "step"), resumed.get("random"))
+        self._device = device
+        self._best_by = best_by
+        self._write_checkpoint = write_checkpoint if rank == 0 else None
+        self._should_prune = should_prune
+        self._saved_tick = 0
+        self._pack = pack or Pack()
+        self._pack.runs.append(self)
+
+    @property
+    def device(self) -> "torch.device":
+        import torch
+
+        return torch.device(self._device)
+
+    @property
+    def state(self) -> Any:
+        """The state in the last checkpoint, on the CPU, or None if the trial starts afresh."""
+        self._restore_random("state")
+        return self._state
+
+    @property
+    def step(self) -> int:
+        """The number of steps reported so far, those that the checkpoint covers included."""
+        self._restore_random("step")
+        return len(self.curve)
+
+    @property
+    def active(self) -> bool:
+        """False once the trial has failed or been pruned. A pack may then drop it."""
+        return self.failure is None and not self.pruned
+
+    @property
+    def save_due(self) -> bool:
+        """Whether it is time for a checkpoint. Only ever true on rank 0."""
+        return self._write_checkpoint is not None and self._pack.ticks(self) > self._saved_tick
+
+    def rng(self, purpose: str) -> int:
+        """A 32-bit seed for one random stream, the same for every trial with this seed."""
+        return int.from_bytes(hashlib.sha256(f"{self.seed}/{purpose}".encode()).digest()[:4])
+
+    def report(self, metrics: Mapping[str, Any], state: Any = None, weights: Any = None) -> None:
+        """Ends a step. A metric that is not finite fails the trial.
+
+        `state` is all that is needed to go on from here; it is saved when a checkpoint is due.
+        `weights` (by default `state`) is what is kept if this step is the trial's result. Either
+        may be a function without arguments, called only if the value is wanted: at the latest
+        just after the training function returns.
+        """
+        if not self.active:
+            return
+        self._random.clear()
+        values = {name: _number(name, value) for name, value in metrics.items()}
+        for name, value in values.items():
+            if not math.isfinite(value):
+                self.fail(f"diverged: {name} is {value} at step {len(self.curve)}")
+                return
+        self.curve.append(values)
+        if self._is_chosen(values):
+            self.chosen_step = len(self.curve) - 1
+            kept = state if weights is None else weights
+            lazy = _is_function(kept) and self._best_by is None
+            self._weights = None if self.rank else kept if lazy else copy.deepcopy(_value(kept))
+        if self._should_prune and self._should_prune(self.curve):
+            self.pruned = True
+            self._stop_if_last()
+        elif state is not None and self.save_due:
+            self.save(state)
+
+    def save(self, state: Any) -> None:
+        """Writes a checkpoint now, inside a step. `run.step` is unchanged on resuming from it."""
+        if self._write_checkpoint is None or not self.active:
+            return
+        self._saved_tick = self._pack.ticks(self)
+        self._write_checkpoint(
+            {
+                "state": _value(state),
+                "curve": self.curve,
+                "outputs": self.outputs,
+                "chosen_step": self.chosen_step,
+                "weights": self.kept_weights(),
+                "random": global_states(),
+            }
+        )
+
+    def output(self, name: str, value: Any) -> None:
+        """Keeps a value for later trials: tensors, arrays, plain Python, or an Arrow table."""
+        self.outputs[name] = copy.deepcopy(value)
+
+    def fail(self, reason: str) -> None:
+        """Fails this trial and not the rest of its pack."""
+        if self.active:
+            self.failure = reason
+            self._stop_if_last()
+
+    def kept_weights(self) -> Any:
+        """The weights of the step that is the result so far, if it came with any."""
+        return _value(self._weights)
+
+    def result(self) -> dict[str, float]:
+        """The metrics of the best step under `select: best_val`, or else each one's last value."""
+        if self._best_by is None:
+            return {name: value for step in self.curve for name, value in step.items()}
+        return {} if self.chosen_step is None else self.curve[self.chosen_step]
+
+    def _is_chosen(self, values: Mapping[str, float]) -> bool:
+        if self._best_by is None:
+            return True
+        metric = self._best_by.metric
+        return metric in values and (
+            self.chosen_step is None
+            or self._best_by.better(values[metric], self.curve[self.chosen_step][metric])
+        )
+
+    def _restore_random(self, occasion: str) -> None:
+        # Building a model draws random numbers, so the generators are put back only when the
+        # method turns to its checkpoint, and again when it asks where its loop starts.
+        if states := self._random.pop(occasion, None):
+            restore_globals(states)
+
+    def _stop_if_last(self) -> None:
+        if not any(run.active for run in self._pack.runs):
+            raise Stopped
+
+
+def _is_function(value: Any) -> bool:
+    return callable(value) and not hasattr(value, "state_dict")
+
+
+def _value(value: Any) -> Any:
+    return value() if _is_function(value) else value
+
+
+def _number(name: str, value: Any) -> float:
+    if not isinstance(name, str) or isinstance(value, str) or not hasattr(value, "__float__"):
+        raise TypeError(f"run.report takes names and numbers, not {name!r}: {value!r}")
+    return float(value.item() if hasattr(value, "item") else value)

@@ -1,0 +1,31 @@
+"""Runs a function on several gloo ranks, without Ray."""
+
+import tempfile
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+import torch.multiprocessing as mp
+
+
+def on_workers(world_size, function, *args):
+    """What `function(rank, world_size, *args)` returns on rank 0. It must be importable."""
+    with tempfile.TemporaryDirectory() as folder:
+        mp.spawn(_work, (world_size, Path(folder), function, args), nprocs=world_size)
+        return torch.load(Path(folder, "result"), weights_only=False)
+
+
+def _work(rank, world_size, folder, function, args):
+    torch.set_num_threads(1)
+    dist.init_process_group(
+        "gloo",
+        f"file://{folder}/group",
+        timeout=timedelta(minutes=3),
+        rank=rank,
+        world_size=world_size,
+    )
+    result = function(rank, world_size, *args)
+    if rank == 0:
+        torch.save(result, folder / "result")
+    dist.destroy_process_group()
