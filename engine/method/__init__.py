@@ -1,6 +1,6 @@
 """All that a method needs from the engine. Importing it loads no torch, Ray, Optuna or MLflow."""
 
-from engine.method.config import Config, Need, Objective
+from engine.method.config import Config, Description, Need, Objective
 from engine.method.data import DataPath, digest_files, is_stray
 from engine.method.errors import InputError, MissingData, nearest
 from engine.method.export import Exported
@@ -10,6 +10,7 @@ from engine.method.run import Run, Upstream
 __all__ = [
     "Config",
     "DataPath",
+    "Description",
     "Exported",
     "InputError",
     "Method",

@@ -47,6 +47,13 @@ class Objective(NamedTuple):
         return f"{self.direction} {self.metric}"
 
 
+class Description(NamedTuple):
+    """A data set as the method reads it, for `engine data check`."""
+
+    facts: dict[str, Any]
+    warnings: list[str]
+
+
 def _spec_key(field: str) -> str:
     return field[:-1] if field.endswith("_") and keyword.iskeyword(field[:-1]) else field
 
@@ -132,3 +139,7 @@ class Config(BaseModel):
     def caveats(self) -> Collection[str]:
         """Sentences that any table of this config's results must carry."""
         return ()
+
+    def describe(self) -> Description | None:
+        """What `engine data check` prints. Sections are asked too."""
+        return None
