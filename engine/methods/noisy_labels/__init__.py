@@ -1,0 +1,47 @@
+"""JoCoT (arXiv 2310.06854) and its baselines: learning from tables whose labels are partly wrong.
+
+Planning imports this module, so torch is imported only when something trains.
+"""
+
+from collections.abc import Sequence
+
+from engine.method import Run
+from engine.methods.noisy_labels.config import (
+    CoteachingConfig,
+    CoteachingPlusConfig,
+    JocorConfig,
+    JocotConfig,
+    StandardConfig,
+)
+
+
+def standard(config: StandardConfig, run: Run) -> None:
+    """One network, trained on every row."""
+    train_pack([config], [run])
+
+
+def coteaching(config: CoteachingConfig, run: Run) -> None:
+    """Two networks, each trained on the rows that the other finds easiest."""
+    train_pack([config], [run])
+
+
+def coteaching_plus(config: CoteachingPlusConfig, run: Run) -> None:
+    """Co-teaching among the rows on which the two networks disagree."""
+    train_pack([config], [run])
+
+
+def jocor(config: JocorConfig, run: Run) -> None:
+    """Two networks, trained together on the rows that they fit and agree on."""
+    train_pack([config], [run])
+
+
+def jocot(config: JocotConfig, run: Run) -> None:
+    """One student network, trained on the rows that all of its teachers kept."""
+    train_pack([config], [run])
+
+
+def train_pack(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
+    """Trains trials with equal stack keys as one stack of networks."""
+    from engine.methods.noisy_labels.training import train
+
+    train(configs, runs)

@@ -1,0 +1,28 @@
+"""Making labels wrong, and scoring how well the wrong ones were found."""
+
+import numpy as np
+
+
+def corrupt(labels: np.ndarray, classes: int, kind: str, rate: float, seed: int) -> np.ndarray:
+    """Labels of which each is wrong with chance `rate`, so the realised rate varies.
+
+    `pairflip` turns class c into c + 1, cyclically, and `symmetric` into any other class. With one
+    seed, a row that is wrong at one rate is wrong at every higher rate.
+    """
+    rng = np.random.default_rng(seed)
+    flipped = rng.random(len(labels)) < rate
+    shift = 1 if kind == "pairflip" else rng.integers(1, classes, len(labels))
+    return np.where(flipped, (labels + shift) % classes, labels)
+
+
+def detection_metrics(kept: np.ndarray, flipped: np.ndarray) -> dict[str, float]:
+    """Scores a selection, in percent, from two masks of the training rows.
+
+    What the JoCoT paper calls precision is `noise_recall`. A share of nothing is left out.
+    """
+    metrics = {"kept_share": 100 * float(kept.mean())}
+    if flipped.any():
+        metrics["noise_recall"] = 100 * float((~kept)[flipped].mean())
+        if not kept.all():
+            metrics["noise_precision"] = 100 * float(flipped[~kept].mean())
+    return metrics

@@ -1,0 +1,91 @@
+"""What tells the methods apart: which rows of a batch are learnt from, and by what loss.
+
+A rule maps log-probabilities [M, N, C, B] and a batch to each member's loss [M] and the rows
+that it kept [M, B].
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from engine.methods.noisy_labels.config import CoteachingPlusConfig, StandardConfig
+from engine.methods.noisy_labels.equations import (
+    consensus,
+    cross_entropy,
+    joint_loss,
+    mean_over,
+    rows_to_keep,
+    small_loss,
+)
+
+WHOLE_BATCH_UPDATES = 5000
+
+
+class Batch(NamedTuple):
+    """What a rule knows besides the networks' predictions."""
+
+    labels: Tensor
+    """[M, B]"""
+    real: Tensor
+    """[M, B]: false where a short batch is padded."""
+    remember: Tensor
+    """[M, 1], float64: Eq. 7's R."""
+    lambda_: Tensor
+    """[M, 1]"""
+    updates: Tensor
+    """[M, 1]: optimizer steps so far."""
+
+
+Rule = Callable[[Tensor, Batch], tuple[Tensor, Tensor]]
+
+
+def every_row(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Plain cross-entropy: the standard baseline, and JoCoT's student."""
+    return mean_over(cross_entropy(log_probs, batch.labels).squeeze(1), batch.real), batch.real
+
+
+def coteaching(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Each network learns from its peer's small-loss rows."""
+    return _cross_update(log_probs, batch.labels, batch.real, _quota(batch))
+
+
+def coteaching_plus(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Co-teaching among disagreements, all of which are kept if their share rounds down to none.
+
+    A batch without any is learnt whole during the first 5,000 updates, and afterwards not at all.
+    """
+    first, second = log_probs.detach().max(2).indices.unbind(1)
+    disputed = (first != second) & batch.real
+    disputes = disputed.sum(1, keepdim=True)
+    candidates = disputed | batch.real & (disputes == 0) & (batch.updates < WHOLE_BATCH_UPDATES)
+    count = rows_to_keep(batch.remember, disputes)
+    count = torch.where(count > 0, count, candidates.sum(1, keepdim=True))
+    return _cross_update(log_probs, batch.labels, candidates, count)
+
+
+def jocor(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Both networks learn from the rows whose joint loss is small."""
+    losses = joint_loss(log_probs, batch.labels, batch.lambda_)
+    kept = small_loss(losses, batch.real, _quota(batch))
+    return mean_over(losses, kept), kept
+
+
+def rule_for(config: StandardConfig, epoch: int) -> Rule:
+    if isinstance(config, CoteachingPlusConfig):
+        return coteaching if epoch < config.warmup_epochs else coteaching_plus
+    rules = {"standard": every_row, "jocot": every_row, "coteaching": coteaching, "jocor": jocor}
+    return rules[config.kind]
+
+
+def _quota(batch: Batch) -> Tensor:
+    return rows_to_keep(batch.remember, batch.real.sum(1, keepdim=True)).clamp(min=1)
+
+
+def _cross_update(
+    log_probs: Tensor, labels: Tensor, candidates: Tensor, count: Tensor
+) -> tuple[Tensor, Tensor]:
+    losses = cross_entropy(log_probs, labels)
+    chosen = small_loss(losses, candidates[:, None], count[:, None])
+    return mean_over(losses, chosen.flip(1)).sum(1), consensus(chosen.unbind(1))
