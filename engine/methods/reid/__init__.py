@@ -1,0 +1,30 @@
+"""One-shot person re-identification: SPUE-Net and its baselines.
+
+Planning imports this module, so torch is imported only when something trains.
+"""
+
+from typing import Any
+
+from engine.method import Exported, Run
+from engine.methods.reid.config import PlConfig, ReidConfig, SpueNetConfig
+
+
+def spue_net(config: SpueNetConfig, run: Run) -> None:
+    """Self-paced rounds, with a Gaussian head for the labelled samples and subset A."""
+    from engine.methods.reid.training import train_self_paced
+
+    train_self_paced(config, run)
+
+
+def pl(config: PlConfig, run: Run) -> None:
+    """Progressive learning: self-paced rounds, with the exclusive loss on unselected samples."""
+    from engine.methods.reid.training import train_self_paced
+
+    train_self_paced(config, run)
+
+
+def export(config: ReidConfig, weights: dict[str, Any]) -> Exported:
+    """A predictor from raw images, or tracklets, to the embeddings that the trial ranked."""
+    from engine.methods.reid.predictor import exported
+
+    return exported(config, weights)

@@ -1,0 +1,103 @@
+"""A round's batches. All that is random is drawn for the global batch, and then sliced."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from engine.method import Run
+from engine.methods.parallel import shard
+from engine.methods.reid.augment import apply_views, random_views, sample_frames
+from engine.methods.reid.config import ReidConfig
+from engine.methods.reid.frames import Frames
+from engine.methods.reid.network import IdentityBatch, IndexBatch, Network
+from engine.methods.reid.samples import Sample
+
+_STREAMS = ("augmentation", "dropout", "Gaussian sample", "index augmentation", "index dropout")
+
+
+class Lesson(NamedTuple):
+    """What one round trains on."""
+
+    labelled: Sequence[Sample]
+    """The labelled samples, then subset A, then subset B."""
+    labels: Tensor
+    uncertain: int
+    """How many of them are embedded as Gaussians: the labelled samples and subset A."""
+    unselected: Sequence[Sample]
+
+
+class Order:
+    """Endless shuffled passes over `count` rows. A pass's last partial batch is dropped."""
+
+    def __init__(self, count: int, batch_size: int, run: Run, purpose: str) -> None:
+        self._count, self._size = count, min(count, batch_size)
+        self._run, self._purpose = run, purpose
+        self._shuffled: dict[int, Tensor] = {}
+
+    @property
+    def batches_per_pass(self) -> int:
+        return self._count // self._size
+
+    def rows(self, iteration: int) -> Tensor:
+        number, batch = divmod(iteration, self.batches_per_pass)
+        if number not in self._shuffled:
+            generator = torch.Generator().manual_seed(self._run.rng(f"{self._purpose}/{number}"))
+            self._shuffled = {number: torch.randperm(self._count, generator=generator)}
+        return self._shuffled[number][batch * self._size : (batch + 1) * self._size]
+
+
+class Batches:
+    """Turns rows of a lesson into this worker's share of the network's inputs."""
+
+    def __init__(
+        self, config: ReidConfig, lesson: Lesson, network: Network, frames: Frames, run: Run
+    ) -> None:
+        self._config, self._lesson, self._network = config, lesson, network
+        self._frames, self._run = frames, run
+        self._streams = {
+            name: torch.Generator().manual_seed(run.rng(f"{name}/{run.step}")) for name in _STREAMS
+        }
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {name: stream.get_state() for name, stream in self._streams.items()}
+
+    def load_state_dict(self, states: dict[str, Tensor]) -> None:
+        for name, stream in self._streams.items():
+            stream.set_state(states[name])
+
+    def labelled(self, rows: Tensor) -> IdentityBatch:
+        count, width = len(rows), self._config.head_width
+        noise = torch.randn(count, width, generator=self._streams["Gaussian sample"])
+        return IdentityBatch(
+            self._clips([self._lesson.labelled[row] for row in rows.tolist()], "augmentation"),
+            self._dropout(count, self._network.pooled_width, "dropout"),
+            self._dropout(count, width, "dropout"),
+            self._mine(noise * (rows < self._lesson.uncertain)[:, None]),
+        )
+
+    def unselected(self, rows: Tensor) -> IndexBatch:
+        samples = [self._lesson.unselected[row] for row in rows.tolist()]
+        return IndexBatch(
+            self._clips(samples, "index augmentation"),
+            self._dropout(len(rows), 2 * self._config.head_width, "index dropout"),
+        )
+
+    def _clips(self, samples: Sequence[Sample], stream: str) -> Tensor:
+        generator, length = self._streams[stream], 1
+        clips = [sample.frames() for sample in samples]
+        if self._config.data.video:
+            length = self._config.frames
+            clips = [[c[i] for i in sample_frames(len(c), length, generator)] for c in clips]
+        views = random_views(len(clips) * length, generator).view(len(clips), length, 2, 3)
+        clips = clips[shard(len(clips), self._run)]
+        images = self._network.place(self._frames.load([name for clip in clips for name in clip]))
+        images = apply_views(images, self._mine(views).flatten(0, 1))
+        return images.view(len(clips), length, *images.shape[1:])
+
+    def _dropout(self, count: int, width: int, stream: str) -> Tensor:
+        return 2 * self._mine(torch.rand(count, width, generator=self._streams[stream]) < 0.5)
+
+    def _mine(self, values: Tensor) -> Tensor:
+        return self._network.place(values[shard(len(values), self._run)])

@@ -1,0 +1,73 @@
+"""A trained network's features and scores, each worker computing its share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.method import Run
+from engine.methods.parallel import gather_rows, shard
+from engine.methods.reid.frames import Frames
+from engine.methods.reid.network import Network
+from engine.methods.reid.ranking import Embedded, score_queries, summarise
+from engine.methods.reid.samples import Sample, cameras, identities
+
+MOST_FRAMES = 900
+IMAGES_AT_ONCE = 64
+
+
+def evenly_spaced(length: int, count: int) -> list[int]:
+    """`count` frame numbers from the first to the last."""
+    return np.linspace(0, length - 1, count).round().astype(int).tolist()
+
+
+@torch.no_grad()
+def embed(network: Network, frames: Frames, samples: Sequence[Sample], run: Run) -> Tensor:
+    """Every sample's unit embedding, [N, D]. A tracklet's frames are averaged, up to 900."""
+    network.eval()
+    mine = samples[shard(len(samples), run)]
+    features = _frame_features(network, frames, chain.from_iterable(map(_scored_frames, mine)))
+    pooled = network.place(torch.empty(0)).new_empty((len(mine), network.pooled_width))
+    for row, sample in enumerate(mine):
+        rows = list(islice(features, min(sample.length, MOST_FRAMES)))
+        pooled[row] = rows[0] if len(rows) == 1 else torch.stack(rows).mean(0)
+    return finite(gather_rows(network.embedding(pooled), len(samples), run), run)
+
+
+def finite(features: Tensor, run: Run) -> Tensor:
+    """Fails the trial on features that are not finite, which would still rank and get a score."""
+    if not features.sum().isfinite():
+        run.fail(f"diverged: the features are not finite in round {run.step}. Try a lower lr.")
+    return features
+
+
+def evaluate(
+    network: Network, frames: Frames, query: Sequence[Sample], gallery: Sequence[Sample], run: Run
+) -> dict[str, float]:
+    """The retrieval scores of `query` against `gallery`."""
+    row_of = {sample: row for row, sample in enumerate(gallery)}
+    others = [sample for sample in dict.fromkeys(query) if sample not in row_of]
+    row_of |= {sample: row for row, sample in enumerate(others, len(gallery))}
+    features = embed(network, frames, [*gallery, *others], run)
+    mine = query[shard(len(query), run)]
+    scores = score_queries(
+        Embedded(features[[row_of[sample] for sample in mine]], identities(mine), cameras(mine)),
+        Embedded(features[: len(gallery)], identities(gallery), cameras(gallery)),
+    )
+    whole = gather_rows(torch.from_numpy(scores).to(run.device), len(query), run)
+    return summarise(whole.cpu().numpy())
+
+
+def _scored_frames(sample: Sample) -> list[str]:
+    names = sample.frames()
+    if len(names) <= MOST_FRAMES:
+        return names
+    return [names[number] for number in evenly_spaced(len(names), MOST_FRAMES)]
+
+
+def _frame_features(network: Network, frames: Frames, names: Iterable[str]) -> Iterator[Tensor]:
+    remaining = iter(names)
+    while batch := list(islice(remaining, IMAGES_AT_ONCE)):
+        yield from network.frame_features(frames.load(batch))

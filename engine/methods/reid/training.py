@@ -1,0 +1,59 @@
+"""A trial's rounds. Step t is round t, and step 0 is the initial model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+
+from engine.method import Run
+from engine.methods.reid.config import EugConfig
+from engine.methods.reid.selection import no_selection, select
+from engine.methods.reid.trial import Trial
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    # By default cuDNN may sum in any order, and computes fp32 convolutions in TF32.
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        yield
+
+
+@_repeatable()
+def train_self_paced(config: EugConfig, run: Run) -> None:
+    """Each round trains afresh on more of the pseudo-labels that the round before estimated."""
+    trial = Trial(config, run)
+    if config.steps() == 1:
+        _train_on_labelled(trial)
+        return
+    state = run.state or {"estimate": run.inputs["initial"]["estimate"]}
+    if run.step == 0:
+        run.report(run.inputs["initial"].metrics, state=state)
+    for round_ in range(run.step, config.steps()):
+        estimate = state["estimate"]
+        selection = select(
+            estimate["distances"],
+            estimate["labels"],
+            config.expansion_rate,
+            config.recipe().alpha,
+            round_,
+        )
+        trial.fit(selection, state.get("fitting"), partial(_save, run, {"estimate": estimate}))
+        state = {"estimate": trial.estimate()} if round_ + 1 < config.steps() else {}
+        metrics = trial.scores() | trial.selection_metrics(selection)
+        run.report(metrics, state=state, weights=trial.weights())
+
+
+def _train_on_labelled(trial: Trial) -> None:
+    """A single round: the initial model, or one that has every label."""
+    run = trial.run
+    if run.step == 0:
+        trial.fit(no_selection(), (run.state or {}).get("fitting"), partial(_save, run, {}))
+        if trial.config.has_unlabelled:
+            run.output("estimate", trial.estimate())
+        run.report(trial.scores(), state={}, weights=trial.weights())
+
+
+def _save(run: Run, state: dict[str, Any], fitting: dict[str, Any]) -> None:
+    run.save(state | {"fitting": fitting})

@@ -1,0 +1,110 @@
+"""What stays the same through a trial's rounds: its splits, its network and its first weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from engine.method import Run
+from engine.methods.reid.batches import Lesson
+from engine.methods.reid.config import ReidConfig
+from engine.methods.reid.features import embed, evaluate
+from engine.methods.reid.fitting import Fitting
+from engine.methods.reid.frames import open_frames
+from engine.methods.reid.network import build_network
+from engine.methods.reid.samples import identities
+from engine.methods.reid.selection import Selection, nearest_labelled
+from engine.methods.reid.splits import hold_out, one_shot
+
+
+class Trial:
+    """Trains, scores and labels with one network, which every round starts afresh."""
+
+    def __init__(self, config: ReidConfig, run: Run) -> None:
+        self.config, self.run = config, run
+        self._dataset = config.data.read()
+        self.frames = open_frames(config.data, config.image_size)
+        self._held = hold_out(
+            self._dataset.train, config.data.val_identities, run.rng("validation split")
+        )
+        train = self._held.train
+        people, classes = np.unique(identities(train), return_inverse=True)
+        known = np.arange(len(train))
+        if config.data.labels == "one_shot":
+            known = one_shot(train, run.rng("one-shot split"))
+        unknown = np.setdiff1d(np.arange(len(train)), known)
+        self.labelled = [train[row] for row in known]
+        self.unlabelled = [train[row] for row in unknown]
+        self._labels = torch.from_numpy(classes[known])
+        self._withheld_labels = torch.from_numpy(classes[unknown])
+        self.network = build_network(
+            config, len(people), run.rng("initialisation"), bool(config.pretrained)
+        ).to(run.device)
+        if run.device.type == "cpu":
+            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._first_weights = self.weights()
+        self._model: nn.Module = self.network
+        if run.world_size > 1:
+            # Global statistics keep the buffers equal. The exclusive head rests in late epochs.
+            self._model = DistributedDataParallel(
+                self.network, broadcast_buffers=False, find_unused_parameters=True
+            )
+
+    def weights(self) -> dict[str, Tensor]:
+        return {
+            name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
+        }
+
+    def fit(
+        self,
+        selection: Selection,
+        resumed: dict[str, Any] | None,
+        save: Callable[[dict[str, Any]], None],
+    ) -> None:
+        """Trains from the first weights, or from `resumed`, on the labelled and the selected."""
+        chosen = selection.rows.tolist()
+        taken = set(chosen)
+        lesson = Lesson(
+            labelled=self.labelled + [self.unlabelled[row] for row in chosen],
+            labels=torch.cat([self._labels, selection.labels]),
+            uncertain=len(self.labelled) + selection.in_subset_a,
+            unselected=[one for row, one in enumerate(self.unlabelled) if row not in taken],
+        )
+        self.network.load_state_dict(self._first_weights)
+        fitting = Fitting(self.config, lesson, self.network, self._model, self.frames, self.run)
+        if resumed:
+            fitting.load_state_dict(resumed)
+        fitting.finish(save)
+
+    def scores(self) -> dict[str, float]:
+        """The network's `val_` metrics, if identities are held out, and its `test_` metrics."""
+        sets = {
+            "val": (self._held.query, self._held.gallery),
+            "test": (self._dataset.query, self._dataset.gallery),
+        }
+        return {
+            f"{split}_{name}": value
+            for split, (query, gallery) in sets.items()
+            if query
+            for name, value in evaluate(self.network, self.frames, query, gallery, self.run).items()
+        }
+
+    def estimate(self) -> dict[str, Tensor]:
+        """Each unlabelled sample's nearest labelled one: its `labels` and `distances`."""
+        features = embed(self.network, self.frames, self.labelled + self.unlabelled, self.run)
+        count = len(self.labelled)
+        distances, rows = nearest_labelled(features[count:], features[:count])
+        return {"distances": distances.cpu(), "labels": self._labels[rows.cpu()]}
+
+    def selection_metrics(self, selection: Selection) -> dict[str, float]:
+        """A selection's size and precision. Nothing else reads the withheld labels."""
+        metrics: dict[str, float] = {"pseudo_labels": len(selection.rows)}
+        if self.config.recipe().gaussian:
+            metrics["subset_a"] = selection.in_subset_a
+        if len(selection.rows):
+            right = selection.labels == self._withheld_labels[selection.rows]
+            metrics["pseudo_label_precision"] = 100 * int(right.sum()) / len(right)
+        return metrics
