@@ -6,7 +6,13 @@ Planning imports this module, so torch is imported only when something trains.
 from typing import Any
 
 from engine.method import Exported, Run
-from engine.methods.reid.config import PlConfig, ReidConfig, SpueNetConfig
+from engine.methods.reid.config import (
+    EugConfig,
+    MatchingConfig,
+    PlConfig,
+    ReidConfig,
+    SpueNetConfig,
+)
 
 
 def spue_net(config: SpueNetConfig, run: Run) -> None:
@@ -21,6 +27,29 @@ def pl(config: PlConfig, run: Run) -> None:
     from engine.methods.reid.training import train_self_paced
 
     train_self_paced(config, run)
+
+
+def eug(config: EugConfig, run: Run) -> None:
+    """Exploit the unknown gradually: self-paced rounds on the identity loss alone."""
+    from engine.methods.reid.training import train_self_paced
+
+    train_self_paced(config, run)
+
+
+def dgm(config: MatchingConfig, run: Run) -> None:
+    """An adaptation of DGM+IDE: a classifier trained on labels from dynamic graph matching."""
+    from engine.methods.reid.graph_matching import dynamic_graph_matching
+    from engine.methods.reid.training import train_on_matches
+
+    train_on_matches(config, run, dynamic_graph_matching)
+
+
+def stepwise(config: MatchingConfig, run: Run) -> None:
+    """An adaptation of Stepwise: a classifier trained on labels from metric promotion."""
+    from engine.methods.reid.metric_promotion import stepwise_metric_promotion
+    from engine.methods.reid.training import train_on_matches
+
+    train_on_matches(config, run, stepwise_metric_promotion)
 
 
 def export(config: ReidConfig, weights: dict[str, Any]) -> Exported:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -123,6 +123,24 @@ class ReidConfig(Config):
             ]
         return ()
 
+    def _initial_model(self) -> dict[str, Any]:
+        values = {
+            field.alias or name: getattr(self, name)
+            for name, field in type(self).model_fields.items()
+            if name not in ("expansion_rate", "alpha")
+        }
+        return values | {"data": dict(self.data), "rounds": 0}
+
+
+class MatchingConfig(ReidConfig):
+    """DGM and Stepwise: one round, on labels that they estimate from EUG's initial model."""
+
+    def steps(self) -> int:
+        return 2 if self.has_unlabelled else 1
+
+    def needs(self) -> Mapping[str, Need]:
+        return {"initial": Need("eug", self._initial_model())} if self.has_unlabelled else {}
+
 
 class EugConfig(ReidConfig):
     """Self-paced rounds on the identity loss alone."""
@@ -143,12 +161,7 @@ class EugConfig(ReidConfig):
     def needs(self) -> Mapping[str, Need]:
         if self.steps() == 1:
             return {}
-        shared = {
-            field.alias or name: getattr(self, name)
-            for name, field in type(self).model_fields.items()
-            if name not in ("expansion_rate", "alpha")
-        }
-        return {"initial": Need(self.method_name, shared | {"data": dict(self.data), "rounds": 0})}
+        return {"initial": Need(self.method_name, self._initial_model(), weights=False)}
 
     def unused(self) -> Collection[str]:
         keys = set(super().unused())

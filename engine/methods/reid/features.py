@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from engine.method import Run
@@ -16,6 +17,7 @@ from engine.methods.reid.samples import Sample, cameras, identities
 
 MOST_FRAMES = 900
 IMAGES_AT_ONCE = 64
+_MATCHED_FRAMES = 8
 
 
 def evenly_spaced(length: int, count: int) -> list[int]:
@@ -33,10 +35,30 @@ def embed(network: Network, frames: Frames, samples: Sequence[Sample], run: Run)
     for row, sample in enumerate(mine):
         rows = list(islice(features, min(sample.length, MOST_FRAMES)))
         pooled[row] = rows[0] if len(rows) == 1 else torch.stack(rows).mean(0)
-    return finite(gather_rows(network.embedding(pooled), len(samples), run), run)
+    return _finite(gather_rows(network.embedding(pooled), len(samples), run), run)
 
 
-def finite(features: Tensor, run: Run) -> Tensor:
+@torch.no_grad()
+def embed_frames(
+    network: Network, frames: Frames, samples: Sequence[Sample], video: bool, run: Run
+) -> Tensor:
+    """Unit features [N, T, D] of eight frames of each tracklet, or of each image and its mirror."""
+    network.eval()
+    length = _MATCHED_FRAMES if video else 2
+    mine = samples[shard(len(samples), run)]
+    features = network.place(torch.empty(0)).new_empty((len(mine), length, network.pooled_width))
+    step = IMAGES_AT_ONCE // length
+    for start in range(0, len(mine), step):
+        clips = [sample.frames() for sample in mine[start : start + step]]
+        images = frames.load([clip[i] for clip in clips for i in evenly_spaced(len(clip), length)])
+        if not video:
+            images[1::2] = images[1::2].flip(-1)
+        unit = F.normalize(network.frame_features(images))
+        features[start : start + step] = unit.unflatten(0, (-1, length))
+    return _finite(gather_rows(features, len(samples), run), run)
+
+
+def _finite(features: Tensor, run: Run) -> Tensor:
     """Fails the trial on features that are not finite, which would still rank and get a score."""
     if not features.sum().isfinite():
         run.fail(f"diverged: the features are not finite in round {run.step}. Try a lower lr.")

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
-from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms.v2 import functional as transforms
 
 from engine.method import InputError
@@ -63,12 +64,15 @@ def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def decode(file: str) -> Tensor:
-    """A file's uint8 image, [3, h, w]."""
+    """A file's uint8 image, [3, h, w]. torchvision's own decoder is deprecated."""
     try:
-        image = decode_image(file, mode=ImageReadMode.RGB)
-    except (RuntimeError, ValueError, OSError):
+        with Image.open(file) as image:
+            # Pillow's conversion clips 16-bit grey, where it should scale it.
+            scaled = image.point(lambda value: value / 256) if image.mode == "I;16" else image
+            pixels = np.array(scaled.convert("RGB"))
+    except (OSError, SyntaxError, ValueError):
         raise InputError(f"cannot read the image {file}. Replace or remove it.", "path") from None
-    return transforms.to_dtype(image, torch.uint8, scale=True)
+    return torch.from_numpy(pixels).permute(2, 0, 1)
 
 
 def check_readable(dataset: Dataset) -> None:

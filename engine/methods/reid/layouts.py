@@ -10,7 +10,7 @@ from typing import NamedTuple
 from engine.method import InputError, MissingData, is_stray
 from engine.methods.reid.samples import JUNK, Dataset, Sample
 
-_IMAGE = re.compile(r"(\.(jpe?g|png|webp))+$", re.IGNORECASE)
+_IMAGE = re.compile(r"(\.(jpe?g|png|bmp|tiff?|webp))+$", re.IGNORECASE)
 _STILL_NAME = re.compile(r"(-1|\d+)_c(\d+)", re.IGNORECASE)
 _FRAME_NAME = re.compile(r"\d+_?C(\d+)_?F\d+", re.IGNORECASE)
 _STILL_FOLDERS = ("bounding_box_train", "query", "bounding_box_test")

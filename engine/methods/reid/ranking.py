@@ -29,7 +29,7 @@ def score_queries(query: Embedded, gallery: Embedded) -> np.ndarray:
     The gallery is ranked by Euclidean distance, and equal distances by their order in it. Junk,
     and items with both the query's identity and its camera, are left out.
     """
-    half_norms = torch.linalg.vector_norm(gallery.features, dim=1).square() / 2
+    half_norms = torch.cat([part.square().sum(1) for part in gallery.features.split(1024)]) / 2
     step = max(1, _CHUNK_DISTANCES // len(half_norms))
     scores = [np.empty((0, 3))]
     for start in range(0, len(query.features), step):

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from engine.method import Run
-from engine.methods.reid.config import EugConfig
-from engine.methods.reid.selection import no_selection, select
+from engine.methods.reid.config import EugConfig, MatchingConfig
+from engine.methods.reid.matching import Matcher
+from engine.methods.reid.selection import Selection, no_selection, select
 from engine.methods.reid.trial import Trial
 
 
@@ -43,6 +44,25 @@ def train_self_paced(config: EugConfig, run: Run) -> None:
         state = {"estimate": trial.estimate()} if round_ + 1 < config.steps() else {}
         metrics = trial.scores() | trial.selection_metrics(selection)
         run.report(metrics, state=state, weights=trial.weights())
+
+
+@_repeatable()
+def train_on_matches(config: MatchingConfig, run: Run, match: Matcher) -> None:
+    """One round, on the labels that `match` finds in the initial model's features."""
+    trial = Trial(config, run)
+    if config.steps() == 1:
+        _train_on_labelled(trial)
+        return
+    state = run.state
+    if run.step == 0:
+        state = {"selection": trial.matches(match, run.inputs["initial"])._asdict()}
+        run.report(run.inputs["initial"].metrics, state=state)
+    if run.step == 1:
+        selection = Selection(**state["selection"])
+        save = partial(_save, run, {"selection": state["selection"]})
+        trial.fit(selection, state.get("fitting"), save)
+        metrics = trial.scores() | trial.selection_metrics(selection)
+        run.report(metrics, state={}, weights=trial.weights())
 
 
 def _train_on_labelled(trial: Trial) -> None:

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from engine.method import Run
+from engine.method import Run, Upstream
 from engine.methods.reid.batches import Lesson
 from engine.methods.reid.config import ReidConfig
-from engine.methods.reid.features import embed, evaluate
+from engine.methods.reid.features import embed, embed_frames, evaluate
 from engine.methods.reid.fitting import Fitting
 from engine.methods.reid.frames import open_frames
+from engine.methods.reid.matching import Matcher, match_each_camera
 from engine.methods.reid.network import build_network
-from engine.methods.reid.samples import identities
+from engine.methods.reid.samples import cameras, identities
 from engine.methods.reid.selection import Selection, nearest_labelled
 from engine.methods.reid.splits import hold_out, one_shot
 
@@ -48,10 +50,8 @@ class Trial:
         self._first_weights = self.weights()
         self._model: nn.Module = self.network
         if run.world_size > 1:
-            # Global statistics keep the buffers equal. The exclusive head rests in late epochs.
-            self._model = DistributedDataParallel(
-                self.network, broadcast_buffers=False, find_unused_parameters=True
-            )
+            # The exclusive head rests in a round's late epochs.
+            self._model = DistributedDataParallel(self.network, find_unused_parameters=True)
 
     def weights(self) -> dict[str, Tensor]:
         return {
@@ -99,6 +99,17 @@ class Trial:
         distances, rows = nearest_labelled(features[count:], features[:count])
         return {"distances": distances.cpu(), "labels": self._labels[rows.cpu()]}
 
+    def matches(self, match: Matcher, initial: Upstream) -> Selection:
+        """The unlabelled samples that `match` pairs with a labelled one in `initial`'s features."""
+        self.network.load_state_dict(self._rank_zeros(None if self.run.rank else initial.weights))
+        samples, video = self.labelled + self.unlabelled, self.config.data.video
+        features = embed_frames(self.network, self.frames, samples, video, self.run).cpu().numpy()
+        anchors, unlabelled = np.split(features, [len(self.labelled)])
+        found = match_each_camera(match, anchors, unlabelled, cameras(self.unlabelled))
+        # Unlike processors may round, and so match, differently.
+        rows, anchor_rows = map(torch.from_numpy, self._rank_zeros(found))
+        return Selection(rows, self._labels[anchor_rows])
+
     def selection_metrics(self, selection: Selection) -> dict[str, float]:
         """A selection's size and precision. Nothing else reads the withheld labels."""
         metrics: dict[str, float] = {"pseudo_labels": len(selection.rows)}
@@ -108,3 +119,9 @@ class Trial:
             right = selection.labels == self._withheld_labels[selection.rows]
             metrics["pseudo_label_precision"] = 100 * int(right.sum()) / len(right)
         return metrics
+
+    def _rank_zeros(self, value: Any) -> Any:
+        box = [value]
+        if self.run.world_size > 1:
+            dist.broadcast_object_list(box)
+        return box[0]
