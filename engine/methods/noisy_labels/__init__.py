@@ -3,9 +3,10 @@
 Planning imports this module, so torch is imported only when something trains.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from engine.method import Run
+from engine.method import Exported, Run
 from engine.methods.noisy_labels.config import (
     CoteachingConfig,
     CoteachingPlusConfig,
@@ -45,3 +46,10 @@ def train_pack(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
     from engine.methods.noisy_labels.training import train
 
     train(configs, runs)
+
+
+def export(config: StandardConfig, weights: Mapping[str, Any]) -> Exported:
+    """A predictor from raw feature rows to label names, with a column for each network."""
+    from engine.methods.noisy_labels.predictor import predictor
+
+    return predictor(weights, config.precision)

@@ -11,7 +11,7 @@ from engine.methods.noisy_labels.data import TABLE_KEYS, Data
 
 Teacher = Literal["coteaching", "jocor"]
 
-_PACK_BYTES = {"cpu": 24 * 2**20, "cuda": 4 * 2**30}
+_PACK_BYTES = {"cpu": 32 * 2**20, "cuda": 4 * 2**30}
 _PACK_TRIALS = {"cpu": 32, "cuda": 256}
 _ROWS_PER_WORKER = 4096
 
@@ -102,6 +102,14 @@ class _SelectingConfig(StandardConfig):
     @property
     def tau(self) -> float:
         return self.noise.rate if self.forget_rate is None else self.forget_rate
+
+    def caveats(self) -> Collection[str]:
+        caveats = list(super().caveats())
+        if self.data.format == "table" and self.tau and not self.noise.rate:
+            caveats.append(
+                "Accuracy is measured against the table's own labels, wrong ones included."
+            )
+        return caveats
 
 
 class CoteachingConfig(_SelectingConfig):

@@ -3,38 +3,68 @@
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
-from engine.method import Config, digest_files
+from engine.method import Config, DataPath, Description, InputError, MissingData, digest_files
 
 if TYPE_CHECKING:
     from engine.methods.noisy_labels.split import Dataset
 
 POSES = Path(__file__).parent / "poses" / "poses.parquet"
-TABLE_KEYS = ()
+TABLE_KEYS = ("path", "label", "group", "drop", "decimal")
 
 
 class Data(Config):
     """A table of numeric features and a label, split 8:1:1 into training, validation and test."""
 
-    format: Literal["poses"] = "poses"
-    """`poses` is the skeletons that ship with the engine."""
+    format: Literal["poses", "table"] = "poses"
+    """`poses` is the skeletons that ship with the engine, and `table` a file of your own."""
+    path: DataPath | None = None
+    """A CSV, TSV or Parquet file, under the data root."""
+    label: str = Field("label", min_length=1)
+    """The column of classes: text, or any integers."""
+    group: str | None = Field(None, min_length=1)
+    """A column, such as a subject or a recording, whose values never straddle the split."""
+    drop: tuple[str, ...] = ()
+    """Columns that are not features."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for a file whose numbers leave it in doubt."""
     balance: int | None = Field(None, ge=1)
     """Draws at most this many rows of each class, before the split."""
     split_seed: int = Field(0, ge=0)
     """Decides the test rows, which are the same for every trial's seed."""
 
+    @field_validator(*TABLE_KEYS)
+    @classmethod
+    def _suits_the_format(cls, value: Any, info: ValidationInfo) -> Any:
+        key, format_ = str(info.field_name), info.data.get("format")
+        if format_ == "poses" and value != cls.model_fields[key].default:
+            raise ValueError(
+                f"data.{key} has no meaning for data.format: poses. Remove it, or set "
+                "data.format: table to read a file of your own."
+            )
+        if format_ == "table" and key == "path" and value is None:
+            raise ValueError("data.format: table needs data.path, a CSV, TSV or Parquet file.")
+        return tuple(sorted(set(value))) if key == "drop" else value
+
     def load(self) -> "Dataset":
         """The table and its test rows. The file is read again only if it has changed."""
-        return _load(self, digest_files([("", POSES)]))
+        return _load(self, self._digest())
 
     def contents(self) -> Mapping[str, str]:
-        return {"format": f"poses {digest_files([('', POSES)])}"}
+        if self.format == "poses":
+            return {"format": f"poses {self._digest()}"}
+        return {"path": self._digest()}
 
     def check(self) -> None:
         self.load()
+
+    def describe(self) -> Description:
+        from engine.methods.noisy_labels.description import describe
+
+        return describe(self.load(), self.balance, can_group=self.format == "table")
 
     def caveats(self) -> Collection[str]:
         if self.format != "poses":
@@ -44,10 +74,23 @@ class Data(Config):
             "compared with the JoCoT paper's.",
         )
 
+    def _digest(self) -> str:
+        file = self.path or POSES
+        if file.is_dir():
+            raise InputError(f"{file} is a folder. Name a CSV, TSV or Parquet file.", key="path")
+        if not file.exists():
+            raise MissingData(
+                f"there is no table at {file}. Put it there, or name the folder that holds it "
+                "with --data-root or ENGINE_DATA.",
+                key="path",
+            )
+        return digest_files([("", file)])
+
 
 @lru_cache(maxsize=2)
 def _load(data: Data, digest: str) -> "Dataset":
     from engine.methods.noisy_labels.split import Dataset
     from engine.methods.noisy_labels.table import read_table
 
-    return Dataset(read_table(POSES), data.balance, data.split_seed)
+    table = read_table(data.path or POSES, data.label, data.group, data.drop, data.decimal)
+    return Dataset(table, data.balance, data.split_seed)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from engine.method import Run
 from engine.methods.noisy_labels.config import StandardConfig
@@ -29,8 +30,10 @@ def train(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
     for epoch in range(runs[0].step, configs[0].epochs):
         pack = _without_leavers(pack)
         losses, kept = pack.train_epoch(epoch)
-        for index, scores in enumerate(pack.scores()):
-            _report(pack, index, epoch, {**scores, "train_loss": losses[index]}, kept[index])
+        scores = pack.scores()
+        # In the runs' own order: the first one's report decides whether all of them checkpoint.
+        for i in sorted(range(len(scores)), key=lambda i: runs.index(pack.members[i].run)):
+            _report(pack, i, epoch, {**scores[i], "train_loss": losses[i]}, kept[i])
 
 
 def _without_leavers(pack: StackedPack) -> StackedPack:
@@ -53,9 +56,23 @@ def _report(
         # Before the report, so that a checkpoint of the last epoch holds it.
         if epoch == config.epochs - 1:
             run.output("kept", kept)
+            # What Co-teaching+ passes over is mostly what it has learnt, not what it doubts.
+            if config.kind != "coteaching_plus":
+                run.output("rejected", _rejected(member, kept))
     run.report(
         metrics, state=partial(pack.optimizer.state, index), weights=partial(_weights, pack, index)
     )
+
+
+def _rejected(member: Member, kept: np.ndarray) -> pa.Table:
+    """The training rows that were not kept: their places in the file, and their labels there."""
+    table, rows = member.table, member.split.train[~kept]
+    classes = pa.array(table.classes)
+    columns = {"row": rows} if table.lines is None else {"row": rows, "line": table.lines[rows]}
+    columns["label"] = classes.take(table.labels[rows])
+    if member.config.noise.rate:
+        columns["noisy_label"] = classes.take(member.labels[~kept])
+    return pa.table(columns)
 
 
 def _weights(pack: StackedPack, index: int) -> dict[str, Any]:

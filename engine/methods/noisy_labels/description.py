@@ -1,0 +1,79 @@
+"""What `engine data check` says of a table."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from engine.method import Description, Run
+from engine.methods.noisy_labels.split import Dataset, Split
+from engine.methods.noisy_labels.table import Table
+
+_PROBES = 256
+_CLOSE = 0.1
+_NOTABLE_SHARE = 0.2
+
+
+def describe(dataset: Dataset, balance: int | None, can_group: bool) -> Description:
+    table, split = dataset.table, dataset.split(Run(0).rng("split"))
+    parts = {"train": split.train, "validation": split.val, "test": split.test}
+    counts = np.bincount(table.labels[np.concatenate(list(parts.values()))])
+    facts: dict[str, Any] = {
+        "rows": len(table.labels),
+        "split (seed 0)": {name: len(rows) for name, rows in parts.items()},
+        "classes": dict(zip(map(str, table.classes), counts.tolist(), strict=True)),
+        "features": table.columns,
+    }
+    if table.groups is not None:
+        facts["groups"] = {name: len(np.unique(table.groups[rows])) for name, rows in parts.items()}
+    if table.skipped:
+        facts["skipped columns"] = table.skipped
+    if balance is not None:
+        facts["rows left out by data.balance"] = len(table.labels) - int(counts.sum())
+
+    warnings = list(_doubts(table, parts))
+    if balance is not None and (short := [table.classes[c] for c in np.where(counts < balance)[0]]):
+        warnings.append(f"These classes have fewer than data.balance's {balance} rows: {short}.")
+    if table.groups is None and (share := near_duplicate_share(table, split)) > _NOTABLE_SHARE:
+        advice = "Set data.group to the column that names each row's recording or subject."
+        warnings.append(
+            f"About {share:.0%} of the test rows have a near-duplicate, such as the next frame, "
+            "among the training rows, so accuracy will be too high. "
+            + (advice if can_group else "This data has no column that data.group could name.")
+        )
+    return Description(facts, warnings)
+
+
+def _doubts(table: Table, parts: dict[str, np.ndarray]) -> Iterator[str]:
+    for part in ("validation", "test"):
+        absent = np.setdiff1d(np.arange(len(table.classes)), table.labels[parts[part]])
+        if len(absent):
+            yield f"The {part} rows lack these classes: {[table.classes[c] for c in absent]}."
+    for name, values in zip(table.columns, table.features.T, strict=True):
+        if (np.diff(values) > 0).all():
+            yield (
+                f"Column {name!r} rises with every row, like an index or a clock, and can give "
+                "the label away. If it is not a feature, list it in data.drop."
+            )
+
+
+def near_duplicate_share(table: Table, split: Split) -> float:
+    """The share of some test rows whose nearest training row is suspiciously near.
+
+    That is, either next to it in the file more often than chance allows, or ten times nearer than
+    is usual for a row made by shuffling each column.
+    """
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(split.test)[:_PROBES]
+    real = (table.features[rows] - split.mean) / split.scale
+    probes = np.concatenate([real, rng.permuted(real, axis=0)])
+    least, nearest = np.full(len(probes), np.inf), np.zeros(len(probes), dtype=int)
+    for block in np.array_split(split.train, len(split.train) // 2**12 + 1):
+        train = (table.features[block] - split.mean) / split.scale
+        squares = (probes**2).sum(1)[:, None] - 2 * probes @ train.T + (train**2).sum(1)
+        nearest = np.where(squares.min(1) < least, block[squares.argmin(1)], nearest)
+        least = np.minimum(least, squares.min(1))
+    own, shuffled = np.split(np.sqrt(least.clip(min=0)), 2)
+    close = np.mean(own < _CLOSE * np.median(shuffled))
+    by_chance = 2 * len(table.classes) / len(table.labels)
+    return float(max(close, np.mean(abs(nearest[: len(rows)] - rows) == 1) - by_chance))

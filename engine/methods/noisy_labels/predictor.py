@@ -1,0 +1,39 @@
+"""A trial's kept weights as a function from raw feature rows to label names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.nn.functional import linear
+
+from engine.method import Exported
+from engine.methods.noisy_labels.networks import COMPUTE_TYPES
+
+
+def predictor(weights: Mapping[str, Any], precision: str) -> Exported:
+    """Predicts `label`, or `network_1` and `network_2`. Columns are found by name."""
+    dtype = COMPUTE_TYPES[precision]
+    networks = [[(w.to(dtype), b.to(dtype)) for w, b in own] for own in weights["networks"]]
+    names = ["label"] if len(networks) == 1 else ["network_1", "network_2"]
+    columns, classes = list(weights["columns"]), np.array(weights["classes"])
+    mean, scale = np.array(weights["mean"]), np.array(weights["scale"])
+
+    # A closure is pickled by value, so the model loads where the engine is not installed.
+    def predict(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows.rename(columns=lambda name: str(name).strip())
+        if absent := [name for name in columns if name not in rows]:
+            raise ValueError(f"these feature columns are missing: {', '.join(absent)}")
+        features = (rows[columns].to_numpy(dtype=np.float64) - mean) / scale
+        if len(bad := np.argwhere(~np.isfinite(features))):
+            raise ValueError(f"row {bad[0, 0]} has no number in column {columns[bad[0, 1]]!r}")
+        predictions = {}
+        for name, network in zip(names, networks, strict=True):
+            hidden = torch.from_numpy(features).to(dtype)
+            for weight, bias in network[:-1]:
+                hidden = linear(hidden, weight, bias).relu()
+            predictions[name] = classes[linear(hidden, *network[-1]).argmax(1).numpy()]
+        return pd.DataFrame(predictions, index=rows.index)
+
+    return Exported(predict, pd.DataFrame([mean], columns=columns))

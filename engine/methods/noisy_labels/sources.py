@@ -1,0 +1,122 @@
+"""A CSV, TSV or Parquet file as column names and blocks of cells."""
+
+import csv
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from engine.method import InputError, nearest
+
+DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50
+
+
+class Block(NamedTuple):
+    columns: list[pa.Array]
+    places: np.ndarray
+    """Each row's line in a text file, from 1, or its row in a Parquet file, from 0."""
+
+
+class Source(NamedTuple):
+    names: list[str]
+    blocks: Iterator[Block]
+    delimiter: str | None
+    """None for Parquet."""
+    index_columns: list[str]
+    """The columns that pandas saved as its index."""
+
+
+def open_source(path: Path, label: str) -> Source:
+    """Opens a table. The header of a text file is its first row that names the `label` column."""
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        file = pq.ParquetFile(path, pre_buffer=False)
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        names = [name.strip() for name in file.schema_arrow.names]
+        return Source(names, _parquet_blocks(file), None, [n for n in index if isinstance(n, str)])
+    if suffix not in (".csv", ".tsv", ".tab", ".txt"):
+        raise InputError("a table's name must end in .csv, .tsv or .parquet. Save it as one.")
+    names, delimiter, line = _header(path, label)
+    return Source(names, _text_blocks(path, delimiter, line, len(names)), delimiter, [])
+
+
+def _parquet_blocks(file: pq.ParquetFile) -> Iterator[Block]:
+    start = 0
+    for batch in file.iter_batches(2**14, use_threads=False):
+        yield Block(batch.columns, start + np.arange(len(batch)))
+        start += len(batch)
+
+
+def _header(path: Path, label: str) -> tuple[list[str], str, int]:
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        lines = list(islice(stream, _HEADER_WITHIN))
+    rows = []
+    for delimiter in DELIMITERS:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        rows += [([cell.strip() for cell in row], delimiter, reader.line_num) for row in reader]
+    rows = sorted((row for row in rows if sum(map(bool, row[0])) > 1), key=lambda row: row[2])
+    if not rows:
+        raise InputError("it needs a header, then rows that hold features and a label.")
+    named = [row for row in rows if label.strip().casefold() in map(str.casefold, row[0])]
+    # A title can hold the label's name too, but it has fewer cells than the header.
+    header = max(named or rows, key=lambda row: sum(map(bool, row[0])))
+    if not named:
+        raise InputError(
+            f"no header row names a column {label!r}. {nearest(label, header[0])} "
+            "Set data.label to the column of classes.",
+            key="label",
+        )
+    if header[2] == len(lines) < _HEADER_WITHIN:
+        raise InputError("there are no rows under the header.")
+    return header
+
+
+def _text_blocks(path: Path, delimiter: str, header_line: int, width: int) -> Iterator[Block]:
+    misshapen: list[pyarrow.csv.InvalidRow] = []
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        misshapen.append(row)
+        return "error" if row.text.strip(f' \t"{delimiter}') else "skip"
+
+    names = [str(column) for column in range(width)]
+    read = 0
+    try:
+        # Without threads, and with empty lines kept, Arrow's row numbers are the file's lines.
+        for batch in pyarrow.csv.open_csv(
+            path,
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=2**22, skip_rows=header_line, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ):
+            lines = header_line + 1 + read + np.arange(len(batch))
+            read += len(batch)
+            skipped = np.array([row.number for row in misshapen], dtype=int)
+            lines += np.searchsorted(skipped - np.arange(len(skipped)), lines, side="right")
+            columns = [pc.utf8_trim_whitespace(column) for column in batch.columns]
+            filled = np.any([pc.binary_length(column).to_numpy() for column in columns], axis=0)
+            if not filled.all():
+                columns, lines = [column.filter(filled) for column in columns], lines[filled]
+            yield Block(columns, lines)
+    except pa.ArrowInvalid as error:
+        if "columns, got" not in str(error):
+            raise
+        row = misshapen[-1]
+        raise InputError(
+            f"line {row.number} has {row.actual_columns} cells, and the header on line "
+            f"{header_line} has {width}. Mend or remove that line, and quote any cell that "
+            f"holds {delimiter!r}."
+        ) from None

@@ -1,0 +1,124 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from engine.method import InputError
+from engine.methods.noisy_labels.alphapose import (
+    KEYPOINTS,
+    import_with_label_file,
+    import_with_labels,
+)
+from engine.methods.noisy_labels.import_command import alphapose
+from engine.methods.noisy_labels.table import read_table
+
+REAL = Path(__file__).parents[2] / "../shared/data/alphapose"
+needs_real_files = pytest.mark.skipif(not REAL.is_dir(), reason="no real AlphaPose files here")
+
+
+def person(second, value=1.0, score=2.0, suffix=""):
+    name = f"2018-07-04T12_00_{second:02}.500000{suffix}.png"
+    return {"image_id": name, "keypoints": [value] * 51, "score": score, "idx": [[0.0]]}
+
+
+def tag(second, trial=1, label=7):
+    return f"2018-07-04T12:00:{second:02}.500000,{'0.5,' * 42}3,1,{trial},{label}\n"
+
+
+def save(path, contents):
+    path.write_text(contents if isinstance(contents, str) else json.dumps(contents))
+    return path
+
+
+def command(*arguments):
+    app = typer.Typer()
+    app.command()(alphapose)
+    return CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+
+
+def test_each_frame_keeps_its_most_confident_person(tmp_path):
+    people = [person(0, 1, 2), person(1, 5), person(0, 2, 3), person(0, 3, 1, suffix=" (1)")]
+    nobody = person(2) | {"keypoints": []}
+    table, counts = import_with_labels([save(tmp_path / "a.json", [*people, nobody])], ["fall"], 5)
+    assert table["nose_x"].to_pylist() == [2, 5]
+    assert counts == {"rows": 2, "detections": 5, "frames without a person": 1, "recordings": 1}
+
+
+def test_a_pause_starts_a_recording_and_two_cameras_share_it(tmp_path):
+    first = save(tmp_path / "a.json", [person(second) for second in (20, 0, 4, 8)])
+    second = save(tmp_path / "b.json", [person(21, 2)])
+    video = save(tmp_path / "c.json", [person(0) | {"image_id": f"f ({n}).jpg"} for n in (1, 2)])
+    table, _ = import_with_labels([first, second, video], ["fall", "fall", "sit"], 5)
+    assert pd.factorize(table["recording"].to_pandas())[0].tolist() == [0, 1, 1, 1, 0, 2, 2]
+    assert table["label"].to_pylist() == ["fall"] * 5 + ["sit"] * 2
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".csv", ".tsv"])
+def test_the_command_writes_a_table_whose_features_are_the_keypoints(suffix, tmp_path):
+    frames = save(tmp_path / "a.json", [person(0), person(2), person(9)])
+    rows = ["TimeStamps,Sensor\n,x\n", tag(0), tag(1), tag(2, label=20), tag(30, trial=2)]
+    output = tmp_path / f"table{suffix}"
+    result = command(frames, "--labels", save(tmp_path / "tags.csv", "".join(rows)), "-o", output)
+    assert "frames without a person: 1\n" in result.stdout
+    assert "frames without a label: 1\n" in result.stdout
+    table = read_table(output, group="subject")
+    assert (table.columns, table.classes) == (KEYPOINTS, [7, 20])
+
+
+@pytest.mark.parametrize(
+    ("frames", "tags", "message"),
+    [
+        ('[{"image_id": ', tag(0), "line 1: not JSON"),
+        ({"0.jpg": {}}, tag(0), "not a list of detections"),
+        ([person(0), {"image_id": "x"}], tag(0), "detection 2: it needs"),
+        ([person(0) | {"keypoints": [1] * 78}], tag(0), "78 keypoint values"),
+        ([person(0, float("nan"))], tag(0), "not finite"),
+        ([person(0, 0)], tag(0), "no frame has a person"),
+        ([person(0)], tag(1), "has its timestamp in"),
+        ([person(0)], tag(0) + tag(1, label=""), "line 2: a row must have 47 fields"),
+        ([person(0)], tag(0) + tag(1).replace("2018-07-04T", "4/7/18 "), "line 2: a row must"),
+        ([person(0)], tag(0) + tag(0, label=8), "line 2: an earlier row labels"),
+        ([person(0)], "a,b\n", "no row starts with a timestamp"),
+    ],
+)
+def test_bad_input_is_refused(frames, tags, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        import_with_label_file([save(tmp_path / "a.json", frames)], save(tmp_path / "t.csv", tags))
+
+
+def test_bad_arguments_are_refused_and_nothing_is_written(tmp_path):
+    file, tags = save(tmp_path / "a.json", [person(0)]), save(tmp_path / "t.csv", tag(0))
+    output = tmp_path / "out.csv"
+    for arguments, message in [
+        ([file, "-o", output], "give either"),
+        ([file, file, "--label", "a", "-o", output], "2 files and 1 labels"),
+        ([file, file, "--label", "a", "--label", "b", "-o", output], "repeats"),
+        ([tmp_path / "absent.json", "--label", "a", "-o", output], "cannot read"),
+        ([file, "--labels", tags, "-o", tags], "would overwrite"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            command(*arguments)
+    assert not output.exists()
+
+
+@needs_real_files
+def test_a_real_recording():
+    file = REAL / "alphapose-results.json"
+    table, counts = import_with_labels([file], ["fall"], 5)
+    assert (counts["detections"], counts["rows"], counts["recordings"]) == (246, 195, 1)
+    detections = pd.DataFrame(json.loads(file.read_text()))
+    best = detections.loc[detections.groupby("image_id", sort=False).score.idxmax()]
+    assert table.select(KEYPOINTS).to_pandas().to_numpy().tolist() == list(best.keypoints)
+
+
+@needs_real_files
+def test_real_upfall_labels():
+    files = [REAL / "upfall_first_frames.json"]
+    table, _ = import_with_label_file(files, REAL / "upfall_labels_first_rows.csv")
+    about = table.select(["subject", "activity", "trial", "label"]).to_pylist()
+    assert about == [
+        {"subject": 1, "activity": 1, "trial": 2, "label": n} for n in [7] * 8 + [1] * 2
+    ]
