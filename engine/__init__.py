@@ -4,15 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from engine.method import Config, DataPath, InputError, Need, Run
+    from engine.api.python import Incomplete, best, report, studies, sweep
+    from engine.method import Config, DataPath, Exported, InputError, Need, Run
 
-__all__ = ["Config", "DataPath", "InputError", "Need", "Run"]
+__all__ = [
+    "Config",
+    "DataPath",
+    "Exported",
+    "Incomplete",
+    "InputError",
+    "Need",
+    "Run",
+    "best",
+    "report",
+    "studies",
+    "sweep",
+]
 
-_HOMES = dict.fromkeys(("Config", "DataPath", "InputError", "Need", "Run"), "engine.method")
+_FOR_METHODS = ("Config", "DataPath", "Exported", "InputError", "Need", "Run")
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use: `engine --help` pays for nothing, and a method needs no Ray.
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'engine' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(
+        import_module("engine.method" if name in _FOR_METHODS else "engine.api.python"), name
+    )

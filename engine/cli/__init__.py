@@ -1,0 +1,35 @@
+"""The `engine` command: argument parsing and terminal output.
+
+Commands import what they use when they run, so that `engine --help` is instant.
+"""
+
+import sys
+
+import typer
+
+from engine.cli import data, report, status, sweep, ui
+
+app = typer.Typer(
+    help="Turns a YAML file into an ablation table.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(sweep.sweep)
+app.command()(status.status)
+app.command()(report.report)
+app.command()(ui.ui)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        from engine.method import InputError
+        from engine.store import StoreError
+
+        if not isinstance(error, InputError | StoreError):
+            raise
+        print(f"error: {error}".replace("\n", "\nerror: "), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

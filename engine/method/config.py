@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -14,11 +14,13 @@ class Need(NamedTuple):
     """An upstream trial, with the same seed as the trial that needs it.
 
     `method` is a training function, or a name as a spec gives it. `config` is a mapping of that
-    method's keys, or any Config, of which the method takes the keys that it knows.
+    method's keys, or any Config, of which the method takes the keys that it knows. `weights=False`
+    says that only its outputs and metrics are read, so a search trial can serve.
     """
 
     method: str | Callable[..., None]
     config: "Config | Mapping[str, Any]"
+    weights: bool = True
 
 
 class Objective(NamedTuple):
@@ -39,6 +41,16 @@ class Objective(NamedTuple):
                 f"'maximize {text}'."
             )
         return cls("maximize", text)
+
+    @property
+    def on_test_data(self) -> bool:
+        return re.match(r"test([_/.-]|$)", self.metric, re.IGNORECASE) is not None
+
+    def unreported(self, method: str, reported: Iterable[str]) -> str:
+        metrics = ", ".join(dict.fromkeys(reported)) or "nothing"
+        return (
+            f"the objective is {self.metric}, which {method} never reports. It reports: {metrics}."
+        )
 
     def better(self, value: float, than: float) -> bool:
         return value > than if self.direction == "maximize" else value < than
@@ -143,3 +155,17 @@ class Config(BaseModel):
     def describe(self) -> Description | None:
         """What `engine data check` prints. Sections are asked too."""
         return None
+
+
+def sections(config: Config, prefix: str = "") -> Iterator[tuple[str, Config]]:
+    """The config and every Config inside it, each with the prefix of its dotted keys."""
+    for name, field in type(config).model_fields.items():
+        if isinstance(value := getattr(config, name), Config):
+            yield from sections(value, f"{prefix}{field.alias or name}.")
+    yield prefix, config
+
+
+def unused_keys(config: Config) -> set[str]:
+    return {
+        prefix + _spec_key(key) for prefix, section in sections(config) for key in section.unused()
+    }

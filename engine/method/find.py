@@ -47,7 +47,7 @@ class Method:
 
     def upstream(self, need: Need) -> tuple["Method", dict[str, Any]]:
         """The method and the config values of a trial that one of this method's configs needs."""
-        wanted, config = need
+        wanted, config = need[:2]
         method = find_method(wanted if isinstance(wanted, str) else _reference(wanted), self.file)
         if isinstance(config, Mapping):
             return method, dict(config)
@@ -71,6 +71,9 @@ def find_method(reference: str, named_in: Path | None = None) -> Method:
             module, place = _import_file(file)
             reference = f"{file}:{function}"
         else:
+            if colon:
+                nearby = [Path.cwd(), *([named_in.parent] if named_in else [])]
+                sys.path += [str(folder) for folder in nearby if str(folder) not in sys.path]
             module = import_module(place)
     except InputError:
         raise

@@ -1,0 +1,1 @@
+"""Training a plan's trials: all of Ray, and what happens on a worker."""

@@ -1,0 +1,42 @@
+"""Finding a stored sweep by its name or its spec file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.method import InputError, nearest
+from engine.spec import read_spec
+from engine.store import Snapshot, Store
+from engine.store.files import redact
+from engine.store.sweeps import load_snapshot, read_sweep, snapshot_of, sweep_names
+
+
+def sweep_name(sweep: str | Path, profile: str | None = None, sets: Sequence[str] = ()) -> str:
+    if Path(sweep).suffix.lower() in (".yaml", ".yml") or Path(sweep).is_file():
+        return read_spec(sweep, profile, sets).name
+    if sets:
+        raise InputError("--set goes with a spec file, not with a sweep's name.")
+    return f"{sweep}-{profile}" if profile else str(sweep)
+
+
+def find_snapshot(store: Store, name: str) -> Snapshot:
+    """From the store or, failing that, from the MLflow at `MLFLOW_TRACKING_URI`."""
+    if record := read_sweep(store, name):
+        return snapshot_of(store, record)
+    if not (uri := os.environ.get("MLFLOW_TRACKING_URI")):
+        return load_snapshot(store, name)
+    from engine.store.mirror.database import open_client
+    from engine.store.mirror.sync import fetch_snapshot
+
+    try:
+        client = open_client(uri, create=False)
+        if snapshot := fetch_snapshot(client, name):
+            return snapshot
+        mirrored = [e.name for e in client.search_experiments() if "engine.report" in e.tags]
+    except Exception as error:
+        cause = (
+            f"there is no sweep {name!r} in {store}, and MLflow at {uri} cannot be read: {error}"
+        )
+        raise InputError(redact(cause)) from None
+    hint = nearest(name, [*sweep_names(store), *mirrored])
+    raise InputError(redact(f"there is no sweep {name!r} in {store} or in MLflow at {uri}. {hint}"))

@@ -1,0 +1,78 @@
+"""The verbs as Python calls. Bad input raises `engine.InputError`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from engine.api.lookup import find_snapshot, sweep_name
+from engine.api.request import Request
+from engine.api.status import describe_failures
+from engine.api.sweeping import run_sweep
+from engine.api.watcher import Watcher
+from engine.store import open_store
+from engine.tables import arrow_table
+
+Assignments = Mapping[str, Any] | Sequence[str]
+
+
+class Incomplete(RuntimeError):
+    """Some of a sweep's trials failed. `table` holds those that did not."""
+
+    def __init__(self, message: str, table: pa.Table) -> None:
+        super().__init__(message)
+        self.table = table
+
+
+def sweep(
+    spec: str | Path,
+    *,
+    profile: str | None = None,
+    set: Assignments = (),
+    where: Assignments = (),
+    storage: str | Path | None = None,
+    data_root: str | Path | None = None,
+    rerun: bool = False,
+) -> pa.Table:
+    """Trains what `spec` still needs, on this machine, and returns its table as `report` does.
+
+    >>> engine.sweep("ablations/table3.yaml", profile="demo", set={"config.epochs": 2})
+    """
+    request = Request(
+        Path(spec),
+        profile,
+        _texts(set),
+        _texts(where),
+        str(storage) if storage else None,
+        Path(data_root) if data_root else None,
+        rerun=rerun,
+    )
+    watcher = Watcher()
+    outcome = run_sweep(request, watcher)
+    assert outcome.snapshot is not None
+    for warning in outcome.mirrored.warnings:
+        watcher.notice(warning)
+    table = arrow_table(outcome.snapshot, outcome.cells)
+    if not outcome.complete:
+        causes = describe_failures(outcome.snapshot, tracebacks=True)
+        raise Incomplete("\n".join([f"{outcome.name} is incomplete.", *causes]), table)
+    return table
+
+
+def report(
+    sweep: str | Path, *, profile: str | None = None, storage: str | Path | None = None
+) -> pa.Table:
+    """A row for each cell and metric of a sweep, given by name or by spec file.
+
+    The columns are those of `engine report --format json`.
+    """
+    return arrow_table(find_snapshot(open_store(storage), sweep_name(sweep, profile)))
+
+
+def _texts(assignments: Assignments) -> list[str]:
+    """As `KEY=VALUE`, the way the command line gives them."""
+    if isinstance(assignments, Mapping):
+        return [f"{key}={json.dumps(value, default=str)}" for key, value in assignments.items()]
+    return [assignments] if isinstance(assignments, str) else list(assignments)

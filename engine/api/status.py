@@ -1,0 +1,100 @@
+"""`status`: what is done, running, waiting and failed, with causes."""
+
+from collections import Counter, defaultdict
+
+from engine.store import Snapshot, Store
+from engine.store.claims import live_drivers
+from engine.store.sweeps import load_snapshot, sweep_names
+
+STATES = ("done", "pruned", "running", "waiting", "failed", "blocked")
+
+
+def status_of_store(store: Store) -> str:
+    lines = [_headline(load_snapshot(store, name), store) for name in sweep_names(store)]
+    return "\n".join(lines) or f"There are no sweeps in {store}."
+
+
+def status_of_sweep(snapshot: Snapshot, store: Store) -> str:
+    states = _states(snapshot, store)
+    lines = [_headline(snapshot, store)]
+    for cell in snapshot.sweep.cells:
+        parts = [_tally([states[key] for key in cell.trial_keys()])] if cell.trial_keys() else []
+        if search := cell.search:
+            ended = sum(suggestion.state != "waiting" for suggestion in search.suggestions)
+            lost = search.finished and search.winner is None
+            parts += ["every suggestion failed"] if lost else []
+            parts += [] if search.finished else [f"{ended} of {search.budget} suggestions tried"]
+        lines.append(f"  {cell.label}: {'; '.join(parts) or 'its data was absent'}")
+    return "\n".join([*lines, *describe_failures(snapshot, states, tracebacks=True)])
+
+
+def describe_failures(
+    snapshot: Snapshot, states: dict[str, str] | None = None, tracebacks: bool = False
+) -> list[str]:
+    """Trials with the same cause are told together."""
+    names = _names(snapshot)
+    by_cause = defaultdict(list)
+    for key, failure in snapshot.failures.items():
+        if states is None or states[key] == "failed":
+            by_cause[failure.reason].append(key)
+    blocked = defaultdict(list)
+    for key in snapshot.sweep.trials:
+        if (blocker := snapshot.blocker(key)) not in (None, key):
+            blocked[blocker].append(key)
+    lines = []
+    for reason, keys in by_cause.items():
+        lines += ["", f"Failed: {_some([names[key] for key in keys])}", f"  {reason}"]
+        if waiting := [names[dependant] for key in keys for dependant in blocked[key]]:
+            lines.append(f"  Not run, since they need it: {_some(waiting)}")
+        if tracebacks:
+            lines += [f"  {line}" for line in snapshot.failures[keys[0]].traceback.splitlines()]
+    for cell in snapshot.sweep.cells:
+        for suggestion in cell.search.suggestions if cell.search else ():
+            if suggestion.refusal:
+                lines.append(f"Refused in {cell.label}: {suggestion.params}: {suggestion.refusal}")
+    return lines
+
+
+def _headline(snapshot: Snapshot, store: Store) -> str:
+    name = snapshot.sweep.name
+    states = _states(snapshot, store)
+    line = f"{name}: {_tally(list(states.values())) or 'no trials'}"
+    drivers = [driver for driver in live_drivers(store) if driver.sweep == name]
+    if not drivers and "waiting" in states.values():
+        return f"{line}. No driver is running; to go on: {snapshot.sweep.command}"
+    return ". ".join([line, *(driver.waiting_for for driver in drivers if driver.waiting_for)])
+
+
+def _states(snapshot: Snapshot, store: Store) -> dict[str, str]:
+    claimed = set().union(*(driver.claims for driver in live_drivers(store)))
+
+    def state(key: str) -> str:
+        if key in claimed or key in snapshot.results:
+            return "running" if key in claimed else "done"
+        if key in snapshot.pruned:
+            return "pruned"
+        blocker = snapshot.blocker(key)
+        if blocker is None or blocker in claimed:
+            return "waiting"
+        return "failed" if blocker == key else "blocked"
+
+    return {key: state(key) for key in snapshot.sweep.trials}
+
+
+def _tally(states: list[str]) -> str:
+    counts = Counter(states)
+    return ", ".join(f"{counts[state]} {state}" for state in STATES if counts[state])
+
+
+def _names(snapshot: Snapshot) -> dict[str, str]:
+    trials = snapshot.sweep.trials
+    names = {key: f"upstream {trial.method} {key[:6]}" for key, trial in trials.items()}
+    for cell in reversed(snapshot.sweep.cells):
+        names |= dict.fromkeys(cell.trial_keys(), cell.label)
+    return {key: f"{name} (seed {trials[key].seed})" for key, name in names.items()}
+
+
+def _some(names: list[str], most: int = 8) -> str:
+    return "; ".join(names[:most]) + (
+        f"; and {len(names) - most} more" if len(names) > most else ""
+    )

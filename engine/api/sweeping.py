@@ -1,0 +1,134 @@
+"""`sweep`, on the machine that drives it: plan, check, train what is missing, mirror."""
+
+import os
+import socket
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.api.mirroring import Mirrored, MirrorProcess
+from engine.api.recorder import Recorder
+from engine.api.request import Request, owner
+from engine.api.watcher import Watcher
+from engine.method import InputError
+from engine.plan.capacity import capacity_of
+from engine.plan.plan import Plan
+from engine.plan.retraining import plan_rerun, retraining_notes
+from engine.plan.summary import Counts, count, describe
+from engine.runtime.task import Setting
+from engine.spec import choose_cells
+from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
+from engine.store.claims import driving
+from engine.store.files import OUTAGE_SECONDS
+from engine.store.mirror.database import local_folder
+from engine.store.sweeps import read_sweep, safe_name, snapshot_of
+from engine.store.trials import Damaged
+
+CHECKPOINT_SECONDS = 120
+
+_WORTH_PRELOADING = ("pandas", "sklearn", "torch", "torchvision", "timm")
+
+
+@dataclass
+class Outcome:
+    name: str
+    counts: Counts
+    plan: list[str]
+    cells: list[str]
+    """The ids of the chosen cells."""
+    store: Store
+    snapshot: Snapshot | None = None
+    """None after a dry run."""
+    mirrored: Mirrored = field(default_factory=Mirrored)
+    complete: bool = True
+    """Whether every chosen cell has all its seeds, and nothing failed."""
+
+
+def run_sweep(request: Request, watcher: Watcher) -> Outcome:
+    """Bad input raises `InputError` before anything is stored."""
+    sweep = request.sweep()
+    chosen = choose_cells(sweep.cells, request.where)
+    store = open_store(request.storage)
+    where = f"the Ray cluster of {socket.gethostname()}" if request.address else "this machine"
+    watcher.notice(f"{sweep.name} runs on {where} and stores in {store}")
+    previous = _previous(store, sweep.name)
+    plan = Plan(sweep, store, chosen)
+    notes = retraining_notes(plan, store, previous, guard=not (request.rerun or request.dry_run))
+    if request.rerun:
+        plan, affected = plan_rerun(plan, store)
+        notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
+    lines = [*describe(plan), *notes]
+    outcome = Outcome(sweep.name, count(plan), lines, [p.cell.id for p in plan.chosen], store)
+    if request.dry_run:
+        return outcome
+    setting = Setting(
+        store,
+        sweep.data_root,
+        float(os.environ.get("ENGINE_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
+        import_paths=[str(Path(path).absolute()) for path in sys.path],
+        preload=[name for name in _WORTH_PRELOADING if name in sys.modules],
+    )
+    plan.check()
+    watcher.notice("\n".join(lines))
+    try:
+        store.create()
+    except StoreError as error:
+        raise InputError(str(error)) from None
+    store.patience = OUTAGE_SECONDS
+    recorder = Recorder(plan, store, request.command(), previous, watcher)
+    log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
+    with MirrorProcess(store, sweep.name, setting.import_paths, log_file) as mirror:
+        recorder.on_news = mirror.nudge
+        if plan.ledger.missing():
+            _train(plan, setting, request, recorder, log_file)
+        record = recorder.save()
+        outcome.mirrored = mirror.finish()
+    outcome.counts = count(plan)
+    outcome.snapshot = snapshot_of(store, record) if request.rerun else recorder.snapshot()
+    outcome.complete = not (outcome.counts.left or outcome.counts.failed) and all(
+        planned.keys is not None for planned in plan.chosen
+    )
+    return outcome
+
+
+def _train(plan: Plan, setting: Setting, request: Request, recorder: Recorder, log: Path) -> None:
+    from engine.runtime.debug import debug_capacity, train_first
+    from engine.runtime.dispatch import Dispatcher
+
+    with ExitStack() as stack:
+        resources = plan.sweep.resources
+        if request.debug:
+            capacity = debug_capacity(resources)
+        else:
+            from engine.runtime.connect import connected
+
+            several = resources.workers not in (1, "auto")
+            nodes = stack.enter_context(connected(request.address, several, log))
+            try:
+                capacity = capacity_of(nodes, resources)
+            except InputError as error:
+                place = next(iter(plan.sweep.spec.resources.values()), None)
+                raise (place.error(str(error)) if place else error) from None
+        recorder.save()
+        stack.callback(recorder.save_if_possible)
+        claims = stack.enter_context(driving(setting.store, plan.sweep.name))
+        if request.debug:
+            train_first(plan, setting, capacity, claims)
+        else:
+            from engine.runtime.tuning import run_on_tune
+
+            run_on_tune(Dispatcher(plan, setting, capacity, claims, recorder.tick))
+
+
+def _previous(store: Store, name: str) -> SweepRecord | None:
+    try:
+        previous = read_sweep(store, name)
+    except Damaged:
+        return None
+    if previous and previous.owner != owner():
+        raise InputError(
+            f"the sweep {name!r} in {store} belongs to {previous.owner}. Give yours another name "
+            "with --set name=NAME (finished trials are still shared), or set ENGINE_OWNER if that is you."
+        )
+    return previous

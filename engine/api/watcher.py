@@ -1,0 +1,30 @@
+"""Where a running sweep says how it is going."""
+
+import sys
+import time
+from collections.abc import Callable
+
+from engine.plan.summary import Counts
+from engine.store import Snapshot
+
+LINE_SECONDS = 30
+
+
+class Watcher:
+    """Prints a plain line to standard error now and then."""
+
+    def __init__(self) -> None:
+        self._stream = sys.stderr  # while Ray runs, sys.stderr is the log file
+        self._said_at = time.monotonic()
+
+    def notice(self, text: str) -> None:
+        print(text, file=self._stream, flush=True)
+
+    def progress(self, counts: Counts, running: int, snapshot: Callable[[], Snapshot]) -> None:
+        """Called every second or so while trials train."""
+        if time.monotonic() - self._said_at >= LINE_SECONDS:
+            self._said_at = time.monotonic()
+            self.notice(
+                f"{counts.trials - counts.left}/{counts.trials} trials: {counts.trained} trained, "
+                f"{counts.reused} reused, {counts.failed} failed, {running} running"
+            )

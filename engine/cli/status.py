@@ -1,0 +1,30 @@
+"""`engine status`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from engine.cli.options import Profile, Sets, Storage
+
+
+def status(
+    sweep: Annotated[
+        str | None, Argument(help="A sweep's name or spec file. [default: all]")
+    ] = None,
+    profile: Profile = None,
+    sets: Sets = None,
+    storage: Storage = None,
+) -> None:
+    """Shows what is done, running, waiting and failed, with causes.
+
+    Example: engine status table3-demo
+    """
+    from engine.api.lookup import find_snapshot, sweep_name
+    from engine.api.status import status_of_store, status_of_sweep
+    from engine.store import open_store
+
+    store = open_store(storage)
+    if sweep is None:
+        print(status_of_store(store))
+    else:
+        print(status_of_sweep(find_snapshot(store, sweep_name(sweep, profile, sets or ())), store))

@@ -1,0 +1,94 @@
+"""`engine sweep`."""
+
+import json
+import signal
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from engine.cli.options import DataRoot, Profile, Sets, SpecFile, Storage, Where
+
+if TYPE_CHECKING:
+    from engine.api.sweeping import Outcome
+    from engine.api.watcher import Watcher
+
+
+def sweep(
+    spec: SpecFile,
+    profile: Profile = None,
+    sets: Sets = None,
+    where: Where = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Prints the plan and trains nothing.")
+    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Prints one JSON object.")] = False,
+    rerun: Annotated[
+        bool, Option("--rerun", help="Trains the chosen cells again, and what depends on them.")
+    ] = False,
+    debug: Annotated[
+        bool, Option("--debug", help="Trains the first missing trial in this process, without Ray.")
+    ] = False,
+    local: Annotated[bool, Option("--local", help="Runs on this machine.")] = False,
+    storage: Storage = None,
+    data_root: DataRoot = None,
+) -> None:
+    """Trains what a spec still needs, and prints its table.
+
+    Example: engine sweep ablations/table3.yaml --profile demo
+    """
+    from engine.api.request import Request
+    from engine.api.sweeping import run_sweep
+    from engine.api.watcher import Watcher
+
+    request = Request(
+        spec, profile, sets or (), where or (), storage, data_root, None, dry_run, rerun, debug
+    )
+    watcher = Watcher()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):  # a method's prints are not the result
+            outcome = run_sweep(request, watcher)
+    except KeyboardInterrupt:
+        watcher.notice("Interrupted. Finished trials are stored: run the same command to resume.")
+        raise typer.Exit(130) from None
+    _show(outcome, as_json, watcher)
+    finished_its_trial = debug and not outcome.counts.failed
+    raise typer.Exit(0 if outcome.complete or finished_its_trial else 1)
+
+
+def _show(outcome: "Outcome", as_json: bool, watcher: "Watcher") -> None:
+    from engine.api.status import describe_failures
+    from engine.api.ui import links
+    from engine.tables import render
+
+    snapshot, counts = outcome.snapshot, outcome.counts
+    if as_json:
+        result = {
+            "sweep": outcome.name,
+            **asdict(counts),
+            "left": counts.left,
+            "plan": outcome.plan,
+        }
+        if snapshot:
+            result["table"] = json.loads(render(snapshot, "json", outcome.store, outcome.cells))
+        print(json.dumps(result, ensure_ascii=False), flush=True)
+    elif snapshot:
+        print(render(snapshot, "text", outcome.store, outcome.cells), flush=True)
+    else:
+        print("\n".join(outcome.plan))
+    if snapshot is None:
+        return
+    tally = {name: getattr(counts, name) for name in ("pruned", "failed", "blocked", "left")}
+    parts = [f"{counts.trained} trained", f"{counts.reused} reused"]
+    lines = [", ".join(parts + [f"{n} {name}" for name, n in tally.items() if n]) + "."]
+    if failures := describe_failures(snapshot):
+        lines += [
+            *failures,
+            f"`engine status {outcome.name}` has the tracebacks. Run again to retry.",
+        ]
+    lines += [*outcome.mirrored.warnings, *links(outcome.store, outcome.mirrored, outcome.cells)]
+    watcher.notice("\n".join(lines))

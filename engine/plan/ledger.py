@@ -1,0 +1,178 @@
+"""Every trial that a sweep is known to need, and how each one stands."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from engine.method.run import Curve
+from engine.plan.recipes import Recipe
+from engine.store import Failure, Result, Store
+from engine.store.trials import Damaged, read_curve, read_result
+
+if TYPE_CHECKING:
+    from engine.plan.pruning import Pruning
+
+FIRST_SEARCH_SEED = 1_000_000
+
+
+class Want(NamedTuple):
+    recipe: Recipe
+    seed: int
+    rule: "Pruning | None" = None
+    """Set if the trial may stop early."""
+    weights: bool = False
+
+
+@dataclass(eq=False)
+class Trial:
+    key: str
+    recipe: Recipe
+    seed: int
+    needs: list["Trial"]
+    rerun: int = 0
+    """A stored result counts only if its `rerun` is at least this."""
+    height: int = 0
+    """The length of the longest chain of trials that waits for it."""
+    whole: bool = False
+    """Whether something needs it trained to the end."""
+    weights: bool = False
+    rules: "list[Pruning]" = field(default_factory=list)
+
+
+class Ledger:
+    def __init__(self, store: Store, rerun: Collection[str] = (), rerun_at: int = 0) -> None:
+        """The stored results of the keys in `rerun` are passed over, and so are their dependants'."""
+        self.trials: dict[str, Trial] = {}
+        """Upstream trials come before those that need them."""
+        self.needed: dict[str, Trial] = {}
+        """Those that the chosen cells need."""
+        self.results: dict[str, Result] = {}
+        self.pruned: dict[str, Result] = {}
+        self.failures: dict[str, Failure] = {}
+        """Of this command only: an earlier failure is tried again."""
+        self.trained: set[str] = set()
+        self.damage: list[str] = []
+        self.dependants: dict[str, list[Trial]] = defaultdict(list)
+        self._store = store
+        self._rerun = rerun
+        self._rerun_at = rerun_at
+        self._curves: dict[str, Curve] = {}
+        self._changed: dict[str, Trial] = {}
+        self._out: set[str] = set()
+
+    def want(self, wants: Iterable[Want], needed: bool) -> None:
+        """Adds trials, and looks for them in the store. Only `needed` ones are ever trained."""
+        new: list[Trial] = []
+        for want in wants:
+            trial = self._trial(want.recipe, want.seed, new)
+            if needed:
+                self._need(trial, want.rule, want.weights, 0)
+        self.look_up(new)
+
+    def look_up(self, trials: Sequence[Trial]) -> None:
+        stored = self._store.each(self._stored, trials)
+        for trial, result in zip(trials, stored, strict=True):
+            own = self._rerun_at if trial.key in self._rerun else 0
+            trial.rerun = max([trial.rerun, own, *(need.rerun for need in trial.needs)])
+            if result and result.rerun >= trial.rerun:
+                trial.rerun = result.rerun
+                self._keep(trial, result)
+
+    def settle(self, key: str, outcome: Result | Failure) -> None:
+        """Records how a trial from `take_ready` ended."""
+        self._out.discard(key)
+        if isinstance(outcome, Failure):
+            self.failures[key] = outcome
+        else:
+            self.trained.add(key)
+            self._keep(self.trials[key], outcome)
+
+    def give_back(self, key: str) -> None:
+        """Makes a trial from `take_ready` ready again, if it is still missing."""
+        self._out.discard(key)
+        self._changed[key] = self.trials[key]
+
+    def take_ready(self) -> list[Trial]:
+        """The missing trials whose upstream ones are finished, each given out once."""
+        changed, self._changed = self._changed, {}
+        ready = [
+            trial
+            for trial in changed.values()
+            if trial.key not in self._out
+            and self.is_missing(trial)
+            and all(need.key in self.results and not self.is_missing(need) for need in trial.needs)
+        ]
+        self._out.update(trial.key for trial in ready)
+        return ready
+
+    def is_missing(self, trial: Trial) -> bool:
+        """Whether it is needed and has yet to be trained, by this command if it can."""
+        if trial.key not in self.needed or self.is_lost(trial.key):
+            return False
+        if result := self.results.get(trial.key):
+            return trial.weights and result.weights_dropped
+        if trial.whole or trial.key not in self.pruned:
+            return True
+        from engine.plan.pruning import Judge
+
+        return not all(Judge(rule)(self.curve(trial.key) or []) for rule in trial.rules)
+
+    def is_lost(self, key: str) -> bool:
+        """Whether it failed, or cannot run because something upstream did."""
+        if key in self.failures or not self.failures or key in self.results:
+            return key in self.failures
+        return any(self.is_lost(need.key) for need in self.trials[key].needs)
+
+    def missing(self) -> list[Trial]:
+        return [trial for trial in self.needed.values() if self.is_missing(trial)]
+
+    def curve(self, key: str) -> Curve | None:
+        """As far as the trial got."""
+        result = self.results.get(key) or self.pruned.get(key)
+        if result and result.attempt not in self._curves:
+            self._curves[result.attempt] = read_curve(self._store, result)
+        return self._curves[result.attempt] if result else None
+
+    def downstream(self, key: str) -> list[str]:
+        """`key`, and every trial that waits for it."""
+        return [key, *(k for trial in self.dependants[key] for k in self.downstream(trial.key))]
+
+    def _trial(self, recipe: Recipe, seed: int, new: list[Trial]) -> Trial:
+        key = recipe.key(seed)
+        if key not in self.trials:
+            needs = [self._trial(need, seed, new) for need in recipe.needs.values()]
+            self.trials[key] = Trial(key, recipe, seed, needs)
+            new.append(self.trials[key])
+            for need in needs:
+                self.dependants[need.key].append(self.trials[key])
+        return self.trials[key]
+
+    def _need(self, trial: Trial, rule: "Pruning | None", weights: bool, height: int) -> None:
+        for name, need in zip(trial.recipe.needs, trial.needs, strict=True):
+            self._need(need, None, name in trial.recipe.needs_weights, height + 1)
+        trial.whole |= rule is None
+        trial.rules += [rule] if rule else []
+        trial.weights |= weights
+        trial.height = max(trial.height, height)
+        self.needed[trial.key] = self._changed[trial.key] = trial
+
+    def _stored(self, trial: Trial) -> Result | None:
+        if trial.recipe.missing:
+            return None
+        try:
+            result = read_result(self._store, trial.key)
+            if trial.seed == FIRST_SEARCH_SEED:  # the only one that is ever pruned
+                pruned = read_result(self._store, trial.key, pruned=True)
+                return pruned if pruned and (not result or pruned.rerun > result.rerun) else result
+            return result
+        except Damaged as error:
+            self.damage.append(str(error))
+            return None
+
+    def _keep(self, trial: Trial, result: Result) -> None:
+        (self.pruned if result.pruned else self.results)[trial.key] = result
+        if not result.pruned:
+            self.pruned.pop(trial.key, None)
+        for changed in (trial, *self.dependants[trial.key]):
+            self._changed[changed.key] = changed

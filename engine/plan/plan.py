@@ -1,0 +1,190 @@
+"""A sweep's cells, their studies and their trials, kept up to date as trials end."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from engine.method import InputError, Objective
+from engine.plan.ledger import Ledger, Trial, Want
+from engine.plan.recipes import Recipe, Recipes
+from engine.spec import Cell, SpecError, Sweep
+from engine.spec.settings import problems_of
+from engine.store import Failure, Result, Store
+
+if TYPE_CHECKING:
+    from engine.plan.study import Study
+
+
+@dataclass(eq=False)
+class CellPlan:
+    cell: Cell
+    chosen: bool
+    recipe: Recipe
+    """The table's recipe or, where a search has yet to choose it, the one without a choice."""
+    study: "Study | None" = None
+    keys: list[str] | None = None
+    """The table's trials, in seed order, once they are known."""
+    own: set[str] = field(default_factory=set)
+    """Its table and search trials."""
+
+
+class Plan:
+    def __init__(
+        self,
+        sweep: Sweep,
+        store: Store,
+        chosen: Collection[Cell] | None = None,
+        *,
+        rerun: Collection[str] = (),
+        rerun_at: int = 0,
+    ) -> None:
+        """Cells that are not `chosen` are looked up in the store, but nothing of theirs is trained."""
+        self.sweep = sweep
+        self.recipes = Recipes(sweep.data_root)
+        self.ledger = Ledger(store, rerun, rerun_at)
+        self.cells: list[CellPlan] = []
+        self._watchers: dict[str, list[CellPlan]] = defaultdict(list)
+        _refuse_test_objective(sweep)
+        picked = set(sweep.cells if chosen is None else chosen)
+        problems = []
+        for cell in sweep.cells:
+            try:
+                self.cells.append(self._plan_cell(cell, cell in picked))
+            except InputError as error:
+                problems.append(str(cell.located(error)))
+        if problems:
+            raise SpecError(problems)
+        self._advance(self.cells)
+
+    @property
+    def chosen(self) -> list[CellPlan]:
+        return [planned for planned in self.cells if planned.chosen]
+
+    def recipe(self, cell: Cell, params: dict[str, Any], searching: bool = False) -> Recipe:
+        return self.recipes.make(cell.method, cell.values(params, searching), self.sweep.objective)
+
+    def settle(self, key: str, outcome: Result | Failure) -> None:
+        if isinstance(outcome, Failure) and outcome.kind == "objective":
+            raise InputError(outcome.reason)
+        self.ledger.settle(key, outcome)
+        self._after(self.ledger.downstream(key) if isinstance(outcome, Failure) else [key])
+
+    def look_again(self, trials: Sequence[Trial]) -> None:
+        """Finds what another driver, or a worker that has since died, has finished of `trials`."""
+        self.ledger.look_up(trials)
+        self._after(trial.key for trial in trials)
+
+    def check(self) -> None:
+        """Raises for every chosen cell that has something to train and could not."""
+        problems = []
+        for planned in self.chosen:
+            try:
+                if planned.recipe.missing:
+                    raise planned.recipe.missing
+                trials = [self.ledger.trials[key] for key in planned.own]
+                recipes = {t.recipe for t in trials if self._has_work(t)}
+                if planned.study and planned.keys is None:
+                    recipes.add(planned.recipe)
+                for recipe in recipes:
+                    for link in recipe.chain():
+                        self.recipes.check(link)
+            except InputError as error:
+                problems.append(str(planned.cell.located(error)))
+                if not planned.recipe.missing:
+                    break  # such checks can be slow, and other cells mostly fail the same way
+        if problems:
+            raise SpecError([*problems, *self._runnable_part()])
+
+    def _has_work(self, trial: Trial) -> bool:
+        return self.ledger.is_missing(trial) or any(map(self._has_work, trial.needs))
+
+    def _runnable_part(self) -> list[str]:
+        """Where only some data is absent, the `--where` that runs the rest."""
+        absent = [planned.cell for planned in self.chosen if planned.recipe.missing]
+        for axis in absent[0].position if absent else ():
+            lacking = {cell.position[axis].text for cell in absent}
+            texts = dict.fromkeys(planned.cell.position[axis].text for planned in self.chosen)
+            if held := [text for text in texts if text not in lacking]:
+                flags = " ".join(f"--where {shlex.quote(f'{axis}={text}')}" for text in held)
+                return [f"To run only the cells whose data is here, add: {flags}"]
+        return []
+
+    def _plan_cell(self, cell: Cell, chosen: bool) -> CellPlan:
+        if not cell.space:
+            return CellPlan(cell, chosen, self.recipe(cell, {}))
+        from engine.plan.study import Study
+
+        probe = self.any_recipe(cell, searching=True)
+        objective = _search_objective(probe)
+        make = partial(self.recipe, cell, searching=True)
+        study = Study(cell, self.sweep.search, objective, make)
+        return CellPlan(cell, chosen, self.any_recipe(cell, searching=False), study)
+
+    def any_recipe(self, cell: Cell, searching: bool) -> Recipe:
+        """The defaults of searched keys need not be valid, so the ends of their ranges are tried."""
+        ends = [{key: r.extremes()[end] for key, r in cell.space.items()} for end in (0, -1)]
+        for params in ({}, *ends):
+            try:
+                return self.recipe(cell, params, searching)
+            except ValidationError as error:
+                refusal = error
+        raise InputError(" ".join(cause for _, cause in problems_of(refusal)))
+
+    def _after(self, keys: Iterable[str]) -> None:
+        self._advance(list(dict.fromkeys(p for key in keys for p in self._watchers.get(key, ()))))
+
+    def _advance(self, cells: Sequence[CellPlan]) -> None:
+        while cells:
+            wants = {planned: self._wants(planned) for planned in cells}
+            for chosen in (True, False):
+                mine = (want for p, some in wants.items() if p.chosen == chosen for want in some)
+                self.ledger.want(mine, needed=chosen)
+            cells = [planned for planned, some in wants.items() if some and planned.keys is None]
+
+    def _wants(self, planned: CellPlan) -> list[Want]:
+        if planned.keys is not None:
+            return []
+        if study := planned.study:
+            if wants := study.advance(self.ledger):
+                for want in wants:
+                    planned.own.add(want.recipe.key(want.seed))
+                    self._watchers[want.recipe.key(want.seed)].append(planned)
+                return wants
+            if study.winner is None:
+                return []
+            try:
+                planned.recipe = self.recipe(planned.cell, study.params(study.winner))
+            except ValidationError as error:
+                causes = " ".join(cause for _, cause in problems_of(error))
+                raise InputError(
+                    f"{planned.cell.label}: the search's winner is valid only with search.config: {causes}"
+                ) from None
+        planned.keys = [planned.recipe.key(seed) for seed in self.sweep.seeds]
+        planned.own.update(planned.keys)
+        return [Want(planned.recipe, seed, weights=True) for seed in self.sweep.seeds]
+
+
+def _search_objective(recipe: Recipe) -> Objective:
+    objective = recipe.objective
+    if objective is None:
+        raise InputError("a search needs the spec's `maximize:` or `minimize:`.")
+    if objective.on_test_data:
+        raise InputError(
+            f"the objective {objective.metric} is test data, which no search may see. Use a "
+            "validation metric."
+        )
+    recipe.config.check_objective(objective.metric)
+    return objective
+
+
+def _refuse_test_objective(sweep: Sweep) -> None:
+    if sweep.objective and sweep.objective.on_test_data:
+        raise sweep.spec.whole[sweep.objective.direction].error(
+            f"{sweep.objective.metric} is test data, which no choice may see. Use a validation "
+            "metric; the table still shows the test ones."
+        )

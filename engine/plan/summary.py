@@ -1,0 +1,145 @@
+"""A plan in numbers and in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from engine.plan.plan import CellPlan, Plan
+from engine.plan.recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Of the chosen cells."""
+
+    cells: int
+    trials: int
+    """All that they need: table, search and upstream. While a search runs, an upper estimate."""
+    reused: int
+    trained: int
+    failed: int
+    blocked: int
+    """Not run, because something upstream failed."""
+    pruned: int
+    """Among those reused or trained."""
+
+    @property
+    def left(self) -> int:
+        return self.trials - self.reused - self.trained - self.failed - self.blocked
+
+
+def count(plan: Plan) -> Counts:
+    ledger = plan.ledger
+    tally: Counter[str] = Counter()
+    for key, trial in ledger.needed.items():
+        if ledger.is_lost(key):
+            tally["failed" if key in ledger.failures else "blocked"] += 1
+        elif not ledger.is_missing(trial):
+            tally["trained" if key in ledger.trained else "reused"] += 1
+            tally["pruned"] += key in ledger.pruned
+    return Counts(
+        len(plan.chosen),
+        len(ledger.needed) + _foreseen(plan),
+        *(tally[name] for name in ("reused", "trained", "failed", "blocked", "pruned")),
+    )
+
+
+def describe(plan: Plan) -> list[str]:
+    sweep, counts, ledger = plan.sweep, count(plan), plan.ledger
+    searched = [planned for planned in plan.chosen if planned.study]
+    about = "up to " if counts.trials > len(ledger.needed) else ""
+    lines = [
+        f"{sweep.name}: {_n(counts.cells, 'cell')} × {_n(len(sweep.seeds), 'seed')}, "
+        f"{about}{_n(counts.trials, 'trial')}"
+    ]
+    if searched:
+        search = sweep.search
+        keys = dict.fromkeys(key for planned in searched for key in planned.cell.space)
+        objectives = dict.fromkeys(str(planned.recipe.objective) for planned in searched)
+        lines.append(
+            f"Search: {', '.join(keys)} in {_n(len(searched), 'cell')}, {search.trials} "
+            f"suggestions each by {search.sampler}, to {' or '.join(objectives)}"
+        )
+    owners = Counter(key for planned in plan.chosen for key in planned.own)
+    uses = {key: owners[key] + len(ledger.dependants[key]) for key in ledger.needed}
+    shared = Counter(ledger.trials[key].recipe.method.name for key, n in uses.items() if n > 1)
+    if shared:
+        lines.append(
+            f"Shared, and trained once: {', '.join(f'{n} {m}' for m, n in shared.items())}"
+        )
+    if upstream := len(ledger.needed.keys() - owners.keys()):
+        lines.append(f"Needed only upstream: {upstream}")
+    if absent := {str(p.recipe.missing) for p in plan.chosen if p.recipe.missing}:
+        lines += [f"Reuse is unknown, since data is absent: {cause}" for cause in sorted(absent)]
+    else:
+        lines.append(f"Already finished: {counts.reused}. To train: {about}{counts.left}")
+    lines += _differences(plan)
+    lines += sweep.notes
+    lines += [f"{damage}, so that trial is trained again." for damage in ledger.damage]
+    return lines
+
+
+def _n(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _differences(plan: Plan) -> Iterator[str]:
+    baseline = plan.sweep.baseline
+    at = {repr(p.cell.grid): p for p in plan.cells if p.cell.variant == baseline}
+    differing: dict[str, dict[str, None]] = {}
+    for planned in plan.cells:
+        if planned.cell.variant != baseline and (other := at.get(repr(planned.cell.grid))):
+            keys = differing.setdefault(planned.cell.variant, {})
+            keys |= dict.fromkeys(_differing_keys(plan, planned, other))
+    for variant, keys in differing.items():
+        if keys:
+            yield f"{variant} differs from {baseline} in: {', '.join(keys)}"
+        else:
+            yield f"Warning: {variant} does not differ from {baseline} in anything that has an effect."
+
+
+def _differing_keys(plan: Plan, one: CellPlan, other: CellPlan) -> Iterator[str]:
+    same_method = one.cell.method.name == other.cell.method.name
+    if not same_method:
+        yield "method"
+    mine, theirs = (
+        plan.any_recipe(p.cell, searching=False).settings | dict(p.cell.space) for p in (one, other)
+    )
+    for key in mine | theirs:
+        if (same_method or (key in mine and key in theirs)) and mine.get(key) != theirs.get(key):
+            yield key
+
+
+def _foreseen(plan: Plan) -> int:
+    """How many trials the searches may yet ask for, beyond those that are known."""
+    foreseen: set[str] = set()
+    total = 0
+    for planned in plan.chosen:
+        study = planned.study
+        if study is None or study.finished:
+            continue
+        for searching, seeds, times in (
+            (True, study.seeds, study.unasked),
+            (False, plan.sweep.seeds, 1),
+        ):
+            varying, fixed = _chain(plan, planned, searching)
+            total += varying * len(seeds) * times
+            for recipe in fixed:
+                foreseen.update(map(recipe.key, seeds))
+    return total + len(foreseen - plan.ledger.needed.keys())
+
+
+def _chain(plan: Plan, planned: CellPlan, searching: bool) -> tuple[int, list[Recipe]]:
+    """How many trials of a cell's chain change with the search's choice, and those that do not."""
+    cell = planned.cell
+    chains = []
+    for end in (0, -1):
+        try:
+            params = {key: values.extremes()[end] for key, values in cell.space.items()}
+            chains.append({r.digest: r for r in plan.recipe(cell, params, searching).chain()})
+        except ValidationError:
+            return len(list(planned.recipe.chain())), []
+    fixed = [recipe for digest, recipe in chains[0].items() if digest in chains[1]]
+    return max(1, *(len(chain) - len(fixed) for chain in chains)), fixed

@@ -1,0 +1,112 @@
+"""Starting this machine's own Ray, or joining the cluster that the driver runs on."""
+
+import logging
+import os
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+
+from engine.plan.capacity import NodeType
+from engine.runtime import reaper
+
+WORKER_ENVIRONMENT = {
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # Ray Train would poll only every 2 s
+    "PYTHONDONTWRITEBYTECODE": "1",  # cached bytecode misses an edit within the same second
+}
+_DRIVER_ENVIRONMENT = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would build a new environment
+    "RAY_worker_niceness": "0",
+    "RAY_DEDUP_LOGS": "0",
+    "RAY_BACKEND_LOG_LEVEL": "error",  # it writes to the terminal, past any redirection
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune would swallow Ctrl-C and return as if done
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the dispatcher sets the limit
+}
+
+
+@contextmanager
+def connected(address: str | None, ray_train: bool, log_file: Path) -> Iterator[list[NodeType]]:
+    """Connects to Ray at `address`, or starts one. Its chatter and trials' prints go to `log_file`."""
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    with ExitStack() as stack:
+        defaults = _DRIVER_ENVIRONMENT | WORKER_ENVIRONMENT
+        stack.enter_context(
+            _environment({k: v for k, v in defaults.items() if k not in os.environ})
+        )
+        stack.enter_context(_logging_to(log_file))
+        import ray
+
+        if not ray.is_initialized():  # a notebook's own Ray is used, and left running
+            if address is None:
+                stack.enter_context(_reaped())
+            stack.callback(ray.shutdown)
+            if address is None:
+                # Without the dashboard, Ray Train leaks the CPUs of a trial whose actor dies.
+                ray.init("local", include_dashboard=ray_train, configure_logging=False)
+            else:
+                ray.init(address, configure_logging=False)
+        yield node_types()
+
+
+def node_types() -> list[NodeType]:
+    import ray
+
+    alive = (node for node in ray.nodes() if node["Alive"])
+    return [
+        NodeType(
+            n["NodeManagerHostname"], n["Resources"].get("CPU", 0), n["Resources"].get("GPU", 0)
+        )
+        for n in alive
+    ]
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _reaped() -> Iterator[None]:
+    """Every process started in here ends when this does, even if this process is killed."""
+    mark = uuid.uuid4().hex
+    command = [sys.executable, "-P", reaper.__file__, mark]
+    watcher = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    try:
+        # Ray's processes rename themselves, which without SPT_NOENV erases their environment.
+        with _environment({reaper.MARK: mark, "SPT_NOENV": "1"}):
+            yield
+    finally:
+        watcher.communicate()
+
+
+@contextmanager
+def _logging_to(file: Path) -> Iterator[None]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        file.open("a", buffering=1, errors="replace") as log,
+        redirect_stdout(log),
+        redirect_stderr(log),
+    ):
+        import ray  # noqa: F401 - importing it installs its log handlers
+
+        logger = logging.getLogger("ray")
+        handlers, logger.handlers = logger.handlers, [logging.StreamHandler(log)]
+        try:
+            yield
+        finally:
+            logger.handlers = handlers

@@ -1,0 +1,128 @@
+"""Dealing a plan's work out and taking its outcomes in. It knows nothing of Ray."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from engine.plan.capacity import Capacity
+from engine.plan.ledger import Trial
+from engine.plan.packs import Queue, Work
+from engine.plan.plan import Plan
+from engine.runtime.failures import MEMORY_ADVICE, failure
+from engine.runtime.task import Job, Outcomes, Setting, Task
+from engine.store import Failure, Result, StoreError
+from engine.store.claims import Claims
+from engine.store.trials import write_failure
+
+MAX_DEATHS = 4
+"""How often a lone trial's worker may die before the trial fails."""
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        plan: Plan,
+        setting: Setting,
+        capacity: Capacity,
+        claims: Claims,
+        tick: Callable[[int], None],
+    ) -> None:
+        """`tick` is called often, with the number of trials given out."""
+        self.capacity = capacity
+        self.running: dict[str, Work] = {}
+        self.elsewhere: list[Trial] = []
+        """Trials that another driver has claimed."""
+        self._tick = tick
+        self._plan = plan
+        self._setting = replace(setting, cpus=capacity.cpus, gpus=capacity.gpus)
+        self._claims = claims
+        self._queue = Queue(plan.sweep.seeds, capacity, plan.sweep.resources.workers)
+        self._deaths: Counter[str] = Counter()
+        self._look_again_at = 0.0
+
+    @property
+    def finished(self) -> bool:
+        self._queue.add(self._plan.ledger.take_ready())
+        return not (self.running or self.elsewhere or self._queue)
+
+    def tick(self) -> None:
+        self._tick(sum(len(pack) for work in self.running.values() for pack in work.packs))
+
+    def next_task(self, name: str) -> Task | None:
+        """Work for a free slot, to be settled under `name`."""
+        if self.elsewhere and time.monotonic() > self._look_again_at:
+            self._queue.add(self.elsewhere)
+            self.elsewhere = []
+        free = self.capacity.slots - sum(work.workers for work in self.running.values())
+        while not self.finished and (work := self._queue.take(free)):
+            if (work := self._claim(work)).packs:
+                self.running[name] = work
+                packs = [[Job.of(trial) for trial in pack] for pack in work.packs]
+                isolated = not all(trial.recipe.config.reuse_process for trial in work.trials)
+                return Task(self._setting, packs, work.workers, isolated)
+        return None
+
+    def settle(self, name: str, outcomes: Outcomes) -> None:
+        """Trials without an outcome were not started, and are dealt out again."""
+        work = self.running.pop(name)
+        for pack in work.packs:
+            for trial in pack:
+                outcome = outcomes.get(trial.key)
+                if outcome is None:
+                    self._plan.ledger.give_back(trial.key)
+                elif isinstance(outcome, Result):
+                    self._queue.observe(trial, outcome.seconds)
+                    self._plan.settle(trial.key, outcome)
+                elif outcome.kind == "store":
+                    raise StoreError(outcome.reason)
+                elif outcome.kind == "death":
+                    self._after_death(trial, pack, outcome)
+                else:
+                    self._fail(trial, outcome)
+        self._claims.release([trial.key for trial in work.trials])
+
+    def worker_died(self, name: str) -> None:
+        """Of a row, the first trial without a result is the one that was running."""
+        work = self.running[name]
+        self._plan.look_again(work.trials)
+        unfinished = (p for p in work.packs if any(map(self._plan.ledger.is_missing, p)))
+        cause = failure("its worker or its node died", kind="death")
+        self._plan.ledger.trained.update(
+            t.key for t in work.trials if t.key in self._plan.ledger.results
+        )
+        self.settle(name, {trial.key: cause for trial in next(unfinished, [])})
+
+    def _claim(self, work: Work) -> Work:
+        """The part of `work` that is this driver's to train."""
+        ledger = self._plan.ledger
+        claimed = self._claims.claim([trial.key for trial in work.trials])
+        self._plan.look_again(work.trials)
+        done = {trial.key for trial in work.trials if not ledger.is_missing(trial)}
+        for key in done:
+            ledger.give_back(key)
+        if claimed & done:
+            self._claims.release(claimed & done)
+        if rivalled := [t for t in work.trials if t.key not in claimed and t.key not in done]:
+            self.elsewhere += rivalled
+            # Two drivers may both give way, so they must not both come back at one moment.
+            self._look_again_at = time.monotonic() + random.SystemRandom().uniform(1, 3)
+        mine = claimed - done
+        packs = [[trial for trial in pack if trial.key in mine] for pack in work.packs]
+        return Work([pack for pack in packs if pack], work.workers)
+
+    def _after_death(self, trial: Trial, pack: list[Trial], cause: Failure) -> None:
+        if len(pack) > 1:
+            self._queue.halve(pack)  # it may have been too large, or one member may be at fault
+        else:
+            self._deaths[trial.key] += 1
+        if self._deaths[trial.key] < MAX_DEATHS:
+            self._plan.ledger.give_back(trial.key)
+            return
+        reason = f"{cause.reason}, {MAX_DEATHS} times. If memory ran out: {MEMORY_ADVICE}"
+        self._fail(trial, failure(reason, cause.traceback, kind="death"))
+
+    def _fail(self, trial: Trial, cause: Failure) -> None:
+        write_failure(self._setting.store, trial.key, cause)
+        self._plan.settle(trial.key, cause)

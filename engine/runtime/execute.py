@@ -1,0 +1,252 @@
+"""Training a pack in this process, from its checkpoints to its stored results."""
+
+import gc
+import logging
+import platform
+import socket
+import sys
+import time
+import traceback
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+import pyarrow as pa
+
+from engine.method import InputError, Run, Upstream, find_method
+from engine.method.find import installed_methods
+from engine.method.run import Pack
+from engine.method.train import call_method
+from engine.plan.recipes import Recipe, Recipes
+from engine.runtime.failures import explain, failure
+from engine.runtime.task import Job, Outcomes, Setting
+from engine.store import Failure, Result, Store, StoreError
+from engine.store import trials as stored
+from engine.store.values import dump_table, dump_value
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a trial runs, as its worker sees it."""
+
+    launcher: str
+    rank: int = 0
+    world_size: int = 1
+    device: str = "cpu"
+    hosts: Sequence[str] = field(default_factory=lambda: [socket.gethostname()])
+    loaded: Callable[[], Any] = lambda: None
+    """Called once checkpoints are read, before any can be written."""
+
+
+def execute(
+    jobs: Sequence[Job],
+    setting: Setting,
+    placement: Placement,
+    recipes: Recipes | None = None,
+    reraise: bool = False,
+) -> Outcomes:
+    """A pack that raises is halved until the trial at fault, or the one too large, is alone."""
+    sys.path += [path for path in setting.import_paths if path not in sys.path]
+    recipes = recipes or Recipes(setting.data_root)
+    outcomes: Outcomes = {}
+    try:
+        members = [_Member(job, _recipe(job, recipes), setting.store) for job in jobs]
+        placement.loaded()
+        at_step = defaultdict(list)
+        for member in members:
+            at_step[len(member.checkpoint.get("curve", ())), bool(member.checkpoint)].append(member)
+        for together in at_step.values():
+            _train(together, setting, placement, outcomes)
+        return outcomes
+    except (Exception, SystemExit) as error:
+        if reraise:
+            raise
+        cause = explain(error, traceback.format_exc())
+    left = [job for job in jobs if job.key not in outcomes]
+    if len(left) == 1 or cause.kind == "store":
+        return outcomes | dict.fromkeys((job.key for job in left), cause)
+    log.warning("A pack of %d is halved and tried again: %s", len(left), cause.reason)
+    members = together = []
+    _free_memory()
+    for half in (left[: len(left) // 2], left[len(left) // 2 :]):
+        outcomes |= execute(half, setting, placement, recipes)
+    return outcomes
+
+
+def warm_up() -> None:
+    """Does once what every trial forked from this process would otherwise do for itself."""
+    installed_methods()
+    _libraries()
+    dump_table(pa.table({"": pa.array([0.0], pa.float64())}))
+
+
+def _recipe(job: Job, recipes: Recipes) -> Recipe:
+    recipe = recipes.make(find_method(job.reference), job.values, job.objective)
+    if recipe.missing:
+        raise InputError(f"on {socket.gethostname()}, {recipe.missing}")
+    if recipe.key(job.seed) != job.key:
+        raise InputError(
+            f"the code or the data on {socket.gethostname()} is not what the sweep was planned "
+            "with. If you have changed either, run the sweep again."
+        )
+    return recipe
+
+
+class _Member:
+    """One trial of a pack, between the store and its Run."""
+
+    def __init__(self, job: Job, recipe: Recipe, store: Store) -> None:
+        self.job = job
+        self.recipe = recipe
+        self._store = store
+        found = stored.read_checkpoint(store, job.key)
+        usable = found and found["rerun"] == job.rerun and found["code"] == recipe.code_digest
+        self.checkpoint = found if found and usable else {}
+        self._earlier_seconds = self.checkpoint.get("seconds", 0.0)
+        self._writing: Future[None] | None = None
+
+    def start(
+        self,
+        pack: Pack,
+        placement: Placement,
+        writer: ThreadPoolExecutor,
+        clock: Callable[[], float],
+    ) -> Run:
+        self._writer, self._clock = writer, clock
+        checkpoint, self.checkpoint = self.checkpoint, {}
+        return Run(
+            self.job.seed,
+            device=placement.device,
+            rank=placement.rank,
+            world_size=placement.world_size,
+            inputs={name: self._upstream(need) for name, need in self.recipe.needs.items()},
+            best_by=self.recipe.best_by,
+            pack=pack,
+            checkpoint=checkpoint,
+            write_checkpoint=self._save,
+            should_prune=self._pruner() if placement.rank == 0 else None,
+        )
+
+    def finish(self, run: Run, placement: dict[str, Any], seconds: float) -> Result | Failure:
+        job, recipe = self.job, self.recipe
+        if run.failure:
+            return failure(run.failure)
+        if recipe.best_by and run.chosen_step is None:
+            reported = (name for step in run.curve for name in step)
+            return failure(
+                recipe.best_by.unreported(recipe.method.name, reported), kind="objective"
+            )
+        weights = run.kept_weights()
+        keep = job.keep_weights and not run.pruned
+        result = Result(
+            key=job.key,
+            method=recipe.method.name,
+            version=recipe.version,
+            code_digest=recipe.code_digest,
+            config=recipe.settings,
+            identity=recipe.identity,
+            seed=job.seed,
+            metrics=run.result(),
+            steps=len(run.curve),
+            chosen_step=run.chosen_step,
+            pruned=run.pruned,
+            weights_dropped=weights is not None and not keep,
+            rerun=job.rerun,
+            attempt=uuid.uuid4().hex[:12],
+            seconds=self._earlier_seconds + seconds,
+            finished_at=time.time(),
+            placement=placement,
+            libraries=_libraries(),
+        )
+        outputs = {} if run.pruned else run.outputs
+        return stored.write_result(
+            self._store, result, run.curve, outputs, weights if keep else None
+        )
+
+    def _upstream(self, recipe: Recipe) -> Upstream:
+        result = stored.read_result(self._store, recipe.key(self.job.seed))
+        if result is None:
+            raise stored.Damaged(f"the upstream trial {recipe.key(self.job.seed)} is gone.")
+        outputs = stored.read_outputs(self._store, result)
+        weights = partial(stored.read_weights, self._store, result)
+        return Upstream(recipe.config, result.metrics, outputs, weights)
+
+    def _pruner(self) -> Callable[[Any], bool] | None:
+        if not self.job.rules:
+            return None
+        from engine.plan.pruning import Judge
+
+        judges = [Judge(rule) for rule in self.job.rules]
+        return lambda curve: all(judge(curve) for judge in judges)
+
+    def _save(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint |= {
+            "rerun": self.job.rerun,
+            "code": self.recipe.code_digest,
+            "seconds": self._earlier_seconds + self._clock(),
+        }
+        content = dump_value(checkpoint)
+        if self._writing:
+            if self._writing.done() and not self._writing.cancelled():
+                self._writing.result()
+            self._writing.cancel()  # if the store is slow or away, only the newest one waits
+        self._writing = self._writer.submit(self._write, content)
+
+    def _write(self, content: bytes) -> None:
+        try:
+            stored.write_checkpoint(self._store, self.job.key, content)
+        except StoreError as error:
+            log.warning("A checkpoint was not saved: %s", error)
+
+
+def _train(
+    members: list[_Member], setting: Setting, placement: Placement, outcomes: Outcomes
+) -> None:
+    started = time.monotonic()
+
+    def share() -> float:
+        return (time.monotonic() - started) / len(members)
+
+    pack = Pack(setting.checkpoint_seconds)
+    with ThreadPoolExecutor(1) as writer:
+        runs = [member.start(pack, placement, writer, share) for member in members]
+        call_method(members[0].recipe.method, [member.recipe.config for member in members], runs)
+    seconds = share()
+    seen = {
+        "launcher": placement.launcher,
+        "world_size": placement.world_size,
+        "hosts": list(placement.hosts),
+        "device": _device_name(placement.device),
+        "gpus": setting.gpus,
+        "pack_size": len(members),
+    }
+    for member, run in zip(members, runs, strict=True):
+        if placement.rank == 0 or run.failure:
+            outcomes[member.job.key] = member.finish(run, seen, seconds)
+
+
+def _device_name(device: str) -> str:
+    if device == "cpu":
+        return device
+    import torch
+
+    return torch.cuda.get_device_name(device)
+
+
+@cache
+def _libraries() -> dict[str, str]:
+    names = ("engine", "torch", "numpy")
+    return {"python": platform.python_version(), **{name: version(name) for name in names}}
+
+
+def _free_memory() -> None:
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

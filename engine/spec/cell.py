@@ -1,0 +1,110 @@
+"""One variant at one grid point, and its configs."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from engine.method import Config, InputError, Method
+from engine.method.config import unused_keys
+from engine.spec.grid import Point
+from engine.spec.settings import Settings, fields_of, nest, over, overlaps, problems_of, validate
+from engine.spec.source import Node
+from engine.spec.space import Choices, Interval
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    position: Mapping[str, Point]
+    """`variant`, then each axis."""
+    method: Method
+    method_node: Node
+    settings: Settings
+    """Those that the method knows, in the order in which they apply."""
+    space: Mapping[str, Choices | Interval]
+    space_nodes: Settings
+    search_settings: Settings
+    data_root: Path
+
+    @property
+    def variant(self) -> str:
+        return self.position["variant"].text
+
+    @cached_property
+    def grid(self) -> dict[str, Any]:
+        return {axis: point.value for axis, point in self.position.items() if axis != "variant"}
+
+    @cached_property
+    def id(self) -> str:
+        return json.dumps([self.variant, self.grid], sort_keys=True, ensure_ascii=False)
+
+    @cached_property
+    def label(self) -> str:
+        return ", ".join([self.variant, *(f"{a}={self.position[a].text}" for a in self.grid)])
+
+    def values(self, params: Mapping[str, Any], searching: bool = False) -> dict[str, Any]:
+        """Nested input for the method's Config, with a search's `params`."""
+        fixed = {key: node.plain() for key, node in self.settings.items()}
+        extra = {key: node.plain() for key, node in self.search_settings.items() if searching}
+        # Keys that are searched but unused are not sampled, and may have no other value.
+        unset = {
+            key: values.extremes()[0]
+            for key, values in self.space.items()
+            if key in self._required and key not in fixed
+        }
+        return nest(self.method.config, over(unset, fixed, params, extra))
+
+    def config(self, params: Mapping[str, Any], searching: bool = False) -> Config:
+        return validate(self.method.config, self.values(params, searching), self.data_root)
+
+    def unused(self, params: Mapping[str, Any]) -> set[str]:
+        """The searched keys that have no effect, given those sampled so far."""
+        try:
+            unused = unused_keys(self.config(params, searching=True))
+        except ValidationError:
+            return set()
+        return {key for key in self.space if any(f"{key}.".startswith(f"{u}.") for u in unused)}
+
+    def problems(self) -> Iterator[str]:
+        """What the method's Config refuses, the ends of the search ranges included."""
+        faults = self._faults({}, False)
+        if self.space:
+            faults += self._faults({}, True)
+        for key, message in faults:
+            if not any(overlaps(key, searched) for searched in self.space):
+                yield self.problem(key, message)
+        for key, values in self.space.items():
+            for value in values.extremes():
+                for at, message in self._faults({key: value}, True):
+                    if at == key or at.startswith(key + "."):
+                        sentence = f"the search range of {key} reaches {value}: {message}"
+                        yield self.space_nodes[key].problem(sentence)
+
+    def problem(self, key: str | None, message: str) -> str:
+        """`message` at the line that sets `key`, or else the nearest line that bears on it."""
+        settings = over(self.settings, self.search_settings) if self.space else self.settings
+        for name, node in reversed(settings.items()):
+            if key and (key == name or key.startswith(name + ".")):
+                return node.problem(f"{name}: {node.typed() or 'an empty value'}: {message}")
+        section = f"{key or ''}.".split(".")[0] + "."
+        nearby = (node for name, node in settings.items() if name.startswith(section))
+        return next(nearby, self.method_node).problem(f"{key}: {message}" if key else message)
+
+    def located(self, error: InputError) -> InputError:
+        return type(error)(self.problem(error.key, str(error)), error.key)
+
+    @cached_property
+    def _required(self) -> set[str]:
+        fields = fields_of(self.method.config)
+        return {key for key, field in fields.items() if field.is_required()}
+
+    def _faults(self, params: Mapping[str, Any], searching: bool) -> list[tuple[str, str]]:
+        try:
+            self.config(params, searching)
+        except ValidationError as error:
+            return list(problems_of(error))
+        return []

@@ -1,0 +1,210 @@
+"""One Spec from a file, the files that it extends, a profile and `--set`."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from engine.method import InputError, Method, find_method, nearest
+from engine.spec.schema import Overlay, SpecFile, check_shape
+from engine.spec.settings import Settings, flatten, nest, over, with_method
+from engine.spec.source import Node, SpecError, parse_yaml, read_yaml
+
+MAX_FILES = 100
+
+
+@dataclass
+class Spec:
+    """A spec with its overlays applied. Values are still Nodes, so errors can name their lines."""
+
+    file: Path
+    name: str = ""
+    profile: str | None = None
+    sets: Sequence[str] = ()
+    files: list[Path] = field(default_factory=list)
+    """Every file read."""
+    whole: Settings = field(default_factory=dict)
+    """The top-level keys that an overlay replaces whole."""
+    config: Settings = field(default_factory=dict)
+    grid: Settings = field(default_factory=dict)
+    overrides: list[Node] = field(default_factory=list)
+    search: Settings = field(default_factory=dict)
+    search_config: Settings = field(default_factory=dict)
+    resources: Settings = field(default_factory=dict)
+    report: Settings = field(default_factory=dict)
+    profiles: dict[str, list[Node]] = field(default_factory=dict)
+    layer: int = 0
+    """The last layer applied."""
+    own_layer: int = 0
+    """The layer of `file`. Lower ones are inherited, and higher ones chosen by the command."""
+    cells_layer: int = 0
+    """The last layer that changed which cells there are."""
+
+    def variants(self) -> dict[str, Settings]:
+        given = self.whole["variants"].mapping() if "variants" in self.whole else {}
+        return {label: with_method(node) for label, node in given.items()}
+
+    def plain(self) -> dict[str, Any]:
+        """The same spec as one file, with nothing left to overlay."""
+        parts = {key: node.plain() for key, node in self.whole.items()}
+        for key in ("config", "grid", "search", "resources", "report"):
+            parts[key] = {name: node.plain() for name, node in getattr(self, key).items()}
+        if self.search_config:
+            parts["search"]["config"] = {k: node.plain() for k, node in self.search_config.items()}
+        parts["overrides"] = [node.plain() for node in self.overrides]
+        parts["name"] = self.name
+        return {key: parts[key] for key in Overlay.model_fields if parts.get(key)}
+
+
+def read_spec(file: str | Path, profile: str | None = None, sets: Sequence[str] = ()) -> Spec:
+    spec = Spec(Path(file), profile=profile, sets=tuple(sets))
+    _apply_file(spec, spec.file, ())
+    spec.own_layer = spec.cells_layer = spec.layer
+    if profile is not None:
+        if profile not in spec.profiles:
+            hint = nearest(profile, spec.profiles)
+            raise SpecError([f"{file}: there is no profile {profile!r}. {hint}"])
+        for overlay in spec.profiles[profile]:
+            _apply(spec, overlay)
+    before = _configs(spec)
+    changes = _read_sets(sets)
+    _apply(spec, changes)
+    spec.name = spec.whole["name"].text.strip() if "name" in spec.whole else spec.file.stem
+    if not 0 < len(spec.name.encode()) <= 80:
+        raise SpecError([f"{file}: give the sweep a `name:` of 1 to 80 bytes."])
+    if profile is not None:
+        spec.name += f"-{profile}"
+    if "name" not in changes.value and (after := _configs(spec)) != before:
+        spec.name += "-" + hashlib.sha256(after.encode()).hexdigest()[:6]
+    return spec
+
+
+def method_at(node: Node) -> Method:
+    try:
+        return find_method(node.typed(), node.file)
+    except InputError as error:
+        raise node.error(str(error)) from None
+
+
+def _apply_file(spec: Spec, file: Path, extended_by: tuple[Path, ...]) -> None:
+    root = read_yaml(file)
+    check_shape(root, SpecFile)
+    spec.files.append(file.resolve())
+    chain = (*extended_by, file.resolve())
+    for parent in root.value.get("extends", Node(None)).items():
+        path = file.parent / Path(parent.text).expanduser()
+        if path.resolve() in chain:
+            cycle = " -> ".join(link.name for link in (*chain, path))
+            raise parent.error(f"`extends` goes in a circle: {cycle}.")
+        if not path.is_file():
+            raise parent.error(f"there is no file {path}. `extends` is relative to this file.")
+        if len(spec.files) >= MAX_FILES:
+            raise parent.error(f"a spec extends at most {MAX_FILES} files.")
+        _apply_file(spec, path, chain)
+    spec.whole.pop("name", None)  # an inherited name would overwrite the other file's sweep
+    _apply(spec, root)
+
+
+def _apply(spec: Spec, overlay: Node) -> None:
+    spec.layer += 1
+    parts = overlay.at_layer(spec.layer).mapping()
+    if all(parts.get(key, Node(None)).value for key in ("maximize", "minimize")):
+        raise parts["minimize"].error("give `maximize` or `minimize`, not both.")
+    if parts.keys() & {"variants", "grid", "exclude"}:
+        spec.cells_layer = spec.layer
+    for key, node in parts.items():
+        if key == "config":
+            _overlay_config(spec, flatten(node))
+        elif key == "grid":
+            axes = {} if node.value is None else spec.grid | node.value
+            spec.grid = {name: axis for name, axis in axes.items() if axis.value is not None}
+        elif key == "overrides":
+            spec.overrides += node.items()
+        elif key == "search":
+            _overlay_search(spec, node)
+        elif key in ("resources", "report"):
+            setattr(spec, key, {} if node.value is None else getattr(spec, key) | node.value)
+        elif key in ("extends", "profiles"):
+            continue
+        elif node.value is None:
+            spec.whole.pop(key, None)
+        else:
+            if key in ("maximize", "minimize"):
+                spec.whole.pop("minimize" if key == "maximize" else "maximize", None)
+            spec.whole[key] = node
+    if "profiles" in parts and parts["profiles"].value is None:
+        spec.profiles = {}
+    for name, profile in parts.get("profiles", Node(None)).mapping().items():
+        if profile.value is None:
+            spec.profiles.pop(name, None)
+        else:
+            spec.profiles.setdefault(name, []).append(profile)
+
+
+def _overlay_config(spec: Spec, settings: Settings) -> None:
+    inherited = {key: node for key, node in spec.config.items() if key.startswith("data.")}
+    if inherited and "data.format" in settings:
+        old = inherited["data.format"].value if "data.format" in inherited else _default(spec)
+        if old is not None and old != settings["data.format"].value:
+            spec.config = {key: node for key, node in spec.config.items() if key not in inherited}
+    spec.config = over(spec.config, settings)
+
+
+def _default(spec: Spec) -> Any:
+    """The `data.format` that the spec's method has when none is set."""
+    if "method" not in spec.whole:
+        return None
+    model = method_at(spec.whole["method"]).config
+    if "data" not in model.model_fields:
+        return None
+    section = getattr(model.model_fields["data"].annotation, "model_fields", {})
+    default = section["format"].default if "format" in section else None
+    return nest(model, {"data": {}})["data"].get("format", default)
+
+
+def _overlay_search(spec: Spec, search: Node) -> None:
+    if search.value is None:
+        spec.search, spec.search_config = {}, {}
+        for overlays in spec.profiles.values():
+            overlays[:] = [
+                replace(node, value={k: v for k, v in node.value.items() if k != "search"})
+                for node in overlays
+            ]
+    for key, node in search.mapping().items():
+        if key != "config":
+            spec.search[key] = node
+        else:
+            spec.search_config = (
+                {} if node.value is None else over(spec.search_config, flatten(node))
+            )
+
+
+def _read_sets(sets: Sequence[str]) -> Node:
+    root = Node({}, place="--set")
+    for text in sets:
+        key, equals, value = text.partition("=")
+        place = f"--set {text}"
+        if not equals or not key.strip():
+            raise SpecError([f"{place}: write KEY=VALUE, such as config.epochs=20."])
+        path = key.strip().split(".", 1)
+        if path[0] in ("search", "variants", "report") and len(path) > 1:
+            path[1:] = path[1].split(".", 1)
+        into = root
+        for part in path[:-1]:
+            if not isinstance(into.value.get(part, Node(None)).value, dict):
+                into.value[part] = Node({}, place=place)
+            into = into.value[part]
+        into.value[path[-1]] = parse_yaml(value, place)
+    check_shape(root, Overlay)
+    return root
+
+
+def _configs(spec: Spec) -> str:
+    """All of a spec that decides its trials' configs."""
+    plain = spec.plain()
+    search = plain.get("search", {})
+    keys = ("method", "config", "variants", "grid", "overrides", "maximize", "minimize")
+    parts = [*(plain.get(key) for key in keys), search.get("space"), search.get("config")]
+    return json.dumps(parts, sort_keys=True)

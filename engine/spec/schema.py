@@ -1,0 +1,144 @@
+"""The shape of a spec file. Any key may be left out, since a file may be only an overlay."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from engine.method import nearest
+from engine.spec.layout import Layout
+from engine.spec.source import Node, SpecError
+
+MAX_TRIALS = 200_000
+
+Settings = dict[str, Any]
+Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
+Count = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Sampler = Literal["tpe", "random", "qmc", "gp", "cmaes", "nsgaii", "nsgaiii"]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Resources(_Part):
+    """What each trial gets. None of it changes a result."""
+
+    workers: Count | Literal["auto"] = 1
+    """A number of DDP workers, or `auto`: more than one only where GPUs would idle."""
+    cpus: Annotated[float, Field(gt=0)] = 1
+    """CPUs for each worker, above 0."""
+    gpus: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
+    """GPUs for each worker: 0, 1, a fraction to share one, or `auto`."""
+    max_gpu_hours: Annotated[float, Field(gt=0)] | None = None
+    """Starts no more trials once this command has used so many device-hours."""
+
+
+class Search(_Part):
+    """One Optuna study for each cell."""
+
+    space: Settings = {}
+    """Config key to `{low, high}`, with `step` or `log: true`, or to a list of choices."""
+    trials: Count = 20
+    """Distinct suggestions for each cell."""
+    startup: Annotated[int, Field(ge=0)] = 5
+    """How many of the first suggestions are random."""
+    batch: Count = 4
+    """Suggestion n sees the results up to n - batch, so this many run at once."""
+    seeds: Count = 1
+    """Seeds for each suggestion."""
+    sampler: Sampler = "tpe"
+    pruner: Literal["median", "hyperband", "none"] | None = None
+    config: Settings | None = None
+    """Settings for search trials only."""
+
+
+class Override(_Part):
+    where: Settings
+    """`variant` or an axis, to a value or a list of values."""
+    config: Settings
+
+
+class Overlay(_Part):
+    """A profile, or what `--set` gives."""
+
+    name: Label | None = None
+    method: str | None = None
+    """A built-in name, an entry point, `module:function` or `file.py:function`."""
+    config: Settings | None = None
+    """Settings over the method's defaults, with nested or dotted keys."""
+    variants: dict[str, Settings | None] | None = None
+    """Label to the settings that differ."""
+    baseline: Label | None = None
+    """The variant that differences are taken from. By default, the first."""
+    grid: Settings | None = None
+    """Axes to cross: a config key with a list of values, or a name with labelled bundles."""
+    exclude: list[Settings] | None = None
+    """Cells to leave out."""
+    overrides: list[Override] | None = None
+    """Settings for some cells."""
+    search: Search | None = None
+    maximize: str | None = None
+    minimize: str | None = None
+    seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 1
+    """A count from 1 up, or a list of whole numbers from 0 up."""
+    resources: Resources | None = None
+    log_models: bool = False
+    """Whether each table trial's weights become an MLflow model."""
+    report: Layout | None = None
+
+
+class SpecFile(Overlay):
+    """A sweep for engine."""
+
+    extends: str | list[str] | None = None
+    """The file, or files, that this one overlays."""
+    profiles: dict[str, Overlay | None] | None = None
+    """Named overlays, chosen with `--profile`."""
+
+
+def check_shape(root: Node, model: type[BaseModel]) -> None:
+    if not isinstance(root.value, dict):
+        raise root.error("a spec is a mapping with keys such as `method:` and `config:`.")
+    try:
+        model.model_validate(root.plain())
+    except ValidationError as error:
+        raise SpecError(_problem(root, model, detail) for detail in error.errors()) from None
+
+
+def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
+    node, path, meaning = root, [], None
+    inner: type[BaseModel] | None = model
+    for part in detail["loc"]:
+        if isinstance(part, int) and isinstance(node.value, list):
+            node = node.value[part]
+        elif part in node.mapping():
+            node = node.value[part]
+            path.append(part)
+            if inner and (field := inner.model_fields.get(part)):
+                meaning = field.description
+                model, inner = inner, next(_models(field.annotation), None)
+    key = ".".join(path)
+    if detail["type"] == "extra_forbidden":
+        known = (inner or model).model_fields
+        hint = nearest(path[-1], known)
+        if len(path) == 1 and not hint.startswith("Did"):
+            hint = f"A method's settings go under `config` (config.{key}). {hint}"
+        return node.problem(f"unknown key {key!r}. {hint}")
+    if detail["type"] == "missing":
+        return node.problem(f"{key} needs `{detail['loc'][-1]}:`.")
+    if detail["type"] in ("model_type", "dict_type"):
+        cause = "it should be a mapping of `key: value`."
+    elif meaning and detail["loc"][-1] != path[-1] and not isinstance(detail["loc"][-1], int):
+        cause = meaning  # pydantic gives one error for each arm of a union
+    else:
+        cause = detail["msg"].removeprefix("Value error, ") + "."
+    return node.problem(f"{key}: {node.typed() or 'an empty value'} will not do: {cause}")
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models(argument)

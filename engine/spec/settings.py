@@ -1,0 +1,140 @@
+"""Dotted config keys, and how they become a method's Config."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from engine.method import Config, InputError
+from engine.spec.source import Node
+
+Settings = dict[str, Node]
+
+METHOD = "<method>"
+"""Stands for a variant's or a bundle's `method:`, among its config keys."""
+
+
+def flatten(node: Node, prefix: str = "") -> Settings:
+    settings: Settings = {}
+    for name, child in node.mapping().items():
+        key = prefix + name
+        for dotted, leaf in (flatten(child, key + ".") or {key: child}).items():
+            if dotted in settings:
+                first = settings[dotted].place
+                raise leaf.error(f"{dotted!r} is given twice (also at {first}). Keep one.")
+            settings[dotted] = leaf
+    return settings
+
+
+def with_method(node: Node) -> Settings:
+    return {METHOD if key == "method" else key: leaf for key, leaf in flatten(node).items()}
+
+
+def over(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, and their keys come last, since keys are applied in order."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            merged.pop(key, None)
+            merged[key] = value
+    return merged
+
+
+def overlaps(one: str, other: str) -> bool:
+    return one == other or one.startswith(other + ".") or other.startswith(one + ".")
+
+
+def types_of(annotation: Any) -> Iterator[Any]:
+    """The alternatives of an annotation, without `Annotated` and None."""
+    if get_origin(annotation) is Annotated:
+        yield from types_of(get_args(annotation)[0])
+    elif get_origin(annotation) in (Union, UnionType):
+        for argument in get_args(annotation):
+            yield from types_of(argument)
+    elif annotation is not NoneType:
+        yield annotation
+
+
+def fields_of(model: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
+    """Every dotted key of a Config, its sections included."""
+    fields = {}
+    for name, field in model.model_fields.items():
+        key = prefix + (field.alias or name)
+        fields[key] = field
+        for section in _sections(field):
+            if section is not model:
+                fields |= fields_of(section, key + ".")
+    return fields
+
+
+def knows(fields: Mapping[str, FieldInfo], key: str) -> bool:
+    if key in fields:
+        return True
+    parents = (field for name, field in fields.items() if key.startswith(name + "."))
+    return any(
+        (get_origin(kind) or kind) in (dict, Mapping, Any)
+        for field in parents
+        for kind in types_of(field.annotation)
+    )
+
+
+def nest(model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted values as nested input for `model`, each over its section's default."""
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        _put(nested, model, key.split("."), value)
+    return nested
+
+
+def validate(model: type[Config], nested: Mapping[str, Any], data_root: Path) -> Config:
+    return model.model_validate(nested, context={"data_root": data_root})
+
+
+def problems_of(error: ValidationError) -> Iterator[tuple[str, str]]:
+    """Each of pydantic's complaints as a dotted key and a sentence."""
+    for detail in error.errors():
+        path = [str(part) for part in detail["loc"]]
+        cause = detail.get("ctx", {}).get("error")
+        if isinstance(cause, InputError) and cause.key:
+            path = [*path, cause.key] if path[-1:] != [cause.key] else path
+        message = detail["msg"].removeprefix("Value error, ").rstrip(".") + "."
+        if detail["type"] == "missing":
+            message = "it has no default, so set it under `config`."
+        elif detail["type"].endswith("_parsing") and str(detail["input"]).endswith("%"):
+            message = "write a fraction, such as 0.2 for 20%."
+        yield ".".join(path), message
+
+
+def within(prefix: str, error: InputError) -> InputError:
+    """A section's error, with its key made whole."""
+    key = error.key or ""
+    return type(error)(str(error), (key if key.startswith(prefix) else prefix + key).rstrip("."))
+
+
+def _sections(field: FieldInfo | None) -> list[type[BaseModel]]:
+    kinds = types_of(field.annotation) if field else ()
+    return [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+
+
+def _put(into: dict[str, Any], model: type[BaseModel] | None, path: list[str], value: Any) -> None:
+    name, rest = path[0], path[1:]
+    fields = model.model_fields.items() if model else ()
+    field = next((field for own, field in fields if (field.alias or own) == name), None)
+    section = next(iter(_sections(field)), None)
+    if not rest and not (section and isinstance(value, dict)):
+        into[name] = copy.deepcopy(value)
+        return
+    if not isinstance(into.get(name), dict):
+        default = field and field.get_default(call_default_factory=True, validated_data={})
+        if isinstance(default, BaseModel):
+            default = default.model_dump(by_alias=True, exclude_unset=True)
+        into[name] = copy.deepcopy(default) if isinstance(default, dict) else {}
+    if rest:
+        _put(into[name], section, rest, value)
+    else:
+        for key, part in value.items():
+            _put(into[name], section, key.split("."), part)

@@ -1,0 +1,123 @@
+"""The ranges of a search."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.fields import FieldInfo
+
+from engine.method import nearest
+from engine.spec.settings import Settings, types_of
+from engine.spec.source import Node
+
+
+@dataclass(frozen=True)
+class Choices:
+    values: Sequence[Any]
+
+    def extremes(self) -> Sequence[Any]:
+        return self.values
+
+    def size(self) -> float:
+        return len(self.values)
+
+    def at(self, index: int) -> Any:
+        return self.values[index]
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+    step: float | None = None
+    log: bool = False
+    integer: bool = False
+
+    def extremes(self) -> Sequence[Any]:
+        return self.low, self.high
+
+    def size(self) -> float:
+        """How many values it holds."""
+        if self.step or self.integer:
+            return round((self.high - self.low) / (self.step or 1)) + 1
+        return math.inf
+
+    def at(self, index: int) -> float:
+        """A stepped range's value as it would be typed: 0.15, not 0.15000000000000002."""
+        value = Decimal(str(self.low)) + index * Decimal(str(self.step or 1))
+        return int(value) if self.integer else float(value)
+
+
+class _Bounds(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    low: float
+    high: float
+    step: float | None = None
+    log: bool = False
+
+
+def flatten_space(space: Node, prefix: str = "") -> Settings:
+    """Dotted keys to their ranges, which are lists or mappings of scalars."""
+    ranges: Settings = {}
+    for name, node in space.mapping().items():
+        parts = node.mapping()
+        nested = parts and all(isinstance(part.value, dict | list) for part in parts.values())
+        ranges |= flatten_space(node, f"{prefix}{name}.") if nested else {prefix + name: node}
+    return ranges
+
+
+def read_range(key: str, node: Node, field: FieldInfo | None) -> Choices | Interval:
+    """The field's type, not the way the bounds are written, makes a range integer or real."""
+    if isinstance(node.value, list):
+        values = node.plain()
+        if not values:
+            raise node.error(f"the search range of {key} has no choices.")
+        if any(value in values[:index] for index, value in enumerate(values)):
+            raise node.error(f"the search range of {key} has a choice twice.")
+        return Choices(values)
+    try:
+        bounds = _Bounds.model_validate(node.plain())
+    except ValidationError:
+        unknown = [name for name in node.mapping() if name not in _Bounds.model_fields]
+        hint = (
+            f" {unknown[0]!r} is unknown. {nearest(unknown[0], _Bounds.model_fields)}"
+            if unknown
+            else ""
+        )
+        raise node.error(
+            f"{key}: {node.typed()} is no search range. Write {{low: 0.1, high: 0.9}}, with `step` "
+            f"or `log: true` if wanted, or a list of choices.{hint}"
+        ) from None
+    kinds = set(types_of(field.annotation)) if field else {float}
+    if not kinds & {int, float, Any}:
+        raise node.error(f"{key} is not a number, so search it over a list of choices.")
+    integer = int in kinds and float not in kinds
+    if fault := _fault(bounds, integer):
+        raise node.error(f"the search range of {key}, {node.typed()}, {fault}")
+    if integer:
+        step = None if bounds.log else int(bounds.step or 1)
+        return Interval(int(bounds.low), int(bounds.high), step, bounds.log, integer=True)
+    return Interval(bounds.low, bounds.high, bounds.step, bounds.log)
+
+
+def _fault(bounds: _Bounds, integer: bool) -> str | None:
+    low, high, step = bounds.low, bounds.high, bounds.step
+    if low >= high:
+        return "is empty: `low` must be below `high`." if low == high else "is inverted."
+    if bounds.log and low <= 0:
+        return "is logarithmic, so `low` must be above zero."
+    if integer and any(value % 1 for value in (low, high, step or 1)):
+        return "is for a whole number, so its bounds and step must be whole."
+    if step is None:
+        return None
+    if bounds.log:
+        return "cannot have both `step` and `log`."
+    if step <= 0:
+        return "needs a `step` above zero."
+    if (Decimal(str(high)) - Decimal(str(low))) % Decimal(str(step)):
+        return "does not reach `high` in whole steps."
+    return None

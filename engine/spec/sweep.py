@@ -1,0 +1,213 @@
+"""A Spec expanded into its cells, every one of them validated."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from engine.method import InputError, Method, Objective, nearest
+from engine.spec.cell import Cell
+from engine.spec.conflicts import grid_conflicts, replaced_settings
+from engine.spec.grid import Point, matches, read_axis, read_conditions
+from engine.spec.overlay import Spec, method_at
+from engine.spec.schema import MAX_TRIALS, Overlay, Resources, Search
+from engine.spec.settings import METHOD, Settings, fields_of, flatten, knows, over, overlaps
+from engine.spec.source import Node, SpecError
+from engine.spec.space import flatten_space, read_range
+
+Position = dict[str, Point]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    spec: Spec
+    options: Overlay
+    """The spec's plain values, validated and with defaults."""
+    cells: list[Cell]
+    baseline: str
+    seeds: list[int]
+    objective: Objective | None
+    """The spec's `maximize` or `minimize`."""
+    notes: list[str]
+    data_root: Path
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def search(self) -> Search:
+        return self.options.search or Search()
+
+    @property
+    def resources(self) -> Resources:
+        return self.options.resources or Resources()
+
+
+def expand(spec: Spec, data_root: Path) -> Sweep:
+    options = Overlay.model_validate(spec.plain())
+    seeds = list(range(options.seeds)) if isinstance(options.seeds, int) else options.seeds
+    axes = {name: read_axis(name, node) for name, node in spec.grid.items()}
+    axis_keys = {name: over(*(p.settings for p in points)) for name, points in axes.items()}
+    variants = _variants(spec)
+    notes: list[str] = []
+    space = _space(spec, axis_keys, notes)
+
+    per_cell = len(seeds) + (options.search.trials * options.search.seeds if options.search else 0)
+    size = math.prod(map(len, (variants, *axes.values()))) * per_cell
+    if size > MAX_TRIALS:
+        raise SpecError([f"{spec.file}: {size:,} trials is over the limit of {MAX_TRIALS:,}."])
+    problems = list(grid_conflicts(spec, axis_keys, space))
+    for node, sentence in replaced_settings(spec, axis_keys, space):
+        (problems if node.layer > spec.own_layer else notes).append(sentence)
+    if len(set(seeds)) < len(seeds):
+        problems.append(spec.whole["seeds"].problem("seeds: a seed is listed twice."))
+
+    names = ("variant", *axes)
+    everywhere = [
+        dict(zip(names, p, strict=True)) for p in itertools.product(variants, *axes.values())
+    ]
+    excluded = [flatten(node) for node in spec.whole.get("exclude", Node(None)).items()]
+    positions = [p for p in everywhere if not any(matches(where, p) for where in excluded)]
+    if not positions:
+        raise spec.whole["exclude"].error("`exclude` leaves no cell.")
+    for node, sentence in _unmatched(spec, everywhere, positions):
+        (notes if node.layer < spec.cells_layer else problems).append(sentence)
+
+    cells = _cells(spec, positions, space, data_root, problems, notes)
+    problems += [problem for cell in cells for problem in cell.problems()]
+    baseline = _baseline(spec, cells, problems)
+    if problems:
+        raise SpecError(problems)
+    objective = None
+    if options.maximize or options.minimize:
+        direction = "maximize" if options.maximize else "minimize"
+        objective = Objective.parse(f"{direction} {options.maximize or options.minimize}")
+    notes = list(dict.fromkeys(notes))
+    return Sweep(spec, options, cells, baseline, seeds, objective, notes, data_root)
+
+
+def choose_cells(cells: Sequence[Cell], conditions: Sequence[str]) -> list[Cell]:
+    """The cells that `--where AXIS=VALUE` names. An axis given twice means either value."""
+    wanted = read_conditions(conditions, [cell.position for cell in cells])
+    chosen = [cell for cell in cells if matches(wanted, cell.position)]
+    if not chosen:
+        raise InputError(f"no cell matches --where {' --where '.join(conditions)}.")
+    return chosen
+
+
+def _variants(spec: Spec) -> list[Point]:
+    default = spec.whole["method"].text.rpartition("/")[2] if "method" in spec.whole else "default"
+    variants = spec.variants() or {default: {}}
+    return [Point(label, label, settings) for label, settings in variants.items()]
+
+
+def _space(spec: Spec, axis_keys: Mapping[str, Settings], notes: list[str]) -> Settings:
+    space = flatten_space(spec.search.get("space", Node(None)))
+    if not space and (given := [*spec.search.values(), *spec.search_config.values()]):
+        raise given[0].error("the search has no `space`. Give it one, or set `search: null`.")
+    for axis, keys in axis_keys.items():
+        for key, node in list(space.items()):
+            if spec.grid[axis].layer > node.layer and any(overlaps(key, own) for own in keys):
+                del space[key]
+                notes.append(f"The axis {axis!r} takes {key} out of the inherited search.")
+    return space
+
+
+def _unmatched(
+    spec: Spec, everywhere: Sequence[Position], positions: Sequence[Position]
+) -> Iterator[tuple[Node, str]]:
+    conditions = [
+        *((node, everywhere) for node in spec.whole.get("exclude", Node(None)).items()),
+        *((node.value["where"], positions) for node in spec.overrides),
+    ]
+    for node, among in conditions:
+        where = flatten(node)
+        if any(matches(where, position) for position in among):
+            continue
+        hint = ""
+        for axis, wanted in where.items():
+            if axis not in among[0]:
+                hint = f" There is no axis {axis!r}. {nearest(axis, among[0])}"
+            elif not any(matches({axis: wanted}, position) for position in among):
+                hint = f" {axis} takes: {', '.join(dict.fromkeys(p[axis].text for p in among))}."
+        yield node, node.problem(f"{node.typed()} matches no cell.{hint}")
+
+
+def _cells(
+    spec: Spec,
+    positions: Sequence[Position],
+    space: Settings,
+    data_root: Path,
+    problems: list[str],
+    notes: list[str],
+) -> list[Cell]:
+    overrides = [(flatten(n.value["where"]), flatten(n.value["config"])) for n in spec.overrides]
+    methods: dict[tuple[str, Path | None], Method] = {}
+    fields = cache(fields_of)
+    ignored: dict[str, dict[str, None]] = defaultdict(dict)
+    given: Settings = {}
+    cells = []
+    for position in positions:
+        variant, *points = position.values()
+        applying = [(where, keys) for where, keys in overrides if matches(where, position)]
+        pinned = over(
+            *(keys for where, keys in applying if "variant" not in where),
+            variant.settings,
+            *(keys for where, keys in applying if "variant" in where),
+        )
+        settings = over(spec.config, *(point.settings for point in points), pinned)
+        node = settings.pop(METHOD, None) or spec.whole.get("method")
+        if node is None:
+            raise SpecError([f"{spec.file}: the spec names no `method:`."])
+        if (node.typed(), node.file) not in methods:
+            methods[node.typed(), node.file] = method_at(node)
+        method = methods[node.typed(), node.file]
+        known = fields(method.config)
+        given |= settings | space | spec.search_config
+        for key in (*settings, *space, *spec.search_config):
+            if not knows(known, key):
+                ignored[variant.text][key] = None
+        ranges = {
+            key: read_range(key, values, known.get(key))
+            for key, values in space.items()
+            if knows(known, key) and not any(overlaps(key, own) for own in pinned)
+        }
+        own, extra = (
+            {k: v for k, v in s.items() if knows(known, k)} for s in (settings, spec.search_config)
+        )
+        cell = Cell(position, method, node, own, ranges, space, extra, data_root)
+        if ranges and cell.unused({}) == ranges.keys():
+            cell = replace(cell, space={})
+        cells.append(cell)
+
+    every_field = over(*(fields(method.config) for method in methods.values()))
+    for key, node in given.items():
+        if not knows(every_field, key):
+            problems.append(node.problem(f"unknown key {key!r}. {nearest(key, every_field)}"))
+    for label, keys in ignored.items():
+        notes.append(f"{label} ignores {', '.join(keys)}: its method has no such setting.")
+    files = {method.name: method.file for method in methods.values()}
+    for method in methods.values():
+        if files[method.name] != method.file:
+            problems.append(
+                f"{method.file} and {files[method.name]} are both {method.name}. Rename one."
+            )
+    return cells
+
+
+def _baseline(spec: Spec, cells: Sequence[Cell], problems: list[str]) -> str:
+    labels = list(dict.fromkeys(cell.variant for cell in cells))
+    node = spec.whole.get("baseline")
+    if node is None:
+        return labels[0]
+    if node.text in labels:
+        return node.text
+    if node.layer >= spec.whole.get("variants", node).layer:
+        problems.append(
+            node.problem(f"baseline: no variant {node.text!r}. {nearest(node.text, labels)}")
+        )
+    return labels[0]

@@ -1,0 +1,140 @@
+"""Which driver is training which key, so that no trial is trained twice.
+
+Each driver owns one file, which lists its claims. It writes a claim first and reads the others'
+files afterwards, so of two rivals at least one sees the other and gives way. That needs no lock
+from the filesystem, only that a write can be read at once, as on S3.
+"""
+
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+from pydantic import ValidationError
+
+from engine.store.files import Store, StoreError
+from engine.store.records import Record
+
+HEARTBEAT_SECONDS = 10
+LAPSE_SECONDS = 100
+
+
+class Driver(Record):
+    id: str
+    sweep: str
+    machine: str
+    pid: int
+    started: float
+    claims: set[str] = set()
+    waiting_for: str = ""
+
+
+class Claims:
+    def __init__(self, store: Store, sweep: str) -> None:
+        self._store = store
+        self._lock = threading.RLock()
+        self.driver = Driver(
+            id=uuid.uuid4().hex,
+            sweep=sweep,
+            machine=_machine(),
+            pid=os.getpid(),
+            started=_start_time(os.getpid()) or 0,
+        )
+
+    def claim(self, keys: Collection[str]) -> set[str]:
+        """Claims those of `keys` that no other live driver has, and returns them."""
+        with self._lock:
+            self.driver.claims |= set(keys)
+            self.beat()
+            taken = set().union(*(d.claims for d in live_drivers(self._store, self.driver.id)))
+            if lost := taken.intersection(keys):
+                self.release(lost)
+            return set(keys) - taken
+
+    def release(self, keys: Collection[str]) -> None:
+        with self._lock:
+            self.driver.claims -= set(keys)
+            self.beat()
+
+    def beat(self) -> None:
+        with self._lock:
+            self._store.write(_path(self.driver.id), self.driver.model_dump_json().encode())
+
+
+@contextmanager
+def driving(store: Store, sweep: str) -> Iterator[Claims]:
+    """Keeps this driver's claims alive, and drops them at the end."""
+    claims = Claims(store, sweep)
+    stop = threading.Event()
+
+    def beat() -> None:
+        while not stop.wait(HEARTBEAT_SECONDS):
+            with suppress(StoreError):
+                claims.beat()
+
+    claims.beat()
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield claims
+    finally:
+        stop.set()
+        thread.join(1)
+        with suppress(StoreError):
+            Store(store.uri).delete(_path(claims.driver.id))
+
+
+def live_drivers(store: Store, asker: str | None = None) -> list[Driver]:
+    """Other drivers that still run. An `asker` has just written its file, and tidies the dead."""
+    files = {
+        entry.base_name.removesuffix(".json"): entry.mtime_ns / 1e9
+        for entry in store.entries("drivers")
+        if entry.base_name.endswith(".json") and entry.is_file
+    }
+    now = files.pop(asker or "", time.time())  # by the store's clock, where possible
+    drivers = []
+    for name, written in files.items():
+        try:
+            driver = Driver.model_validate_json(store.read(_path(name)) or b"")
+        except ValidationError:
+            continue
+        if driver.machine == _machine():
+            alive = _start_time(driver.pid) == driver.started
+        else:
+            alive = now - written < LAPSE_SECONDS
+        if alive:
+            drivers.append(driver)
+        elif asker:
+            store.delete(_path(name))
+    return drivers
+
+
+def _path(driver: str) -> str:
+    return f"drivers/{driver}.json"
+
+
+@cache
+def _machine() -> str:
+    """Equal for processes that can see each other's process ids."""
+    parts = [socket.gethostname()]
+    with suppress(OSError):
+        parts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+        parts.append(str(Path("/proc/self/ns/pid").readlink()))
+    return " ".join(parts)
+
+
+def _start_time(pid: int) -> float | None:
+    """Seconds from boot to the process's start, which tells it from a later one with its id."""
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return round(process.create_time() - psutil.boot_time(), 2)
+    except psutil.Error:
+        return None

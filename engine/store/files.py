@@ -1,0 +1,165 @@
+"""A store's files: whole or absent, on any filesystem that pyarrow opens."""
+
+import errno
+import json
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from pyarrow import ArrowException, fs
+
+from engine.method import InputError
+from engine.method.version import STORE_MARKER
+
+FORMAT = 1
+OUTAGE_SECONDS = 600
+"""How long a running sweep waits for a bucket that has stopped answering."""
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class StoreError(Exception):
+    """The store cannot be read or written. What it already holds is unharmed."""
+
+
+def redact(text: str) -> str:
+    """`text` without the credentials of any URI in it."""
+    text = re.sub(r"(?<=://)[^\s/@:]*:\S*@|(?<=://)[^\s/@]+@", "***@", text)
+    return re.sub(
+        r"(?i)([?&][\w-]*(?:secret|password|token|key|sig)[\w-]*=)[^&\s]+", r"\1***", text
+    )
+
+
+class Store:
+    """Paths are relative to the store's root, with forward slashes."""
+
+    def __init__(self, uri: str, patience: float = 0) -> None:
+        """`patience` is the seconds for which a failed call to a remote store is tried again."""
+        try:
+            if "://" in uri:
+                self._fs, self._root = fs.FileSystem.from_uri(uri)
+            else:
+                uri = str(Path(uri).expanduser().absolute())
+                self._fs, self._root = fs.LocalFileSystem(), uri
+        except (ArrowException, OSError) as error:
+            raise InputError(redact(f"cannot open the store {uri}: {error}")) from None
+        self.uri = uri
+        self.patience = patience
+        self.folder = Path(self._root) if self._fs.type_name == "local" else None
+        """The store's folder, if it is on this machine's filesystem."""
+
+    def __str__(self) -> str:
+        return redact(self.uri)
+
+    def __reduce__(self) -> tuple[type, tuple[str, float]]:
+        return Store, (self.uri, self.patience)
+
+    def exists(self) -> bool:
+        return self.size(STORE_MARKER) is not None
+
+    def create(self) -> None:
+        if not self.size(STORE_MARKER):
+            self.write(STORE_MARKER, json.dumps({"format": FORMAT}).encode())
+
+    def read(self, path: str) -> bytes | None:
+        def read() -> bytes | None:
+            try:
+                with self._fs.open_input_file(self._path(path)) as stream:
+                    return bytes(stream.read())
+            except FileNotFoundError:
+                return None
+
+        return self._call("read", read)
+
+    def write(self, path: str, content: bytes) -> None:
+        target = self._path(path)
+
+        def put(path: str) -> None:
+            with self._fs.open_output_stream(path, compression=None) as stream:
+                stream.write(content)
+
+        def put_and_rename() -> None:
+            draft = f"{target}.{uuid.uuid4().hex[:8]}.part"
+            self._fs.create_dir(target.rpartition("/")[0])
+            try:
+                put(draft)
+                self._fs.move(draft, target)
+            except OSError:
+                with suppress(OSError):
+                    self._fs.delete_file(draft)
+                raise
+
+        is_bucket = self._fs.type_name in ("s3", "gcs")  # where an object appears only when whole
+        self._call("write", (lambda: put(target)) if is_bucket else put_and_rename)
+
+    def size(self, path: str) -> int | None:
+        info = self._call("read", lambda: self._fs.get_file_info(self._path(path)))
+        return info.size if info.is_file else None
+
+    def entries(self, folder: str) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self._path(folder), allow_not_found=True)
+
+        def entries() -> list[fs.FileInfo]:
+            return list(self._fs.get_file_info(selector))
+
+        return self._call("read", entries)
+
+    def delete(self, path: str) -> None:
+        def delete() -> None:
+            with suppress(FileNotFoundError):
+                self._fs.delete_file(self._path(path))
+
+        self._call("write", delete)
+
+    def each(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        """`map`, with many requests at once where each is a round trip."""
+        if self.folder:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(32) as pool:
+            return list(pool.map(function, items))
+
+    def _path(self, path: str) -> str:
+        return f"{self._root.rstrip('/')}/{path}"
+
+    def _call(self, verb: str, call: Callable[[], T]) -> T:
+        deadline = time.monotonic() + (0 if self.folder else self.patience)
+        while True:
+            try:
+                return call()
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise StoreError(
+                        f"the disk of the store {self} is full. Finished results are whole: make "
+                        "room, then run the same command again."
+                    ) from None
+                if time.monotonic() >= deadline:
+                    raise StoreError(redact(f"cannot {verb} the store {self}: {error}")) from None
+                time.sleep(2)
+
+
+def open_store(uri: str | Path | None = None) -> Store:
+    """The store at `uri`, `ENGINE_STORAGE` or `./runs`. Nothing is written."""
+    store = Store(str(uri or os.environ.get("ENGINE_STORAGE") or "runs"))
+    try:
+        marker = store.read(STORE_MARKER)
+    except StoreError as error:
+        raise InputError(str(error)) from None
+    try:
+        version = json.loads(marker or b"{}").get("format", FORMAT)
+    except ValueError:
+        raise InputError(
+            f"{STORE_MARKER} in {store} is damaged. If this release wrote the store, delete that file."
+        ) from None
+    if version > FORMAT:
+        raise InputError(
+            f"the store {store} has format {version}, and this release reads up to {FORMAT}. "
+            "Upgrade engine, or use another --storage."
+        )
+    return store

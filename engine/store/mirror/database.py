@@ -1,0 +1,80 @@
+"""Which MLflow database mirrors a store, and opening it."""
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
+
+from filelock import FileLock
+
+from engine.store.files import Store
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_SQLITE = "sqlite:///"
+_QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # the mirror catches up later, so it need not insist
+}
+
+
+def local_folder(store: Store) -> Path:
+    """Where this machine keeps what cannot live in a bucket: SQLite and logs."""
+    return store.folder or Path("runs").absolute()
+
+
+def tracking_uri(store: Store) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(local_folder(store) / "mlflow.db")
+
+
+def artifact_folder(uri: str) -> Path | None:
+    """Artifacts lie beside a SQLite database. A server decides for itself."""
+    file = _sqlite_file(uri)
+    return file.parent / "mlflow-artifacts" if file else None
+
+
+def quiet_environment() -> dict[str, str]:
+    return {name: os.environ.get(name, value) for name, value in _QUIET.items()}
+
+
+def open_client(uri: str, create: bool = True) -> "MlflowClient":
+    os.environ.update(quiet_environment())
+    from mlflow import MlflowClient
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    if (file := _sqlite_file(uri)) and not file.exists():
+        if not create:
+            raise FileNotFoundError(f"there is no file {file}")
+        _create(file)
+    return MlflowClient(uri)
+
+
+def _create(file: Path) -> None:
+    """MLflow's schema migration survives neither a rival nor a kill, so it works on a draft."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{file}.lock"):
+        if file.exists():
+            return
+        for leftover in file.parent.glob("mlflow-draft.db*"):
+            leftover.unlink()
+        draft = file.with_name("mlflow-draft.db")
+        artifacts = (file.parent / "mlflow-artifacts").as_uri()
+        SqlAlchemyStore(_sqlite_uri(draft), artifacts).engine.dispose()
+        draft.rename(file)
+
+
+def _sqlite_uri(file: Path) -> str:
+    return _SQLITE + "".join(quote(c) if c in "%?" else c for c in str(file))
+
+
+def _sqlite_file(uri: str) -> Path | None:
+    if not uri.startswith(_SQLITE):
+        return None
+    return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])).absolute()

@@ -1,0 +1,84 @@
+"""Sweeps in the store: `sweeps/<name>/sweep.json`, and each revision's trials beside it."""
+
+import json
+from urllib.parse import quote, unquote
+
+from pydantic import ValidationError
+
+from engine.method import InputError, nearest
+from engine.store.files import Store
+from engine.store.records import Failure, Result, Snapshot, SweepRecord
+from engine.store.trials import Damaged, read_failure, read_result
+
+
+def sweep_names(store: Store) -> list[str]:
+    folders = (entry.base_name for entry in store.entries("sweeps") if not entry.is_file)
+    return sorted(unquote(name) for name in folders if store.size(f"sweeps/{name}/sweep.json"))
+
+
+def read_sweep(store: Store, name: str) -> SweepRecord | None:
+    content = store.read(f"{_folder(name)}/sweep.json")
+    try:
+        return None if content is None else SweepRecord.model_validate_json(content)
+    except ValidationError:
+        raise Damaged(
+            f"the record of the sweep {name!r} in {store} is damaged. Its trials are not: run the "
+            "sweep again to rewrite it."
+        ) from None
+
+
+def write_sweep(store: Store, record: SweepRecord) -> None:
+    revision = {"spec": record.spec, "keys": list(record.trials)}
+    folder = _folder(record.name)
+    store.write(f"{folder}/revisions/{record.revision}.json", json.dumps(revision).encode())
+    store.write(f"{folder}/sweep.json", record.model_dump_json().encode())
+
+
+def load_snapshot(store: Store, name: str) -> Snapshot:
+    record = read_sweep(store, name)
+    if record is None:
+        hint = nearest(name, sweep_names(store))
+        raise InputError(f"there is no sweep {name!r} in {store}. {hint}")
+    return snapshot_of(store, record)
+
+
+def snapshot_of(store: Store, record: SweepRecord) -> Snapshot:
+    """A damaged trial, or one whose upstream was rerun after it, counts as unfinished."""
+    searched = {
+        key
+        for cell in record.cells
+        if cell.search and cell.search.pruner
+        for suggestion in cell.search.suggestions
+        for key in suggestion.keys
+    }
+
+    def outcome(key: str) -> Result | Failure | None:
+        try:
+            result = read_result(store, key)
+            if result is None and key in searched:
+                result = read_result(store, key, pruned=True)
+        except Damaged:
+            result = None
+        return result or read_failure(store, key)
+
+    snapshot = Snapshot(sweep=record, results={})
+    reruns: dict[str, int] = {}
+    # A record lists upstream trials before those that need them.
+    for key, found in zip(record.trials, store.each(outcome, record.trials), strict=True):
+        reruns[key] = max((reruns[need] for need in record.trials[key].needs), default=0)
+        if isinstance(found, Failure):
+            snapshot.failures[key] = found
+        elif found and found.rerun >= reruns[key]:
+            reruns[key] = found.rerun
+            (snapshot.pruned if found.pruned else snapshot.results)[key] = found
+    return snapshot
+
+
+def safe_name(name: str) -> str:
+    """A sweep's name as one file name, which can lead nowhere else."""
+    escaped = "".join(quote(c, safe="") if c in "%/\\" or not c.isprintable() else c for c in name)
+    return "%2E" + escaped[1:] if escaped.startswith(".") else escaped
+
+
+def _folder(name: str) -> str:
+    return f"sweeps/{safe_name(name)}"

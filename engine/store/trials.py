@@ -1,0 +1,140 @@
+"""Trials in the store, each in the folder `trials/<key>`.
+
+An attempt writes its files under names of their own and then `result.json`, which lists them. So a
+result is whole or absent, and an old one stands until the new one replaces it.
+"""
+
+import logging
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pydantic import ValidationError
+
+from engine.store.files import Store, StoreError
+from engine.store.records import Failure, Record, Result, StoredFile
+from engine.store.values import dump_table, dump_value, load_table, load_value
+
+R = TypeVar("R", bound=Record)
+
+log = logging.getLogger(__name__)
+
+
+class Damaged(StoreError):
+    """A stored file is cut short, altered or gone."""
+
+
+def read_result(store: Store, key: str, pruned: bool = False) -> Result | None:
+    """Raises `Damaged` unless every file that the result lists has its full size."""
+    result = _read(store, key, "pruned.json" if pruned else "result.json", Result)
+    for file in result.files.values() if result else ():
+        if store.size(_path(key, file.name)) != file.size:
+            raise Damaged(f"{_path(key, file.name)} in {store} is cut short or gone")
+    return result
+
+
+def write_result(
+    store: Store,
+    result: Result,
+    curve: Sequence[Mapping[str, float]],
+    outputs: Mapping[str, Any],
+    weights: Any,
+) -> Result:
+    names = dict.fromkeys(name for step in curve for name in step)
+    columns = {name: pa.array([step.get(name) for step in curve], pa.float64()) for name in names}
+    contents = {"curve": ("curve.parquet", dump_table(pa.table(columns)))}
+    if weights is not None:
+        contents["weights"] = ("weights.pt", dump_value(weights))
+    for index, (name, value) in enumerate(outputs.items()):
+        is_table = isinstance(value, pa.Table)
+        suffix, content = ("parquet", dump_table(value)) if is_table else ("pt", dump_value(value))
+        contents[f"output/{name}"] = (f"output-{index}.{suffix}", content)
+    files = {
+        role: StoredFile(
+            name=f"{result.attempt}-{name}", size=len(content), crc32=zlib.crc32(content)
+        )
+        for role, (name, content) in contents.items()
+    }
+    result = result.model_copy(update={"files": files})
+    record = "pruned.json" if result.pruned else "result.json"
+    try:
+        for role, (_, content) in contents.items():
+            store.write(_path(result.key, files[role].name), content)
+    except StoreError:
+        for file in files.values():
+            store.delete(_path(result.key, file.name))
+        raise
+    store.write(_path(result.key, record), result.model_dump_json().encode())
+    keep = {record, *(file.name for file in files.values())}
+    present = {entry.base_name for entry in store.entries(f"trials/{result.key}")}
+    if result.pruned and "result.json" in present:
+        present &= {"checkpoint.pt", "failure.json"}
+    for name in present - keep:
+        store.delete(_path(result.key, name))
+    return result
+
+
+def read_curve(store: Store, result: Result) -> list[dict[str, float]]:
+    """Each step's metrics."""
+    rows = _load(store, result, "curve").to_pylist() or [{}] * result.steps
+    return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def read_weights(store: Store, result: Result) -> Any:
+    return _load(store, result, "weights") if "weights" in result.files else None
+
+
+def read_outputs(store: Store, result: Result) -> dict[str, Any]:
+    roles = (role for role in result.files if role.startswith("output/"))
+    return {role.removeprefix("output/"): _load(store, result, role) for role in roles}
+
+
+def read_failure(store: Store, key: str) -> Failure | None:
+    try:
+        return _read(store, key, "failure.json", Failure)
+    except Damaged:
+        return None
+
+
+def write_failure(store: Store, key: str, failure: Failure) -> None:
+    store.write(_path(key, "failure.json"), failure.model_dump_json().encode())
+    if failure.kind in ("error", "objective"):  # the checkpoint may hold the cause
+        store.delete(_path(key, "checkpoint.pt"))
+
+
+def read_checkpoint(store: Store, key: str) -> dict[str, Any] | None:
+    content = store.read(_path(key, "checkpoint.pt"))
+    if content is None:
+        return None
+    if zlib.crc32(content[4:]).to_bytes(4) != content[:4] or len(content) <= 4:
+        log.warning("The checkpoint of trial %s is damaged, so the trial starts afresh.", key)
+        return None
+    return dict(load_value(content[4:]))
+
+
+def write_checkpoint(store: Store, key: str, content: bytes) -> None:
+    """`content` is from `dump_value`."""
+    store.write(_path(key, "checkpoint.pt"), zlib.crc32(content).to_bytes(4) + content)
+
+
+def _path(key: str, name: str) -> str:
+    return f"trials/{key}/{name}"
+
+
+def _read(store: Store, key: str, name: str, model: type[R]) -> R | None:
+    content = store.read(_path(key, name))
+    try:
+        return None if content is None else model.model_validate_json(content)
+    except ValidationError:
+        raise Damaged(f"{_path(key, name)} in {store} is cut short or altered") from None
+
+
+def _load(store: Store, result: Result, role: str) -> Any:
+    file = result.files[role]
+    path = _path(result.key, file.name)
+    content = store.read(path)
+    if content is None or zlib.crc32(content) != file.crc32:
+        store.delete(path)  # so that the next plan, which looks only at sizes, sees the damage
+        raise Damaged(f"{path} in {store} is damaged. Run the sweep again to retrain that trial.")
+    return load_table(content) if file.name.endswith(".parquet") else load_value(content)
