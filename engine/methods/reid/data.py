@@ -15,9 +15,9 @@ from engine.methods.reid.synthetic import synthetic_dataset
 class Data(Config):
     """Which images or tracklets, and which of their labels training may see."""
 
-    format: Literal["synthetic", "market1501", "dukemtmc_reid", "mars", "dukemtmc_video"] = (
-        "market1501"
-    )
+    format: Literal[
+        "synthetic", "market1501", "dukemtmc_reid", "mars", "dukemtmc_video", "table"
+    ] = "market1501"
     """How the data is laid out."""
     path: DataPath | None = None
     """The data set's folder, or the table. The default is the folder's usual name."""
@@ -50,6 +50,10 @@ class Data(Config):
         """Lists the samples, without opening an image."""
         if self.format == "synthetic":
             dataset = synthetic_dataset(self.people, self.cameras, self.shots, self.tracklets)
+        elif self.format == "table":
+            from engine.methods.reid.table import read_table
+
+            dataset = read_table(self.path, self.tracklets)
         else:
             assert self.path is not None
             dataset = read_layout(LAYOUTS[self.format], self.path)
@@ -71,8 +75,8 @@ class Data(Config):
 
     def check(self) -> None:
         dataset = self.read()
-        for problem in self._problems(dataset):
-            raise problem
+        if problems := self._problems(dataset):
+            raise problems[0]
         if self.format != "synthetic":
             from engine.methods.reid.frames import check_readable
 

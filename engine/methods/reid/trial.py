@@ -46,7 +46,7 @@ class Trial:
             config, len(people), run.rng("initialisation"), bool(config.pretrained)
         ).to(run.device)
         if run.device.type == "cpu":
-            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.network.to(memory_format=torch.channels_last)
         self._first_weights = self.weights()
         self._model: nn.Module = self.network
         if run.world_size > 1:
