@@ -17,7 +17,7 @@ from engine.methods.noisy_labels.networks import initial_weights
 from engine.methods.noisy_labels.noise import corrupt
 
 
-def train_plainly(method, values, seed):
+def train_plainly(method, values, seed, fused=False):
     """Returns the networks, the last epoch's kept rows, and each epoch's (val, test) accuracy."""
     config = find_method(method).config.model_validate(values)
     dtype = torch.float64 if config.precision == "fp64" else torch.float32
@@ -37,13 +37,14 @@ def train_plainly(method, values, seed):
     if method == "jocot":
         for teacher in config.teachers:
             known = {field.alias for field in find_method(teacher).config.model_fields.values()}
-            _, kept, _ = train_plainly(teacher, {k: values[k] for k in known & set(values)}, seed)
+            theirs = {key: values[key] for key in known & set(values)}
+            _, kept, _ = train_plainly(teacher, theirs, seed, fused)
             rows = np.intersect1d(rows, np.flatnonzero(kept))
 
     roles = ["single/0"] if method in ("standard", "jocot") else [f"{method}/0", f"{method}/1"]
     widths = (x.shape[1], *config.hidden, classes)
     networks = [network(widths, stream(f"init/{role}"), dtype) for role in roles]
-    optimizer = torch.optim.Adam(nn.ModuleList(networks).parameters(), config.lr, fused=True)
+    optimizer = torch.optim.Adam(nn.ModuleList(networks).parameters(), config.lr, fused=fused)
     tau = Fraction(str(values.get("forget_rate", noise.rate)))
     decay_from, updates, curve = config.epochs * 80 / 300, 0, []
     for epoch in range(config.epochs):

@@ -45,6 +45,7 @@ def test_no_seed_gives_the_last_row_of_a_class_to_validation(tmp_path):
     row = data(tmp_path, frame).load().split(0).val[0]
     frame.loc[row, "label"] = "rare"
     dataset = data(tmp_path, frame).load()
+    assert "single row, and may be misspelt: ['rare']" in str(data(tmp_path, frame).describe())
     assert all(row in dataset.split(seed).train for seed in range(30))
 
 

@@ -1,6 +1,7 @@
 """Cells as numbers and as classes. What is missing or ambiguous is refused, with its place."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -106,15 +107,22 @@ def categories(text: pa.Array, place: Place, what: str) -> tuple[np.ndarray, lis
                 f"{first_place(spelling)}: the {what} is {found}. Give the row a {what}, or "
                 "remove it."
             )
-    # A single letter's case can be the class, as in handwriting.
-    for one, other in pairwise(sorted(spellings, key=str.casefold)):
-        if len(one) > 1 and one.casefold() == other.casefold():
-            raise InputError(
-                f"{first_place(other)}: {other!r} differs from {one!r} only in letter case. Spell "
-                f"them alike if they are one {what}, or rename one if not."
-            )
     whole = [re.fullmatch(r"([+-]?\d+)(?:[.,]0*)?", spelling) for spelling in spellings]
+    for one, other in () if all(whole) else pairwise(sorted(spellings, key=_look)):
+        if _look(one) == _look(other):
+            raise InputError(
+                f"{first_place(other)}: {other!a} differs from {one!a} only in letter case or in "
+                f"how it was typed. Spell them alike if they are one {what}, or rename one if not."
+            )
     values = [int(match[1]) for match in whole if match] if all(whole) else spellings
     distinct = sorted(set(values))
     position = {value: index for index, value in enumerate(distinct)}
     return np.array([position[value] for value in values])[codes], distinct
+
+
+def _look(spelling: str) -> str:
+    """What is left of a spelling without its case, invisible characters and closing period."""
+    if len(spelling) == 1:  # a single letter's case can be the class, as in handwriting
+        return spelling
+    plain = " ".join(unicodedata.normalize("NFKC", spelling).casefold().split())
+    return "".join(filter(str.isprintable, plain)).rstrip(".")

@@ -152,7 +152,7 @@ class JocotConfig(_JointConfig):
         return tuple(sorted(set(teachers)))
 
     def needs(self) -> Mapping[str, Need]:
-        return {teacher: Need(teacher, self) for teacher in self.teachers}
+        return {teacher: Need(teacher, self, weights=False) for teacher in self.teachers}
 
     def unused(self) -> Collection[str]:
         return [*super().unused(), *([] if "jocor" in self.teachers else ["lambda"])]

@@ -49,6 +49,8 @@ def _doubts(table: Table, parts: dict[str, np.ndarray]) -> Iterator[str]:
         absent = np.setdiff1d(np.arange(len(table.classes)), table.labels[parts[part]])
         if len(absent):
             yield f"The {part} rows lack these classes: {[table.classes[c] for c in absent]}."
+    if lone := [table.classes[c] for c in np.flatnonzero(np.bincount(table.labels) == 1)]:
+        yield f"These classes have a single row, and may be misspelt: {lone}."
     for name, values in zip(table.columns, table.features.T, strict=True):
         if (np.diff(values) > 0).all():
             yield (

@@ -37,7 +37,8 @@ def open_source(path: Path, label: str) -> Source:
     """Opens a table. The header of a text file is its first row that names the `label` column."""
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq"):
-        file = pq.ParquetFile(path, pre_buffer=False)
+        # Without a buffer size, Arrow reads each row group whole, and one can be the entire file.
+        file = pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16)
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         names = [name.strip() for name in file.schema_arrow.names]
         return Source(names, _parquet_blocks(file), None, [n for n in index if isinstance(n, str)])

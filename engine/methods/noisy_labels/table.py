@@ -16,6 +16,7 @@ from engine.methods.noisy_labels.alphapose import BOOKKEEPING, KEYPOINTS
 from engine.methods.noisy_labels.cells import Numbers, as_text, categories
 from engine.methods.noisy_labels.sources import Source, open_source
 
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
 
 
@@ -91,6 +92,12 @@ def _read(
             f"column {names[roles['label']]!r} holds the single class {classes[0]!r}. Set "
             "data.label to a column with at least two.",
             key="label",
+        )
+    last = classes[labels[-1]]
+    if _SUMMARY.fullmatch(str(last)) and (labels == labels[-1]).sum() == 1:
+        raise InputError(
+            f"{place(roles['label'], places, -1)}: {last!r} looks like a summary of the rows above "
+            "it, and not a class. Remove that row."
         )
     return Table(
         np.concatenate(blocks),
