@@ -3,10 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from engine.api.best import best_spec
 from engine.api.lookup import find_snapshot, sweep_name
 from engine.api.request import Request
 from engine.api.status import describe_failures
@@ -14,6 +15,9 @@ from engine.api.sweeping import run_sweep
 from engine.api.watcher import Watcher
 from engine.store import open_store
 from engine.tables import arrow_table
+
+if TYPE_CHECKING:
+    import optuna
 
 Assignments = Mapping[str, Any] | Sequence[str]
 
@@ -69,6 +73,47 @@ def report(
     The columns are those of `engine report --format json`.
     """
     return arrow_table(find_snapshot(open_store(storage), sweep_name(sweep, profile)))
+
+
+def best(
+    sweep: str | Path,
+    *,
+    profile: str | None = None,
+    where: Assignments = (),
+    over: str | None = None,
+    run: str | None = None,
+    output: str | Path | None = None,
+    storage: str | Path | None = None,
+) -> str:
+    """The text of a spec that runs a sweep's best configs, also written to `output` if given.
+
+    They are each cell's search winner, or the best values along the axis `over`, or the config of
+    the MLflow run `run`.
+
+    >>> engine.best("jocot-demo", output="final.yaml")
+    >>> engine.sweep("final.yaml")
+    """
+    store = open_store(storage)
+    snapshot = find_snapshot(store, sweep_name(sweep, profile))
+    file = Path(output) if output else None
+    text = best_spec(snapshot, store, _texts(where), over, run, file)
+    if file:
+        file.write_text(text, encoding="utf-8")
+    return text
+
+
+def studies(
+    sweep: str | Path, *, profile: str | None = None, storage: str | Path | None = None
+) -> "dict[str, optuna.Study]":
+    """Each searched cell's study, by the cell's label.
+
+    >>> study = engine.studies("jocot-demo")["JoCoT, noise.type=pairflip, noise.rate=0.4"]
+    >>> optuna.visualization.matplotlib.plot_slice(study)
+    """
+    from engine.tables.studies import study_of
+
+    snapshot = find_snapshot(open_store(storage), sweep_name(sweep, profile))
+    return {cell.label: study_of(cell) for cell in snapshot.sweep.cells if cell.search}
 
 
 def _texts(assignments: Assignments) -> list[str]:

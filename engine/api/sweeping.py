@@ -129,6 +129,7 @@ def _previous(store: Store, name: str) -> SweepRecord | None:
     if previous and previous.owner != owner():
         raise InputError(
             f"the sweep {name!r} in {store} belongs to {previous.owner}. Give yours another name "
-            "with --set name=NAME (finished trials are still shared), or set ENGINE_OWNER if that is you."
+            "with --set name=NAME (finished trials are still shared), or set "
+            "ENGINE_OWNER if that is you."
         )
     return previous

@@ -63,7 +63,7 @@ def serve(store: Store, port: int, watcher: Watcher) -> None:
         **os.environ,
         **quiet_environment(),
         "MLFLOW_BACKEND_STORE_URI": uri,
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes that a viewer never needs
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes that viewing never needs
     }
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], environment)

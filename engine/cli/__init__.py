@@ -3,11 +3,12 @@
 Commands import what they use when they run, so that `engine --help` is instant.
 """
 
+import os
 import sys
 
 import typer
 
-from engine.cli import data, report, status, sweep, ui
+from engine.cli import best, data, report, status, sweep, ui
 
 app = typer.Typer(
     help="Turns a YAML file into an ablation table.",
@@ -18,11 +19,14 @@ app = typer.Typer(
 app.command()(sweep.sweep)
 app.command()(status.status)
 app.command()(report.report)
+app.command()(best.best)
 app.command()(ui.ui)
 app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    # On a descriptor of its own, so that a sweep can send descriptor 2 to its log.
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     try:
         app()
     except Exception as error:

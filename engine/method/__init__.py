@@ -1,6 +1,6 @@
 """All that a method needs from the engine. Importing it loads no torch, Ray, Optuna or MLflow."""
 
-from engine.method.config import Config, Description, Need, Objective
+from engine.method.config import Config, Description, Need, Objective, Published
 from engine.method.data import DataPath, digest_files, is_stray
 from engine.method.errors import InputError, MissingData, nearest
 from engine.method.export import Exported
@@ -17,6 +17,7 @@ __all__ = [
     "MissingData",
     "Need",
     "Objective",
+    "Published",
     "Run",
     "Upstream",
     "digest_files",

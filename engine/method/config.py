@@ -66,6 +66,15 @@ class Description(NamedTuple):
     warnings: list[str]
 
 
+class Published(NamedTuple):
+    """The figures that a paper printed for one config."""
+
+    source: str
+    """A sentence that credits the paper."""
+    values: dict[str, float]
+    """By this method's names for the metrics."""
+
+
 def _spec_key(field: str) -> str:
     return field[:-1] if field.endswith("_") and keyword.iskeyword(field[:-1]) else field
 
@@ -95,6 +104,8 @@ class Config(BaseModel):
     """The default for a spec's `maximize` or `minimize`, such as `"minimize val_loss"`."""
     primary: ClassVar[str | tuple[str, ...] | None] = None
     """The metric, or metrics, that the table shows."""
+    metric_directions: ClassVar[Mapping[str, Literal["maximize", "minimize"]]] = {}
+    """Which way is better, for metrics other than the objective. Tables bold only those known."""
     reuse_process: ClassVar[bool] = False
     """Lets trials follow each other in one process, and so see each other's global state."""
     added: ClassVar[Mapping[str, Any]] = {}
@@ -151,6 +162,10 @@ class Config(BaseModel):
     def caveats(self) -> Collection[str]:
         """Sentences that any table of this config's results must carry."""
         return ()
+
+    def published_figures(self) -> Published | None:
+        """A paper's results, only if this config's data and protocol are that paper's."""
+        return None
 
     def describe(self) -> Description | None:
         """What `engine data check` prints. Sections are asked too."""

@@ -19,13 +19,18 @@ class DataPath(PosixPath):
     It is resolved under the data root, and a trial's key holds its contents, not its place.
     """
 
+    given: Path
+    """The path before it was resolved."""
+
     @classmethod
     def __get_pydantic_core_schema__(
         cls, source: Any, handler: GetCoreSchemaHandler
     ) -> core_schema.CoreSchema:
         def resolve(path: Path, info: core_schema.ValidationInfo) -> DataPath:
             root = (info.context or {}).get("data_root") or default_data_root()
-            return cls(Path(root).expanduser().absolute() / path.expanduser())
+            resolved = cls(Path(root).expanduser().absolute() / path.expanduser())
+            resolved.given = Path(path)
+            return resolved
 
         return core_schema.with_info_after_validator_function(resolve, handler(Path))
 

@@ -30,7 +30,7 @@ def code_digest(file: Path) -> str:
 
 
 def code_files(file: Path) -> list[Path]:
-    """The code and config files of `file`'s package, or a lone file, and what they import nearby."""
+    """The code and config files of `file`'s package, or a lone file, and their local imports."""
     root = import_root(file)
     found: set[Path] = set()
     waiting = list(_unit(root, file.relative_to(root).parts[0].removesuffix(".py")))

@@ -42,7 +42,7 @@ class Trial:
 
 class Ledger:
     def __init__(self, store: Store, rerun: Collection[str] = (), rerun_at: int = 0) -> None:
-        """The stored results of the keys in `rerun` are passed over, and so are their dependants'."""
+        """Stored results of the keys in `rerun` are passed over, as are their dependants'."""
         self.trials: dict[str, Trial] = {}
         """Upstream trials come before those that need them."""
         self.needed: dict[str, Trial] = {}

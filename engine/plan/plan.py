@@ -43,7 +43,7 @@ class Plan:
         rerun: Collection[str] = (),
         rerun_at: int = 0,
     ) -> None:
-        """Cells that are not `chosen` are looked up in the store, but nothing of theirs is trained."""
+        """Cells that are not `chosen` are looked up in the store, but not trained."""
         self.sweep = sweep
         self.recipes = Recipes(sweep.data_root)
         self.ledger = Ledger(store, rerun, rerun_at)
@@ -80,25 +80,23 @@ class Plan:
         self._after(trial.key for trial in trials)
 
     def check(self) -> None:
-        """Raises for every chosen cell that has something to train and could not."""
-        problems = []
+        """Raises if a chosen cell's data is absent, or if what it has to train could not be."""
+        absent: dict[str, str] = {}
         for planned in self.chosen:
+            if missing := planned.recipe.missing:
+                absent.setdefault(str(missing), str(planned.cell.located(missing)))
+        if absent:
+            raise SpecError([*absent.values(), *self._runnable_part()])
+        for planned in self.chosen:
+            trials = [self.ledger.trials[key] for key in planned.own]
+            recipes = {trial.recipe for trial in trials if self._has_work(trial)}
+            if planned.study and not planned.study.finished:
+                recipes.add(planned.recipe)
             try:
-                if planned.recipe.missing:
-                    raise planned.recipe.missing
-                trials = [self.ledger.trials[key] for key in planned.own]
-                recipes = {t.recipe for t in trials if self._has_work(t)}
-                if planned.study and planned.keys is None:
-                    recipes.add(planned.recipe)
-                for recipe in recipes:
-                    for link in recipe.chain():
-                        self.recipes.check(link)
+                for link in (link for recipe in recipes for link in recipe.chain()):
+                    self.recipes.check(link)
             except InputError as error:
-                problems.append(str(planned.cell.located(error)))
-                if not planned.recipe.missing:
-                    break  # such checks can be slow, and other cells mostly fail the same way
-        if problems:
-            raise SpecError([*problems, *self._runnable_part()])
+                raise planned.cell.located(error) from None
 
     def _has_work(self, trial: Trial) -> bool:
         return self.ledger.is_missing(trial) or any(map(self._has_work, trial.needs))
@@ -126,7 +124,7 @@ class Plan:
         return CellPlan(cell, chosen, self.any_recipe(cell, searching=False), study)
 
     def any_recipe(self, cell: Cell, searching: bool) -> Recipe:
-        """The defaults of searched keys need not be valid, so the ends of their ranges are tried."""
+        """Searched keys' defaults need not be valid, so the ends of their ranges are tried too."""
         ends = [{key: r.extremes()[end] for key, r in cell.space.items()} for end in (0, -1)]
         for params in ({}, *ends):
             try:
@@ -162,7 +160,8 @@ class Plan:
             except ValidationError as error:
                 causes = " ".join(cause for _, cause in problems_of(error))
                 raise InputError(
-                    f"{planned.cell.label}: the search's winner is valid only with search.config: {causes}"
+                    f"{planned.cell.label}: the search's winner is valid only with "
+                    f"search.config: {causes}"
                 ) from None
         planned.keys = [planned.recipe.key(seed) for seed in self.sweep.seeds]
         planned.own.update(planned.keys)

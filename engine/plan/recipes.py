@@ -124,7 +124,7 @@ class Recipes:
         if depth > MAX_CHAIN:
             raise InputError(f"the needs() of {method.name} go in a circle.")
         config = validate(method.config, values, self._data_root)
-        own = Objective.parse(config.objective) if _is_text(config.objective) else None
+        own = Objective.parse(config.objective) if config.objective else None
         # An upstream trial goes by its own objective, as it does where it is a table's row.
         objective = (own or objective) if depth else (objective or own)
         _check_selection(config, objective)
@@ -202,10 +202,6 @@ class Recipes:
         if memo not in self._contents:
             self._contents[memo] = function(*arguments)
         return self._contents[memo]
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) and bool(value)
 
 
 def _check_selection(config: Config, objective: Objective | None) -> None:

@@ -86,6 +86,8 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         select=getattr(recipe.config, "select", "last"),
         primary=[primary] if isinstance(primary, str) else list(primary),
         caveats=list(recipe.config.caveats()),
+        directions=dict(recipe.config.metric_directions),
+        published=None if recipe.missing else recipe.config.published_figures(),
         keys=None if recipe.missing else planned.keys,
         search=planned.study.record() if planned.study and not recipe.missing else None,
     )

@@ -97,7 +97,7 @@ def _differences(plan: Plan) -> Iterator[str]:
         if keys:
             yield f"{variant} differs from {baseline} in: {', '.join(keys)}"
         else:
-            yield f"Warning: {variant} does not differ from {baseline} in anything that has an effect."
+            yield f"Warning: {variant} does not differ from {baseline} in any effective setting."
 
 
 def _differing_keys(plan: Plan, one: CellPlan, other: CellPlan) -> Iterator[str]:

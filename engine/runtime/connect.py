@@ -8,20 +8,23 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from typing import TextIO
 
 from engine.plan.capacity import NodeType
 from engine.runtime import reaper
 
 WORKER_ENVIRONMENT = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process per trial; checkpoints go by the clock
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "180",  # a busy node would start again for ever
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # Ray Train would poll only every 2 s
     "PYTHONDONTWRITEBYTECODE": "1",  # cached bytecode misses an edit within the same second
 }
 _DRIVER_ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would build a new environment
     "RAY_worker_niceness": "0",
+    "RAY_COLOR_PREFIX": "0",
     "RAY_DEDUP_LOGS": "0",
-    "RAY_BACKEND_LOG_LEVEL": "error",  # it writes to the terminal, past any redirection
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune would swallow Ctrl-C and return as if done
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -32,7 +35,7 @@ _DRIVER_ENVIRONMENT = {
 
 @contextmanager
 def connected(address: str | None, ray_train: bool, log_file: Path) -> Iterator[list[NodeType]]:
-    """Connects to Ray at `address`, or starts one. Its chatter and trials' prints go to `log_file`."""
+    """Connects to Ray at `address`, or starts one. Its chatter and trials' prints are logged."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     with ExitStack() as stack:
         defaults = _DRIVER_ENVIRONMENT | WORKER_ENVIRONMENT
@@ -99,6 +102,7 @@ def _logging_to(file: Path) -> Iterator[None]:
     file.parent.mkdir(parents=True, exist_ok=True)
     with (
         file.open("a", buffering=1, errors="replace") as log,
+        _native_errors_to(log),
         redirect_stdout(log),
         redirect_stderr(log),
     ):
@@ -110,3 +114,18 @@ def _logging_to(file: Path) -> Iterator[None]:
             yield
         finally:
             logger.handlers = handlers
+
+
+@contextmanager
+def _native_errors_to(log: TextIO) -> Iterator[None]:
+    """Ray's C++ writes to descriptor 2, which can be taken only if Python's stderr is elsewhere."""
+    if sys.stderr is sys.__stderr__:
+        yield
+        return
+    original = os.dup(2)
+    os.dup2(log.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

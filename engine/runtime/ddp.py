@@ -27,7 +27,7 @@ def train_on_workers(job: Job, setting: Setting, workers: int) -> Outcomes:
     resources = {"CPU": setting.cpus} | ({"GPU": setting.gpus} if setting.gpus else {})
     with tempfile.TemporaryDirectory(prefix="engine-train-") as folder:
         trainer = ray.train.torch.TorchTrainer(
-            _work,
+            _work,  # type: ignore[arg-type]  # Ray's annotations are of its older Train
             train_loop_config={"job": job, "setting": setting},
             torch_config=ray.train.torch.TorchConfig(backend="nccl" if setting.gpus else "gloo"),
             scaling_config=ray.train.ScalingConfig(
@@ -36,7 +36,7 @@ def train_on_workers(job: Job, setting: Setting, workers: int) -> Outcomes:
             run_config=ray.train.RunConfig(name=uuid.uuid4().hex, storage_path=folder),
         )
         try:
-            return dict(trainer.fit().return_value)
+            return dict(trainer.fit().return_value)  # type: ignore[attr-defined]
         except ray.train.TrainingFailedError as error:
             return {job.key: _outcome(error)}
 

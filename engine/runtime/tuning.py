@@ -23,7 +23,7 @@ class PlanSearcher(Searcher):
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher, but a sweep resumes from the store alone
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+    def suggest(self, trial_id: str) -> Any:
         if task := self.dispatcher.next_task(trial_id):
             return {"task": task}
         return Searcher.FINISHED if self.dispatcher.finished else None

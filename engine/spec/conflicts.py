@@ -35,7 +35,7 @@ def grid_conflicts(spec: Spec, axes: Mapping[str, Settings], space: Settings) ->
 def replaced_settings(
     spec: Spec, axes: Mapping[str, Settings], space: Settings
 ) -> Iterator[tuple[Node, str]]:
-    """Each `config` value that a lower layer's axis, search or override replaces, with a sentence."""
+    """Each `config` value that a lower layer's axis, search or override replaces, and why."""
     replacers = [
         *(
             (f"the axis {axis!r}", keys, f"change or remove grid.{axis}")

@@ -24,7 +24,8 @@ def read_axis(name: str, axis: Node) -> list[Point]:
             if bundle.value is not None and not isinstance(bundle.value, dict):
                 raise bundle.error(
                     f"a mapping on the grid holds labelled bundles of settings, and {label!r} is "
-                    f"not one. For a list of values write `{name}.{label}: [...]`, or `{name}: [...]`."
+                    f"not one. For a list of values write `{name}.{label}: [...]`, or "
+                    f"`{name}: [...]`."
                 )
         points = [Point(label, label, with_method(node)) for label, node in axis.value.items()]
     else:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from engine.method import Config, InputError
+from engine.method import Config, DataPath, InputError
 from engine.spec.source import Node
 
 Settings = dict[str, Node]
@@ -84,7 +84,12 @@ def knows(fields: Mapping[str, FieldInfo], key: str) -> bool:
 
 def nest(model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
     """Dotted values as nested input for `model`, each over its section's default."""
-    nested: dict[str, Any] = {}
+    # A default section is made when its class is defined, before the data root is known.
+    nested = {
+        field.alias or name: _as_input(field.default)
+        for name, field in model.model_fields.items()
+        if isinstance(field.default, BaseModel) and _names_data(field.default)
+    }
     for key, value in values.items():
         _put(nested, model, key.split("."), value)
     return nested
@@ -120,6 +125,25 @@ def _sections(field: FieldInfo | None) -> list[type[BaseModel]]:
     return [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
 
 
+def _names_data(value: Any) -> bool:
+    if isinstance(value, BaseModel):
+        return any(_names_data(part) for _, part in value)
+    return isinstance(value, DataPath)
+
+
+def _as_input(default: Any) -> Any:
+    """What a default would be validated from."""
+    if not isinstance(default, BaseModel):
+        return (
+            getattr(default, "given", default) if _names_data(default) else copy.deepcopy(default)
+        )
+    return {
+        field.alias or name: _as_input(value)
+        for name, field in type(default).model_fields.items()
+        if _names_data(value := getattr(default, name)) or name in default.model_fields_set
+    }
+
+
 def _put(into: dict[str, Any], model: type[BaseModel] | None, path: list[str], value: Any) -> None:
     name, rest = path[0], path[1:]
     fields = model.model_fields.items() if model else ()
@@ -129,10 +153,10 @@ def _put(into: dict[str, Any], model: type[BaseModel] | None, path: list[str], v
         into[name] = copy.deepcopy(value)
         return
     if not isinstance(into.get(name), dict):
-        default = field and field.get_default(call_default_factory=True, validated_data={})
-        if isinstance(default, BaseModel):
-            default = default.model_dump(by_alias=True, exclude_unset=True)
-        into[name] = copy.deepcopy(default) if isinstance(default, dict) else {}
+        default = field and _as_input(
+            field.get_default(call_default_factory=True, validated_data={})
+        )
+        into[name] = default if isinstance(default, dict) else {}
     if rest:
         _put(into[name], section, rest, value)
     else:

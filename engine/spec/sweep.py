@@ -12,6 +12,7 @@ from engine.method import InputError, Method, Objective, nearest
 from engine.spec.cell import Cell
 from engine.spec.conflicts import grid_conflicts, replaced_settings
 from engine.spec.grid import Point, matches, read_axis, read_conditions
+from engine.spec.layout import check_layout
 from engine.spec.overlay import Spec, method_at
 from engine.spec.schema import MAX_TRIALS, Overlay, Resources, Search
 from engine.spec.settings import METHOD, Settings, fields_of, flatten, knows, over, overlaps
@@ -63,6 +64,7 @@ def expand(spec: Spec, data_root: Path) -> Sweep:
     problems = list(grid_conflicts(spec, axis_keys, space))
     for node, sentence in replaced_settings(spec, axis_keys, space):
         (problems if node.layer > spec.own_layer else notes).append(sentence)
+    problems += check_layout(spec.report, list(axes), spec.cells_layer)
     if len(set(seeds)) < len(seeds):
         problems.append(spec.whole["seeds"].problem("seeds: a seed is listed twice."))
 

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 
 import psutil
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from engine.store.files import Store, StoreError
 from engine.store.records import Record
@@ -31,7 +31,7 @@ class Driver(Record):
     machine: str
     pid: int
     started: float
-    claims: set[str] = set()
+    claims: set[str] = Field(default_factory=set)
     waiting_for: str = ""
 
 

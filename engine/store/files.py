@@ -155,7 +155,8 @@ def open_store(uri: str | Path | None = None) -> Store:
         version = json.loads(marker or b"{}").get("format", FORMAT)
     except ValueError:
         raise InputError(
-            f"{STORE_MARKER} in {store} is damaged. If this release wrote the store, delete that file."
+            f"{STORE_MARKER} in {store} is damaged. If this release wrote the store, delete "
+            "that file."
         ) from None
     if version > FORMAT:
         raise InputError(

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from engine.method import Objective
+from engine.method import Objective, Published
 
 
 class Record(BaseModel):
@@ -42,7 +42,7 @@ class Result(Record):
     """Its share of its pack's wall time."""
     finished_at: float
     placement: dict[str, Any]
-    """`device`, `gpus`, `world_size`, `launcher`, `hosts` and `pack_size`, as the worker saw them."""
+    """`device`, `gpus`, `world_size`, `launcher`, `hosts` and `pack_size`, as the worker saw."""
     libraries: dict[str, str]
 
 
@@ -110,6 +110,9 @@ class CellRecord(Record):
     keys: list[str] | None
     """The table's trials, in seed order. None while a search runs, or where the data was absent."""
     search: SearchRecord | None = None
+    directions: dict[str, str] = {}
+    """The method's `metric_directions`."""
+    published: Published | None = None
 
     def trial_keys(self) -> list[str]:
         """Its search trials, and then its table trials."""

@@ -14,7 +14,7 @@ def dump_value(value: Any) -> bytes:
     import torch
 
     buffer = io.BytesIO()
-    torch.save(value, buffer, pickle_module=_Pickle)  # type: ignore[arg-type]
+    torch.save(value, buffer, pickle_module=_Pickle)
     buffer.seek(0)
     with torch.serialization.safe_globals(_allowed()):
         refused = torch.serialization.get_unsafe_globals_in_checkpoint(buffer)

@@ -11,12 +11,13 @@ import cloudpickle
 import mlflow
 from mlflow import MlflowClient
 from mlflow.models import infer_signature
+from mlflow.pyfunc import PythonModel
 
 from engine.method import Config, Method
 from engine.method.version import code_files
 
 
-class _Predictor(mlflow.pyfunc.PythonModel):
+class _Predictor(PythonModel):
     def __init__(self, predict: Callable[[Any], Any]) -> None:
         self._predict = predict
 

@@ -65,7 +65,7 @@ class Mirror:
         artifacts: Callable[[], Mapping[str, str]] | None,
         log_model: LogModel | None = None,
     ) -> dict[str, str]:
-        """Returns each cell's parent run. Without `artifacts`, only trials are brought up to date."""
+        """Returns each cell's parent run. Without `artifacts`, only trials are updated."""
         runs = runs_of(snapshot)
         contents = {run.slot: _contents(run, log_model is not None) for run in runs}
         state = short_digest([contents, snapshot.sweep.revision])
@@ -163,7 +163,7 @@ class Mirror:
         points += self._points(result, run.with_curve) if result else []
         with_model = result and run.reference and log_model
         tags = safe_keys(
-            {**run.tags, _OUTDATED: False, "engine.holds": "" if with_model else contents}
+            {**run.tags, _OUTDATED: "false", "engine.holds": "" if with_model else contents}
         )
         client.log_batch(
             held.run_id,
@@ -181,7 +181,7 @@ class Mirror:
         held.name, held.attempt, held.holds = run.name, attempt, contents
 
     def _points(self, result: Result, with_curve: bool) -> list[tuple[str, float, int]]:
-        """MLflow shows a curve's last point, so the chosen step's values also go under `result/`."""
+        """MLflow shows a curve's last point, so the chosen step's values go under `result/`."""
         curve = read_curve(self._store, result) if with_curve else [result.metrics]
         chosen = {f"result/{name}": value for name, value in result.metrics.items()}
         names = {name: name for step in (*curve, chosen) for name in step}
@@ -192,7 +192,7 @@ class Mirror:
         ]
 
     def _mark_outdated(self, held: _Held) -> None:
-        """A run that the sweep's spec no longer asks for stays, but must not pass for a current one."""
+        """A run that the spec no longer asks for stays, but must not pass for a current one."""
         if held.holds == _OUTDATED or held.deleted:
             return
         name = held.name.removesuffix(f" ({_OUTDATED})")

@@ -1,0 +1,181 @@
+"""`best`: a sweep's best configs, as a spec that runs them."""
+
+import itertools
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from engine.method import InputError
+from engine.spec.grid import Point, matches, read_conditions
+from engine.spec.writer import spec_text
+from engine.store import CellRecord, Snapshot, Store
+from engine.store.files import redact
+from engine.store.mirror.database import open_client, tracking_uri
+from engine.tables.winners import Winner, axis_winners, search_winners
+
+_ABSENT = object()
+
+
+def best_spec(
+    snapshot: Snapshot,
+    store: Store,
+    where: Sequence[str],
+    over: str | None,
+    run: str | None,
+    file: Path | None,
+) -> str:
+    """`file` is where the text will go, since a spec names a method's file relative to itself."""
+    sweep = snapshot.sweep
+    if run and (over or where):
+        raise InputError("--run names one config, so it goes without --over and --where.")
+    if run:
+        winners = [_run_winner(snapshot, store, run)]
+        axes: list[str] = []
+    else:
+        cells = _chosen(sweep.cells, where)
+        winners = axis_winners(snapshot, cells, over) if over else search_winners(snapshot, cells)
+        axes = [axis for axis in cells[0].grid if axis != over]
+    spec, sources = _spec(snapshot, winners, axes, file.parent if file else Path())
+    heading = f"The best configs of {sweep.name}, which was run by:\n  {sweep.command}"
+    if not sources:
+        heading += "".join(f"\n{winner.source}" for winner in winners if winner.source)
+    return spec_text(spec, heading, sources)
+
+
+def _chosen(cells: Sequence[CellRecord], where: Sequence[str]) -> list[CellRecord]:
+    positions = [
+        {"variant": Point(cell.variant, cell.variant, {})}
+        | {axis: Point(value, cell.grid_text[axis], {}) for axis, value in cell.grid.items()}
+        for cell in cells
+    ]
+    wanted = read_conditions(where, positions)
+    chosen = [cell for cell, at in zip(cells, positions, strict=True) if matches(wanted, at)]
+    if not chosen:
+        raise InputError(f"no cell matches --where {' --where '.join(where)}.")
+    return chosen
+
+
+def _run_winner(snapshot: Snapshot, store: Store, run_id: str) -> Winner:
+    uri = tracking_uri(store)
+    try:
+        client = open_client(uri, create=False)
+        run = client.get_run(run_id)
+        experiment = client.get_experiment(run.info.experiment_id).name
+    except Exception as error:
+        raise InputError(redact(f"--run {run_id}: MLflow at {uri} says: {error}")) from None
+    if experiment != snapshot.sweep.name:
+        raise InputError(f"--run {run_id} is a run of {experiment}, not of {snapshot.sweep.name}.")
+    tags = run.data.tags
+    cell = next((cell for cell in snapshot.sweep.cells if cell.id == tags.get("cell")), None)
+    if cell is None or tags.get("settings") == "null" or run.data.params["method"] != cell.method:
+        raise InputError(
+            f"--run {run_id} ({run.info.run_name}) is not a trial of one of the sweep's cells, or "
+            "a cell whose config is settled."
+        )
+    return Winner(cell, json.loads(tags["settings"]), f"MLflow run {run_id}: {run.info.run_name}")
+
+
+def _spec(
+    snapshot: Snapshot, winners: Sequence[Winner], axes: Sequence[str], folder: Path
+) -> tuple[dict[str, Any], list[str]]:
+    """The sweep's own layout, cut down to the winners, and overrides for what else they set."""
+    sweep, original = snapshot.sweep, snapshot.sweep.spec
+    grid = {axis: _axis(axis, original["grid"][axis], winners, folder) for axis in axes}
+    grid = {axis: values for axis, values in grid.items() if values}
+    on_grid = {key for axis, values in grid.items() for key in _keys(axis, values)}
+    config = _common(winners, on_grid) if len(winners) == 1 else _given(original, winners, on_grid)
+    method = _reference(winners[0].cell, folder)
+    variants: dict[str, dict[str, Any]] = {}
+    for label in dict.fromkeys(winner.cell.variant for winner in winners):
+        own = [winner for winner in winners if winner.cell.variant == label]
+        given = _dotted(original.get("variants", {}).get(label) or {})
+        variants[label] = {key: value for key, value in given.items() if _is_set(key, own)}
+        if "method" not in on_grid and _reference(own[0].cell, folder) != method:
+            variants[label] = {"method": _reference(own[0].cell, folder), **variants[label]}
+
+    overrides, sources = [], []
+    for cell, settings, source in winners:
+        base = config | variants[cell.variant]
+        rest = {k: v for k, v in settings.items() if k not in on_grid and base.get(k, _ABSENT) != v}
+        if rest or (source and len(winners) > 1):
+            overrides.append({"where": _position(cell, grid), "config": rest})
+            sources.append(source)
+    present = [_position(winner.cell, grid) for winner in winners]
+    everywhere = (
+        dict(zip(("variant", *grid), point, strict=True))
+        for point in itertools.product(variants, *grid.values())
+    )
+    spec = {
+        "name": f"{sweep.name}-final",
+        "method": method,
+        "config": config,
+        "variants": variants,
+        "baseline": original.get("baseline") in variants and original["baseline"],
+        "grid": grid,
+        "exclude": [position for position in everywhere if position not in present],
+        "overrides": overrides,
+        **{key: original.get(key) for key in ("maximize", "minimize", "resources", "log_models")},
+        "seeds": original.get("seeds", 1),
+        "report": len(winners) == len(sweep.cells)
+        and len(grid) == len(sweep.cells[0].grid)
+        and original.get("report"),
+    }
+    return {key: value for key, value in spec.items() if value}, sources
+
+
+def _axis(axis: str, given: Any, winners: Sequence[Winner], folder: Path) -> Any:
+    """The part of an axis that the winners lie on, without keys that none of their methods has."""
+    values: list[Any] = []
+    for winner in winners:
+        if winner.cell.grid[axis] not in values:
+            values.append(winner.cell.grid[axis])
+    if not isinstance(given, dict):
+        known = axis == "method" or any(_is_set(key, winners) for key in _keys(axis, values))
+        return values if known else None
+    bundles = {}
+    for label in values:
+        own = [winner for winner in winners if winner.cell.grid[axis] == label]
+        bundle = _dotted(given[label] or {})
+        bundles[label] = {key: value for key, value in bundle.items() if _is_set(key, own)}
+        if "method" in bundle:
+            bundles[label]["method"] = _reference(own[0].cell, folder)
+    return bundles
+
+
+def _keys(axis: str, values: Any) -> set[str]:
+    bundles = values.values() if isinstance(values, dict) else ({axis: value} for value in values)
+    return {key for bundle in bundles for key in _dotted(bundle)}
+
+
+def _common(winners: Sequence[Winner], on_grid: set[str]) -> dict[str, Any]:
+    return {key: value for key, value in winners[0].settings.items() if key not in on_grid}
+
+
+def _given(spec: Mapping[str, Any], winners: Sequence[Winner], on_grid: set[str]) -> dict[str, Any]:
+    config = spec.get("config", {})
+    return {k: v for k, v in config.items() if k not in on_grid and _is_set(k, winners)}
+
+
+def _is_set(key: str, winners: Sequence[Winner]) -> bool:
+    return any(key in winner.settings for winner in winners)
+
+
+def _position(cell: CellRecord, grid: Mapping[str, Any]) -> dict[str, Any]:
+    return {"variant": cell.variant, **{axis: cell.grid[axis] for axis in grid}}
+
+
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        nested = isinstance(value, dict) and value
+        flat |= _dotted(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
+
+
+def _reference(cell: CellRecord, folder: Path) -> str:
+    place, _, function = cell.reference.rpartition(":")
+    if place.endswith(".py"):
+        return f"{os.path.relpath(place, folder.resolve())}:{function}"
+    return cell.reference

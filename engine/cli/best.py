@@ -1,0 +1,35 @@
+"""`engine best`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from engine.cli.options import Output, Profile, Sets, Storage, SweepName, Where
+from engine.cli.output import emit
+
+
+def best(
+    sweep: SweepName,
+    where: Where = None,
+    over: Annotated[
+        str | None, Option(metavar="AXIS", help="Takes the best value along this grid axis.")
+    ] = None,
+    run: Annotated[
+        str | None, Option(metavar="ID", help="Takes the config of this MLflow run.")
+    ] = None,
+    output: Output = None,
+    profile: Profile = None,
+    sets: Sets = None,
+    storage: Storage = None,
+) -> None:
+    """Writes a spec that runs each cell's best config.
+
+    Example: engine best jocot-demo -o final.yaml
+    """
+    from engine.api.best import best_spec
+    from engine.api.lookup import find_snapshot, sweep_name
+    from engine.store import open_store
+
+    store = open_store(storage)
+    snapshot = find_snapshot(store, sweep_name(sweep, profile, sets or ()))
+    emit(best_spec(snapshot, store, where or (), over, run, output), output)

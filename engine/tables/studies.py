@@ -1,0 +1,38 @@
+"""A cell's recorded search as an Optuna study, for Optuna's own plots and importances."""
+
+import optuna
+from optuna.trial import TrialState
+
+from engine.plan.sampling import distribution, to_optuna
+from engine.spec import Choices, Interval
+from engine.store import CellRecord
+
+_STATES = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "failed": TrialState.FAIL,
+    "waiting": TrialState.RUNNING,
+}
+
+
+def study_of(cell: CellRecord) -> optuna.Study:
+    """Its trial n is suggestion n, whose trials' keys are in `user_attrs["keys"]`."""
+    assert cell.search is not None and cell.objective is not None
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    space = {
+        key: distribution(Choices(**values) if "values" in values else Interval(**values))
+        for key, values in cell.search.space.items()
+    }
+    study = optuna.create_study(study_name=cell.label, direction=cell.objective.direction)
+    study.add_trials(
+        optuna.create_trial(
+            state=_STATES[suggestion.state],
+            value=suggestion.value,
+            params={key: to_optuna(value) for key, value in suggestion.params.items()},
+            distributions={key: space[key] for key in suggestion.params},
+            intermediate_values=suggestion.intermediate,
+            user_attrs={"keys": suggestion.keys},
+        )
+        for suggestion in cell.search.suggestions
+    )
+    return study
