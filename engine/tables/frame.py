@@ -1,0 +1,176 @@
+"""A sweep's dimensions (variant, axes, metric) and its `report:`, read forgivingly.
+
+A mistake in `report:` becomes a warning under the table, and never costs the table.
+"""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from engine.spec.layout import VARIANT, Layout, metric_dimension, offer
+from engine.store import CellRecord, Snapshot
+
+Position = tuple[int, ...]
+"""An index into the points of the variants, and of each axis."""
+
+_SPLIT = re.compile(r"^(train|val|valid|validation|dev|test)[_/.-]", re.IGNORECASE)
+
+
+@dataclass
+class Point:
+    value: Any
+    text: str
+    label: str
+    members: list[int] = field(default_factory=list)
+    """If it is an average, the points of its axis that it covers."""
+    absent: list[Any] = field(default_factory=list)
+    """The values that an average asks for and the axis lacks."""
+
+
+class Frame:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.sweep = sweep = snapshot.sweep
+        self.warnings: list[str] = []
+        self.layout = self._read_layout()
+        self.axes = list(sweep.cells[0].grid) if sweep.cells else []
+        self.dimensions = [VARIANT, *self.axes]
+        self.metric_dimension = metric_dimension(self.axes)
+        self.points = {name: self._points(name) for name in self.dimensions}
+        places = {
+            name: {_key(point.value): index for index, point in enumerate(points)}
+            for name, points in self.points.items()
+        }
+        self.cells: dict[Position, CellRecord] = {
+            tuple(places[name][_key(_value(cell, name))] for name in self.dimensions): cell
+            for cell in sweep.cells
+        }
+        self.baseline = places[VARIANT].get(_key(sweep.baseline))
+        self.varying = [name for name in self.dimensions if len(self.points[name]) > 1]
+        for axis, averages in (self.layout.averages or {}).items():
+            if axis in self.axes and axis in self.varying:
+                self._add_averages(axis, averages)
+        results = (snapshot.results.get(key) for cell in sweep.cells for key in cell.keys or ())
+        self.reported = list(dict.fromkeys(m for r in results if r for m in r.metrics))
+        primary = list(dict.fromkeys(metric for cell in sweep.cells for metric in cell.primary))
+        self.metrics = (
+            self.known_metrics(self.layout.metrics, "report.metrics")
+            or self.known_metrics(primary, "The method's primary")
+            or self.reported
+        )
+        for key in ("maximize", "minimize", "curves"):
+            self.known_metrics(getattr(self.layout, key), f"report.{key}")
+
+    @property
+    def title(self) -> str:
+        return self.layout.title or self.sweep.name
+
+    @property
+    def compared(self) -> str | None:
+        """The dimension along which values compete to be the best."""
+        if self.layout.compare in self.varying:
+            return self.layout.compare
+        if VARIANT in self.varying or len(self.varying) == 1:
+            return self.varying[0]
+        return None
+
+    def label(self, name: str) -> str:
+        return (self.layout.labels or {}).get(name, name)
+
+    def speaks_for_itself(self, dimension: str) -> bool:
+        """Whether its values mean something without its name, as words do and numbers do not."""
+        points = self.points[dimension]
+        return all(isinstance(p.value, str) and p.text not in ("on", "off") for p in points)
+
+    def name_of(self, dimension: str, index: int) -> str:
+        """A point, in words that stand alone."""
+        point = self.points[dimension][index]
+        if point.members or self.speaks_for_itself(dimension):
+            return point.label
+        return f"{self.label(dimension)} = {point.label}"
+
+    def describe(self, position: Position, without: tuple[str | None, ...] = ()) -> str:
+        places = zip(self.dimensions, position, strict=True)
+        return ", ".join(
+            self.name_of(name, index)
+            for name, index in places
+            if name in self.varying and name not in without
+        )
+
+    def direction(self, metric: str) -> str | None:
+        """`maximize` or `minimize`, if the spec or the method says. `val_x` speaks for `test_x`."""
+        for direction in ("maximize", "minimize"):
+            if metric in (getattr(self.layout, direction) or ()):
+                return direction
+        cells = self.sweep.cells
+        stem = _SPLIT.sub("", metric)
+        objectives = {cell.objective for cell in cells if cell.objective}
+        found: set[str] = (
+            {o.direction for o in objectives if o.metric == metric}
+            or {cell.directions[metric] for cell in cells if metric in cell.directions}
+            or {o.direction for o in objectives if _SPLIT.sub("", o.metric) == stem}
+        )
+        return found.pop() if len(found) == 1 else None
+
+    def known_metrics(self, names: list[str] | None, source: str) -> list[str]:
+        """Until a trial has finished, any name may be right."""
+        names = list(dict.fromkeys(names or ()))
+        unknown = [name for name in names if self.reported and name not in self.reported]
+        for name in unknown:
+            self.warnings.append(
+                f"{source}: no finished trial reports {name!r}. {offer(name, self.reported)}"
+            )
+        return [name for name in names if name not in unknown]
+
+    def _read_layout(self) -> Layout:
+        given = dict(self.sweep.spec.get("report") or {})
+        try:
+            return Layout.model_validate(given)
+        except ValidationError as error:
+            faults = {str(detail["loc"][0]): detail["msg"] for detail in error.errors()}
+        self.warnings += [f"report.{key} is ignored: {cause}." for key, cause in faults.items()]
+        return Layout.model_validate({k: v for k, v in given.items() if k not in faults})
+
+    def _points(self, name: str) -> list[Point]:
+        points = {}
+        for cell in self.sweep.cells:
+            value, text = _value(cell, name), cell.grid_text.get(name, cell.variant)
+            label = self.label(text)
+            if name in (self.layout.percent or ()) and is_number(value):
+                label = f"{100 * value:g}%"
+            points[_key(value)] = Point(value, text, label)
+        # `exclude` can make the cells meet an axis's values out of order.
+        listed = self.layout.order if name == VARIANT else self.sweep.spec.get("grid", {}).get(name)
+        first = map(_key, listed if isinstance(listed, list | dict) else ())
+        return [points[key] for key in dict.fromkeys([*first, *points]) if key in points]
+
+    def _add_averages(self, axis: str, averages: dict[str, Any]) -> None:
+        points = list(self.points[axis])
+        for label, wanted in averages.items():
+            wanted = [point.value for point in points] if wanted == "all" else wanted
+            members = [i for i, p in enumerate(points) if p.value in wanted or p.text in wanted]
+            absent = [v for v in wanted if not any(v in (p.value, p.text) for p in points)]
+            if members:
+                self.points[axis].append(Point(points[0].value, label, label, members, absent))
+            else:
+                known = ", ".join(point.text for point in points)
+                self.warnings.append(f"{label} is left out: {axis} takes only {known}.")
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def moved(position: Position, place: int, index: int) -> Position:
+    return (*position[:place], index, *position[place + 1 :])
+
+
+def _value(cell: CellRecord, dimension: str) -> Any:
+    return cell.variant if dimension == VARIANT else cell.grid[dimension]
+
+
+def _key(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=str)

@@ -1,0 +1,184 @@
+"""The sentences under a table: what a reader needs in order to believe it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from engine.store import CellRecord
+from engine.tables.entries import GAPS, Entry, search_failed
+from engine.tables.frame import Frame, Position
+from engine.tables.numbers import counted
+from engine.tables.statistics import Difference
+from engine.tables.table import TIED
+
+_CONDITIONAL = "reflect the seeds only: they are conditional on the fixed test set."
+_GAP_NAMES = {
+    "failed": "Failed",
+    "blocked": "Blocked by a failed trial upstream",
+    "not finite": "Not finite, and left out",
+    "missing": "Missing (not trained yet)",
+}
+
+
+def key_to_marks(frame: Frame, entries: Sequence[Entry], best: str) -> str:
+    standings = {entry.standing for entry in entries}
+    if standings <= {None}:
+        return ""
+    rivals = "variant" if frame.compared == "variant" else frame.label(frame.compared or "")
+    tied = f" {TIED}: not distinguishable from it (paired t test, Holm-corrected p ≥ 0.05)."
+    return f"{best}: the best {rivals}.{tied if 'tied' in standings else ''}"
+
+
+def value_notes(
+    frame: Frame, cells: Mapping[Position, CellRecord], entries: Sequence[Entry]
+) -> list[str]:
+    shown = list(cells.values())
+    seeds = frame.sweep.seeds
+    if len(seeds) == 1:
+        spread = f"One seed ({seeds[0]}), so there is no sd, interval or test."
+    else:
+        spread = (
+            f"Mean ± sd over {len(seeds)} seeds ({_seeds(seeds)}). Spreads and intervals "
+            + _CONDITIONAL
+        )
+    return [
+        " ".join([spread, *_steps(frame, shown), *_budgets(frame, shown)]),
+        *_averages(frame, entries),
+        *_gaps(frame, cells, entries),
+        *_sources(frame, entries),
+        *caveats(shown),
+    ]
+
+
+def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Entry]) -> list[str]:
+    """`whole` has the entries of the cells that are not shown too."""
+    lead = f"Each variant minus {frame.label(frame.sweep.baseline)}, paired by seed."
+    sizes: dict[bool, dict[str, int]] = {False: defaultdict(int), True: defaultdict(int)}
+    for entry in (entry for entry in whole if entry.p_holm is not None):
+        sizes[entry.is_average][entry.metric] += 1
+    if not sizes[False]:
+        return [f"{lead} With one seed there is no interval."]
+    cells, averages = (max(found.values(), default=0) for found in sizes.values())
+    most = "up to " if len(set(sizes[False].values())) > 1 else ""
+    apart = f", and apart from them over its {counted(averages, 'average')}" if averages else ""
+    notes = [
+        f"{lead} p is from a two-sided t test, Holm-corrected over each metric's {most}"
+        f"{counted(cells, 'comparison')} in the whole table{apart}. The 95% t intervals are not "
+        f"corrected, and {_CONDITIONAL}"
+    ]
+    if flat := sum(_has_no_width(entry.difference) for entry in entries if entry.difference):
+        notes.append(
+            f"Warning: in {counted(flat, 'comparison')} every seed gives the same difference, so "
+            "the interval has no width and p means little."
+        )
+    return notes
+
+
+def caveats(cells: Sequence[CellRecord]) -> list[str]:
+    return list(dict.fromkeys(caveat for cell in cells for caveat in cell.caveats))
+
+
+def advice(frame: Frame) -> list[str]:
+    """For the table's author, and not for its readers."""
+    lines = [f"Warning: {warning}" for warning in frame.warnings]
+    unknown = [metric for metric in frame.metrics if frame.direction(metric) is None]
+    if unknown and frame.compared and frame.reported:
+        lines.append(
+            f"No best value is marked for {', '.join(unknown)}: say which way is better with "
+            "report.maximize or report.minimize."
+        )
+    return lines
+
+
+def _has_no_width(difference: Difference) -> bool:
+    mean, _, low, high, _ = difference
+    return low is not None and high is not None and high - low < 1e-9 * abs(mean)
+
+
+def _seeds(seeds: Sequence[int]) -> str:
+    if len(seeds) > 3 and list(seeds) == list(range(seeds[0], seeds[0] + len(seeds))):
+        return f"{seeds[0]} to {seeds[-1]}"
+    return ", ".join(map(str, seeds))
+
+
+def _steps(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
+    step = frame.label("step").lower()
+    rules: dict[str, dict[str, None]] = defaultdict(dict)
+    for cell in cells:
+        rule = f"the last {step}"
+        if cell.select == "best_val" and cell.objective:
+            extreme = "highest" if cell.objective.direction == "maximize" else "lowest"
+            rule = f"the {step} with the {extreme} {frame.label(cell.objective.metric)}"
+        rules[rule][frame.label(cell.variant)] = None
+    parts = [
+        f"{rule} ({', '.join(names)})" if len(rules) > 1 else rule for rule, names in rules.items()
+    ]
+    if parts:
+        yield f"Each result is from {' or '.join(parts)}."
+
+
+def _budgets(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
+    groups: dict[str, dict[str, None]] = defaultdict(dict)
+    for cell in cells:
+        if search := cell.search:
+            pruning = f", {search.pruner} pruning" if search.pruner not in (None, "none") else ""
+            budget = (
+                f"{', '.join(map(frame.label, search.space))} searched to {cell.objective}, with a "
+                f"budget of {counted(search.budget, 'suggestion')} a cell "
+                f"({search.sampler}{pruning})"
+            )
+        else:
+            budget = "no search"
+        groups[budget][frame.label(cell.variant)] = None
+    if list(groups) == ["no search"]:
+        yield "This sweep ran no search."
+    else:
+        yield from (f"{', '.join(names)}: {budget}." for budget, names in groups.items())
+
+
+def _averages(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
+    parts = []
+    for place, axis in enumerate(frame.dimensions):
+        points = frame.points[axis]
+        for index in sorted({entry.position[place] for entry in entries}):
+            if (point := points[index]).members:
+                values = ", ".join(points[member].label for member in point.members)
+                lack = f" (this sweep lacks {', '.join(map(str, point.absent))})"
+                parts.append(
+                    f"{point.label}: {frame.label(axis)} {values}{lack if point.absent else ''}"
+                )
+    if parts:
+        yield f"Averages are taken within each seed first. {'; '.join(parts)}."
+
+
+def _gaps(
+    frame: Frame, cells: Mapping[Position, CellRecord], entries: Sequence[Entry], most: int = 6
+) -> Iterator[str]:
+    found: dict[str, dict[Position, set[int]]] = {gap: defaultdict(set) for gap in GAPS}
+    for entry in (entry for entry in entries if not entry.is_average):
+        for seed, gap in entry.gaps.items():
+            found[gap][entry.position].add(seed)
+    for gap, places in found.items():
+        parts = []
+        for position, lacking in sorted(places.items())[:most]:
+            seeds = [seed for seed in frame.sweep.seeds if seed in lacking]
+            which = f"seed{'s' if seeds[1:] else ''} {_seeds(seeds)}"
+            which = "every suggestion failed" if search_failed(cells[position]) else which
+            parts.append(f"{frame.describe(position) or cells[position].variant} ({which})")
+        if len(places) > most:
+            parts.append(f"and {counted(len(places) - most, 'more cell')}")
+        if parts:
+            yield f"{_GAP_NAMES[gap]}: {'; '.join(parts)}."
+    if any(0 < len(entry.values) < len(frame.sweep.seeds) for entry in entries):
+        yield "n is the number of seeds, where some are lacking. Pairs use seeds that both have."
+
+
+def _sources(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
+    printed = [entry for entry in entries if entry.published is not None]
+    if printed and frame.layout.published is not False:
+        cells = (cell for entry in printed for cell in entry.cells)
+        sources = dict.fromkeys(cell.published.source for cell in cells if cell.published)
+        averaged = any(entry.is_average for entry in printed)
+        yield " ".join(
+            [f"Published: {source}" for source in sources]
+            + ["Their averages are recomputed from the printed figures."] * averaged
+        )

@@ -1,0 +1,148 @@
+"""A row for each cell and metric, unrounded: as JSON, as an Arrow table and as CSV."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Collection
+from typing import Any
+
+import pyarrow as pa
+
+from engine.store import Snapshot
+from engine.tables.entries import Entry, entries_of
+from engine.tables.frame import Frame, is_number
+
+_STATISTICS = ("mean", "sd", "diff", "ci_low", "ci_high", "p_holm", "published")
+
+
+def rows_of(snapshot: Snapshot, cells: Collection[str] | None = None) -> list[dict[str, Any]]:
+    """`report:` has no say in these."""
+    frame = Frame(snapshot)
+    return [_row(e) for e in _chosen(frame, cells) if e.values and not e.is_average]
+
+
+def as_json(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
+    lines = (json.dumps(_finite(row), ensure_ascii=False) for row in rows_of(snapshot, cells))
+    return "[" + ",\n ".join(lines) + "]"
+
+
+def arrow_table(snapshot: Snapshot, cells: Collection[str] | None = None) -> pa.Table:
+    """`grid` and `params` are structs. A field whose values mix types holds them as text."""
+    rows = rows_of(snapshot, cells)
+    types = {"metric": pa.string(), "n": pa.int64(), "values": pa.list_(pa.float64())}
+    types |= dict.fromkeys(_STATISTICS, pa.float64())
+    return pa.table(
+        {
+            "variant": pa.array([row["variant"] for row in rows], pa.string()),
+            **{name: _structs([row[name] for row in rows]) for name in ("grid", "params")},
+            **{name: pa.array([row[name] for row in rows], kind) for name, kind in types.items()},
+        }
+    )
+
+
+def as_csv(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
+    """The JSON's rows, and also the averages, the cells without a result, and the caveats."""
+    frame = Frame(snapshot)
+    entries = [
+        entry
+        for entry in _chosen(frame, cells)
+        if entry.values or (entry.gaps and entry.metric in (frame.metrics or [""]))
+    ]
+    searched = dict.fromkeys(key for e in entries for key in e.cells[0].params or ())
+    tail = ["metric", "n", *_STATISTICS, "seeds", "values", "lacking", "caveats"]
+    axes = [f"grid.{axis}" if axis in tail else axis for axis in frame.axes]
+    lines: list[list[Any]] = [["variant", *axes, *(f"params.{key}" for key in searched), *tail]]
+    for entry in entries:
+        row, params = _row(entry), ({} if entry.is_average else entry.cells[0].params or {})
+        places = zip(frame.dimensions, entry.position, strict=True)
+        points = [frame.points[name][index] for name, index in places]
+        lines.append(
+            [
+                *(p.value if is_number(p.value) and not p.members else p.text for p in points),
+                *(params.get(key) for key in searched),
+                *(row[name] for name in ("metric", "n", *_STATISTICS)),
+                list(entry.values),
+                row["values"],
+                "; ".join(f"seed {seed} {gap}" for seed, gap in entry.gaps.items()),
+                " ".join(dict.fromkeys(text for cell in entry.cells for text in cell.caveats)),
+            ]
+        )
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows(map(_field, line) for line in lines)
+    return output.getvalue()
+
+
+def _chosen(frame: Frame, cells: Collection[str] | None) -> list[Entry]:
+    """Cell by cell in the sweep's order, and then the averages."""
+    order = {position: index for index, position in enumerate(frame.cells)}
+    entries = entries_of(frame, frame.reported or frame.metrics or [""])
+    chosen = (e for e in entries if cells is None or all(cell.id in cells for cell in e.cells))
+    return sorted(chosen, key=lambda entry: (order.get(entry.position, len(order)), entry.position))
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    cell, difference = entry.cells[0], entry.difference
+    return {
+        "variant": cell.variant,
+        "grid": cell.grid,
+        "params": cell.params,
+        "metric": entry.metric,
+        "n": len(entry.values),
+        "values": list(entry.values.values()),
+        "mean": entry.mean,
+        "sd": entry.sd,
+        "diff": difference.mean if difference else None,
+        "ci_low": difference.low if difference else None,
+        "ci_high": difference.high if difference else None,
+        "p_holm": entry.p_holm,
+        "published": entry.published,
+    }
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity, which an axis may take."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _structs(mappings: list[dict[str, Any] | None]) -> pa.Array:
+    names = list(dict.fromkeys(name for mapping in mappings for name in mapping or ()))
+    if not names:
+        return pa.array(mappings, pa.struct([]))
+    fields = [_array([(mapping or {}).get(name) for mapping in mappings]) for name in names]
+    absent = pa.array([mapping is None for mapping in mappings], pa.bool_())
+    return pa.StructArray.from_arrays(fields, names, mask=absent)
+
+
+def _array(values: list[Any]) -> pa.Array:
+    try:
+        array = pa.array(values)
+        # Arrow would make True into 1.0 beside a float, and give mappings each other's keys.
+        if _kinds(array.to_pylist()) == _kinds(values) and array.to_pylist() == values:
+            return array
+    except (pa.ArrowException, OverflowError, TypeError):
+        pass
+    return pa.array([None if value is None else _text(value) for value in values], pa.string())
+
+
+def _kinds(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return [_kinds(item) for item in (value.values() if isinstance(value, dict) else value)]
+    return isinstance(value, bool)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _field(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if value is None or is_number(value):
+        return value
+    text = _text(value)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if is_formula else text
