@@ -42,8 +42,9 @@ def _train_all(rank, world_size, names):
 @pytest.mark.parametrize(
     ("world_size", "names"),
     [
-        (2, ["uneven batches", "late epochs, fused norms", "video"]),
+        (2, ["uneven batches"]),
         (3, ["fewer rows than workers"]),
+        pytest.param(2, ["late epochs, fused norms", "video"], marks=pytest.mark.slow),
     ],
 )
 def test_several_workers_give_one_workers_results(world_size, names):

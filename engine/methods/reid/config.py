@@ -6,11 +6,13 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from engine.method import Config, DataPath, InputError, MissingData, Need, digest_files
+from engine.method import Config, DataPath, InputError, MissingData, Need, Published, digest_files
 from engine.methods.reid.data import Data
+from engine.methods.reid.published import published
 from engine.methods.reid.schedule import last_round
 
 _FEWEST_IMAGES_PER_WORKER = 4
+_SCORES = ("test_map", *(f"test_rank{k}" for k in (1, 5, 10, 20)), "pseudo_label_precision")
 
 Side = Annotated[int, Field(ge=8, le=2048)]
 
@@ -31,6 +33,7 @@ class ReidConfig(Config):
     version: ClassVar[int] = 1
     objective: ClassVar[str] = "maximize val_map"
     primary: ClassVar[tuple[str, ...]] = ("test_map", "test_rank1")
+    metric_directions = dict.fromkeys(_SCORES, "maximize")
     reuse_process: ClassVar[bool] = True
 
     # A mapping, so that the default is validated, and its path resolved under the data root.
@@ -102,7 +105,7 @@ class ReidConfig(Config):
     def check(self) -> None:
         from engine.methods.reid.backbone import check_backbone
 
-        self.contents()
+        self.contents()  # a missing weights file is named before timm meets it
         check_backbone(self)
 
     def check_objective(self, metric: str) -> None:
@@ -122,6 +125,9 @@ class ReidConfig(Config):
                 "a quick look, not comparable with published figures."
             ]
         return ()
+
+    def published_figures(self, method: str) -> Published | None:
+        return published(self, method)
 
     def _initial_model(self) -> dict[str, Any]:
         values = {
