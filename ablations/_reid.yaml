@@ -1,19 +1,43 @@
 # What the re-ID specs share. The methods' defaults are the SPUE-Net paper's.
 method: spue_net
+grid:
+  dataset:
+    Market-1501: {data.format: market1501}
 seeds: 3
 resources: {workers: auto, gpus: auto}
+report:
+  labels:
+    test_map: mAP
+    test_rank1: Rank-1
+    test_rank5: Rank-5
+    test_rank10: Rank-10
+    test_rank20: Rank-20
+    val_map: validation mAP
+    pseudo_label_precision: Pseudo-label precision
+    pseudo_labels: Pseudo-labels selected
+    expansion_rate: ER
+    alpha: α
+    gamma: γ
+    lambda: λ
+    variant: Method
+    step: Round
+  digits: 1
+  curves: [test_map, test_rank1, pseudo_label_precision]
 profiles:
   # Small drawn people and an untrained toy network: it shows the engine at work, and no more.
   demo: &demo
     config:
-      data: {format: synthetic, people: 12}
       backbone: test_resnet
       pretrained: false
       image_size: [32, 16]
       head_width: 32
       backbone_lr: 0.1
       epochs: 2
+    grid:
+      dataset:
+        Synthetic: {data.format: synthetic, data.people: 12}
     seeds: 2
+  # The demo, with two DDP workers for each trial.
   ddp:
     <<: *demo
     resources: {workers: 2}

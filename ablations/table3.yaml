@@ -5,4 +5,13 @@ variants:
   w/o C: {alpha: 1}
   w/o C&U: {method: pl}
 grid:
+  dataset:
+    Market-1501: {data.format: market1501}
+    MARS: {data.format: mars}
   expansion_rate: [0.3, 0.2, 0.1, 0.05]
+report:
+  title: SPUE-Net without co-operative learning (C) and uncertainty (U), in percent
+  rows: [expansion_rate, variant]
+  columns: [dataset, metric]
+  percent: [expansion_rate]
+  order: [w/o C&U, w/o C, SPUE-Net]

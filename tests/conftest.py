@@ -56,5 +56,9 @@ def clean_environment():
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, monkeypatch):
+    """The test itself also runs in the project's folder."""
+    monkeypatch.chdir(tmp_path)
+    for name in os.environ.keys() - clean_environment().keys():
+        monkeypatch.delenv(name)
     return Project(tmp_path)

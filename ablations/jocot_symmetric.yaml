@@ -1,0 +1,4 @@
+# The JoCoT paper's tables for symmetric noise.
+extends: _upfall.yaml
+grid:
+  noise.type: [symmetric]

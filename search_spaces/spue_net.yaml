@@ -1,0 +1,20 @@
+# SPUE-Net's λ, γ, α and ER, chosen on training identities that the search's trials hold out.
+# The winner then trains on all of them.
+extends: ../ablations/_reid.yaml
+variants:
+  SPUE-Net: {}
+search:
+  space:
+    lambda: {low: 1e-4, high: 0.1, log: true}
+    gamma: {low: 0.5, high: 0.95, step: 0.05}
+    alpha: {low: 0.1, high: 1.0, step: 0.1}
+    expansion_rate: [0.3, 0.2, 0.15, 0.1, 0.05]
+  trials: 20
+  config: {data.val_identities: 100}
+maximize: val_map
+profiles:
+  demo: &demo
+    search:
+      trials: 6
+      config: {data.val_identities: 4}
+  ddp: *demo

@@ -1,0 +1,132 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+import engine
+from engine.api.mirroring import SweepMirror
+from engine.store import Store
+from engine.store.claims import Claims
+from engine.store.mirror.database import open_client, tracking_uri
+from engine.store.mirror.layout import safe_keys
+from tests.driver import drive, with_toy
+from tests.mirrored import assert_mirrors, client_of, runs_of
+
+SPEC = """
+method: toy.py:student
+config: {fault: raise, fault_above: 0.5}
+variants: {"w/o C&U": {}, "it's λ=0.3": {boost: 1}}
+grid: {x: [0.2, 0.8]}
+seeds: 2
+"""
+
+
+@pytest.fixture(scope="module")
+def empty_database(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a b é%20")
+    open_client(f"sqlite:///{folder}/mlflow.db".replace("%", "%25"))
+    return folder / "mlflow.db"
+
+
+@pytest.fixture
+def project(project, empty_database):
+    Path("runs").mkdir()
+    shutil.copy(empty_database, "runs")
+    return project
+
+
+def sync(name="spec"):
+    store = Store("runs")
+    mirrored = SweepMirror(store, name, Claims(store, "")).sync(final=True)
+    return mirrored.warnings
+
+
+def test_cells_are_parents_and_trials_their_children(project):
+    snapshot = drive(with_toy(project, SPEC)).snapshot
+    assert sync() == sync() == []
+    assert_mirrors(snapshot)
+    parents = {run.info.run_id: run for run in runs_of("spec", "cell")}
+    assert len(parents) == 4
+    for run in runs_of("spec", "final"):
+        parent = parents[run.data.tags["mlflow.parentRunId"]]
+        assert run.info.run_name == f"{parent.info.run_name}, seed {run.data.params['seed']}"
+        assert (run.data.params["x"], run.data.params["epochs"]) == (parent.data.params["x"], "3")
+    row = next(r for r in engine.report("spec").to_pylist() if r["metric"] == "test_score")
+    (parent,) = (run for run in parents.values() if run.info.run_name == "w/o C&U, x=0.2")
+    assert parent.data.metrics["mean/test_score"] == pytest.approx(row["mean"])
+    assert parent.data.metrics["sd/test_score"] == pytest.approx(row["sd"])
+    (shared,) = runs_of("spec", "shared")
+    upstream = runs_of("spec", "upstream")
+    assert [run.data.tags["mlflow.parentRunId"] for run in upstream] == [shared.info.run_id] * 4
+
+
+def test_a_failure_a_retry_and_a_rerun_leave_one_run_for_each_trial(project):
+    spec = with_toy(project, SPEC)
+    Path("broken").touch()
+    drive(spec)
+    sync()
+    failed = [run for run in runs_of("spec") if run.info.status == "FAILED"]
+    assert ["the toy broke" in run.data.tags["failure"] for run in failed] == [True] * 2
+    Path("broken").unlink()
+    for options in ({}, {"rerun": True}):
+        snapshot = drive(spec, **options).snapshot
+        sync()
+        assert_mirrors(snapshot)
+
+
+def test_a_write_broken_off_anywhere_is_completed(project, monkeypatch):
+    snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
+    client = type(client_of())
+    terminate, calls = client.set_terminated, []
+
+    def dies_every_other_time(*arguments):
+        calls.append(None)
+        if len(calls) % 2:
+            raise ConnectionError("gone")
+        terminate(*arguments)
+
+    monkeypatch.setattr(client, "set_terminated", dies_every_other_time)
+    assert "is not up to date (gone)" in sync()[0]
+    assert any(not sync() for _ in range(10))
+    assert_mirrors(snapshot)
+
+
+def test_runs_of_an_earlier_config_are_marked_outdated(project):
+    for x in (0.1, 0.2):
+        drive(with_toy(project, f"{{method: toy.py:train, config: {{x: {x}}}}}"))
+        sync()
+    names = {run.data.params["x"]: run.info.run_name for run in runs_of("spec", "final")}
+    assert names == {"0.1": "toy.py:train, seed 0 (outdated)", "0.2": "toy.py:train, seed 0"}
+
+
+def test_keys_that_mlflow_refuses_are_mended_and_kept_apart():
+    keys = safe_keys(
+        {"rank@1": 1, "mAP (%)": 2, "a+b": 3, "a=b": 4, "a_b": 5, "../x//y": 6, "λ": 7}
+    )
+    assert (keys["rank_at_1"], keys["a_b"], keys["λ"], keys["_/x/_/y"]) == (1, 5, 7, 6)
+    assert sorted(keys.values()) == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_report_and_best_need_only_the_tracking_uri(project, monkeypatch):
+    drive(with_toy(project, "{method: toy.py:train, search: {space: {x: [0.1, 0.4, 0.9]}}}"))
+    sync()
+    table, best = engine.report("spec"), engine.best("spec")
+    (picked,) = (run for run in runs_of("spec", "search") if run.data.params["x"] == "0.9")
+    assert len(client_of().get_metric_history(picked.info.run_id, "val_score")) == 1
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri(Store("runs")))
+    assert engine.report("spec", storage="nothing") == table
+    assert engine.best("spec", storage="nothing") == best
+    chosen = YAML().load(engine.best("spec", run=picked.info.run_id, storage="nothing"))
+    assert chosen["config"] == {"x": 0.9}
+    with pytest.raises(engine.InputError, match="Did you mean 'spec'"):
+        engine.report("specc", storage="nothing")
+    assert not Path("nothing").exists()
+
+
+def test_without_export_log_models_only_warns(project):
+    snapshot = drive(with_toy(project, "{method: toy.py:train, log_models: true}")).snapshot
+    assert sync() == [
+        "log_models: toy:train has no export(config, weights), so no model was logged."
+    ]
+    assert_mirrors(snapshot)

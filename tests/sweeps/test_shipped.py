@@ -1,0 +1,45 @@
+"""The specs in ablations/ and search_spaces/."""
+
+import pytest
+
+import engine
+from engine.plan.summary import count
+from tests.conftest import ROOT
+from tests.driver import drive, plan_of
+
+SPECS = [*ROOT.glob("ablations/[!_]*.yaml"), *ROOT.glob("search_spaces/[!_]*.yaml")]
+each_spec = pytest.mark.parametrize("spec", sorted(SPECS), ids=lambda spec: spec.stem)
+
+
+@each_spec
+def test_every_profile_plans_without_its_data(project, spec):
+    sweep = plan_of(spec).sweep
+    assert "demo" in sweep.spec.profiles
+    for profile in sweep.spec.profiles:
+        counts = count(plan_of(spec, profile=profile))
+        assert counts.trials > counts.cells > 0
+
+
+@pytest.mark.slow
+@each_spec
+def test_every_demo_runs_to_a_table(project, spec, tmp_path_factory):
+    store = str(tmp_path_factory.getbasetemp() / "demos")
+    driven = drive(spec, store, profile="demo", sets=["seeds=1"])
+    table = engine.report(spec, profile="demo", storage=store).to_pylist()
+    scores = [row for row in table if row["metric"] in ("test_map", "test_accuracy")]
+    assert [row["n"] for row in scores] == [1] * driven.counts.cells
+    if spec.parent.name == "search_spaces":
+        engine.best(spec, profile="demo", storage=store, output="final.yaml")
+        assert drive("final.yaml", store).counts.trained == 0
+        final = engine.report("final.yaml", storage=store)
+        assert final["values"].to_pylist() == [row["values"] for row in table]
+
+
+def test_after_table1_table3_on_market_trains_only_without_c(project):
+    table1, table3 = (plan_of(ROOT / f"ablations/table{n}.yaml") for n in (1, 3))
+    assert len(table3.cells) == 24
+    market = [p for p in table3.cells if p.cell.grid["dataset"] == "Market-1501"]
+    new = {p.cell.variant for p in market if not set(p.keys) <= table1.ledger.trials.keys()}
+    assert new == {"w/o C"}
+    needs = {need.key for p in market for key in p.keys for need in table3.ledger.trials[key].needs}
+    assert needs <= table1.ledger.trials.keys()
