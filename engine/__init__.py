@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from engine.api.python import Incomplete, best, report, studies, sweep
+    from engine.api.python import Incomplete, best, outputs, report, studies, sweep
     from engine.method import Config, DataPath, Exported, InputError, Need, Run
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Need",
     "Run",
     "best",
+    "outputs",
     "report",
     "studies",
     "sweep",

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from engine.api.lookup import cells_where
 from engine.method import InputError
-from engine.spec.grid import Point, matches, read_conditions
 from engine.spec.writer import spec_text
 from engine.store import CellRecord, Snapshot, Store
 from engine.store.files import redact
@@ -34,7 +34,7 @@ def best_spec(
         winners = [_run_winner(snapshot, store, run)]
         axes: list[str] = []
     else:
-        cells = _chosen(sweep.cells, where)
+        cells = cells_where(sweep.cells, where)
         winners = axis_winners(snapshot, cells, over) if over else search_winners(snapshot, cells)
         axes = [axis for axis in cells[0].grid if axis != over]
     spec, sources = _spec(snapshot, winners, axes, file.parent if file else Path())
@@ -42,19 +42,6 @@ def best_spec(
     if not sources:
         heading += "".join(f"\n{winner.source}" for winner in winners if winner.source)
     return spec_text(spec, heading, sources)
-
-
-def _chosen(cells: Sequence[CellRecord], where: Sequence[str]) -> list[CellRecord]:
-    positions = [
-        {"variant": Point(cell.variant, cell.variant, {})}
-        | {axis: Point(value, cell.grid_text[axis], {}) for axis, value in cell.grid.items()}
-        for cell in cells
-    ]
-    wanted = read_conditions(where, positions)
-    chosen = [cell for cell, at in zip(cells, positions, strict=True) if matches(wanted, at)]
-    if not chosen:
-        raise InputError(f"no cell matches --where {' --where '.join(where)}.")
-    return chosen
 
 
 def _run_winner(snapshot: Snapshot, store: Store, run_id: str) -> Winner:

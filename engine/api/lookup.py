@@ -6,7 +6,8 @@ from pathlib import Path
 
 from engine.method import InputError, nearest
 from engine.spec import read_spec
-from engine.store import Snapshot, Store
+from engine.spec.grid import Point, matches, read_conditions
+from engine.store import CellRecord, Snapshot, Store
 from engine.store.files import redact
 from engine.store.sweeps import load_snapshot, read_sweep, snapshot_of, sweep_names
 
@@ -40,3 +41,17 @@ def find_snapshot(store: Store, name: str) -> Snapshot:
         raise InputError(redact(cause)) from None
     hint = nearest(name, [*sweep_names(store), *mirrored])
     raise InputError(redact(f"there is no sweep {name!r} in {store} or in MLflow at {uri}. {hint}"))
+
+
+def cells_where(cells: Sequence[CellRecord], where: Sequence[str]) -> list[CellRecord]:
+    """The stored cells that `--where` names."""
+    positions = [
+        {"variant": Point(cell.variant, cell.variant, {})}
+        | {axis: Point(value, cell.grid_text[axis], {}) for axis, value in cell.grid.items()}
+        for cell in cells
+    ]
+    wanted = read_conditions(where, positions)
+    chosen = [cell for cell, at in zip(cells, positions, strict=True) if matches(wanted, at)]
+    if not chosen:
+        raise InputError(f"no cell matches --where {' --where '.join(where)}.")
+    return chosen

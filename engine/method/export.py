@@ -13,3 +13,5 @@ class Exported(NamedTuple):
 
     predict: Callable[[Any], Any]
     example: Any
+    free_axes: tuple[int, ...] = ()
+    """An array's axes, besides the first, that may have any length: an image's height, say."""

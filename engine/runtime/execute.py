@@ -57,6 +57,8 @@ def execute(
     recipes = recipes or Recipes(setting.data_root)
     outcomes: Outcomes = {}
     try:
+        if setting.store.folder and not setting.store.exists():  # a node that joined late
+            raise StoreError(f"{socket.gethostname()} does not mount the store {setting.store}.")
         members = [_Member(job, _recipe(job, recipes), setting.store) for job in jobs]
         placement.loaded()
         at_step = defaultdict(list)
@@ -174,7 +176,9 @@ class _Member:
         result = stored.read_result(self._store, recipe.key(self.job.seed))
         if result is None:
             raise stored.Damaged(f"the upstream trial {recipe.key(self.job.seed)} is gone.")
-        outputs = stored.read_outputs(self._store, result)
+        outputs = {
+            n: stored.read_output(self._store, result, n) for n in stored.output_names(result)
+        }
         weights = partial(stored.read_weights, self._store, result)
         return Upstream(recipe.config, result.metrics, outputs, weights)
 

@@ -85,9 +85,14 @@ def read_weights(store: Store, result: Result) -> Any:
     return _load(store, result, "weights") if "weights" in result.files else None
 
 
-def read_outputs(store: Store, result: Result) -> dict[str, Any]:
-    roles = (role for role in result.files if role.startswith("output/"))
-    return {role.removeprefix("output/"): _load(store, result, role) for role in roles}
+def output_names(result: Result, suffix: str = "") -> list[str]:
+    """With `suffix`, only the outputs stored in such files: tables are `.parquet`."""
+    roles = (role for role, file in result.files.items() if file.name.endswith(suffix))
+    return [role.removeprefix("output/") for role in roles if role.startswith("output/")]
+
+
+def read_output(store: Store, result: Result, name: str) -> Any:
+    return _load(store, result, f"output/{name}")
 
 
 def read_failure(store: Store, key: str) -> Failure | None:
@@ -135,6 +140,7 @@ def _load(store: Store, result: Result, role: str) -> Any:
     path = _path(result.key, file.name)
     content = store.read(path)
     if content is None or zlib.crc32(content) != file.crc32:
-        store.delete(path)  # so that the next plan, which looks only at sizes, sees the damage
+        if content is not None:
+            store.delete(path)  # so that the next plan, which looks only at sizes, sees the damage
         raise Damaged(f"{path} in {store} is damaged. Run the sweep again to retrain that trial.")
     return load_table(content) if file.name.endswith(".parquet") else load_value(content)

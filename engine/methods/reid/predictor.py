@@ -44,4 +44,4 @@ class Predictor:
 def exported(config: ReidConfig, weights: dict[str, Tensor]) -> Exported:
     samples = (1, 2) if config.data.video else (1,)
     example = np.zeros((*samples, *config.image_size, 3), np.uint8)
-    return Exported(Predictor(config, weights), example)
+    return Exported(Predictor(config, weights), example, tuple(range(1, example.ndim - 1)))

@@ -10,10 +10,11 @@ from typing import Any
 import cloudpickle
 import mlflow
 from mlflow import MlflowClient
-from mlflow.models import infer_signature
+from mlflow.models import ModelSignature, infer_signature
 from mlflow.pyfunc import PythonModel
+from mlflow.types import Schema, TensorSpec
 
-from engine.method import Config, Method
+from engine.method import Config, Exported, Method
 from engine.method.version import code_files
 
 
@@ -31,7 +32,7 @@ def log_model(
 ) -> None:
     """It loads as `runs:/<run_id>/model`, wherever engine is installed."""
     assert method.export is not None
-    predict, example = method.export(config, weights)
+    exported = Exported(*method.export(config, weights))
     mlflow.set_tracking_uri(client.tracking_uri)
     mlflow.set_experiment(experiment_id=client.get_run(run_id).info.experiment_id)
     if ":" in method.name:  # a user's own code is not installed, so it travels inside the model
@@ -39,10 +40,20 @@ def log_model(
     with warnings.catch_warnings(action="ignore"), mlflow.start_run(run_id):
         mlflow.pyfunc.log_model(
             name="model",
-            python_model=_Predictor(predict),
-            signature=infer_signature(example, predict(example)),
+            python_model=_Predictor(exported.predict),
+            signature=_signature(exported),
             pip_requirements=[f"{name}=={version(name)}" for name in ("torch", "numpy", "pandas")],
         )
+
+
+def _signature(exported: Exported) -> ModelSignature:
+    example = exported.example
+    signature = infer_signature(example, exported.predict(example))
+    if exported.free_axes:
+        free = (0, *exported.free_axes)
+        shape = [-1 if axis in free else length for axis, length in enumerate(example.shape)]
+        signature.inputs = Schema([TensorSpec(example.dtype, shape)])
+    return signature
 
 
 def _pickle_by_value(file: Path) -> None:

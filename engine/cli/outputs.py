@@ -1,0 +1,35 @@
+"""`engine outputs`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from engine.cli.options import Cluster, Local, Output, Profile, Sets, Storage, SweepName, Where
+from engine.cli.output import emit
+
+
+def outputs(
+    sweep: SweepName,
+    name: Annotated[str, Argument(help="The name that the method gave the table.")],
+    where: Where = None,
+    output: Output = None,
+    profile: Profile = None,
+    sets: Sets = None,
+    storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
+) -> None:
+    """Prints, as CSV, a table that a sweep's trials output.
+
+    Example: engine outputs single_teacher-demo rejected --where variant=JoCoT -o rejected.csv
+    """
+    from engine.api.lookup import find_snapshot, sweep_name
+    from engine.api.outputs import output_table
+    from engine.api.place import choose_place, find_store
+    from engine.tables.rows import csv_text
+
+    store = find_store(storage, choose_place(local, cluster))
+    snapshot = find_snapshot(store, sweep_name(sweep, profile, sets or ()))
+    table = output_table(snapshot, store, name, where or ())
+    rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+    emit(csv_text([table.column_names, *rows]), output)
