@@ -1,0 +1,95 @@
+"""A laptop with a checkout, and the head and worker that `clusters/lab.yaml` describes."""
+
+import json
+import shutil
+import textwrap
+
+from tests.cluster.hosts import ADDRESSES, HOME, Host, make_key, make_switch
+from tests.conftest import ROOT
+
+CHECKOUT = f"{HOME}/checkout"
+
+_AWAIT_WORKER = """
+import time, ray
+ray.init("auto")
+for _ in range(600):
+    if sum(node["Alive"] for node in ray.nodes()) == 2:
+        break
+    time.sleep(1)
+print(ray.cluster_resources()["CPU"] / 2)
+"""
+_ON_LAPTOP = {"cwd": CHECKOUT, "path": f"{CHECKOUT}/.venv/bin:"}
+
+
+class Lab:
+    def __init__(self, folder, stack):
+        self.shared = folder / "shared"
+        (self.shared / "data").mkdir(parents=True)
+        switch = make_switch()
+        stack.callback(switch.kill)
+
+        def host(name, user, shared=None):
+            made = Host(name, user, folder / name, switch, shared)
+            stack.callback(lambda: made.spaces.kill())
+            return made
+
+        self.laptop = host("laptop", "alice")
+        self.head, self.worker = (host(name, "lab", self.shared) for name in ("head", "worker"))
+        make_key(self.laptop.home / ".ssh/lab")
+        for node in (self.head, self.worker):
+            shutil.copy(self.laptop.home / ".ssh/lab.pub", node.home / ".ssh/authorized_keys")
+            node.make_environment("engine-node/.venv")
+        self.checkout = self.laptop.home / "checkout"
+        self._check_out()
+
+    def write(self, name, text):
+        file = self.checkout / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(text))
+
+    def start(self, *words, **options):
+        return self.laptop.start(*words, **_ON_LAPTOP, **options)
+
+    def run(self, *words, **options):
+        return self.laptop.run(*words, **_ON_LAPTOP, **options)
+
+    def report(self, *words):
+        return json.loads(self.run("engine", "report", *words, "--format", "json").stdout)
+
+    def results(self, store="runs"):
+        """By key, from the folder that the head and the worker share."""
+        files = (self.shared / store).glob("trials/*/result.json")
+        return {file.parent.name: json.loads(file.read_text()) for file in files}
+
+    def await_worker(self):
+        """Returns the CPUs that a node has."""
+        python = f"{HOME}/engine-node/.venv/bin/python"
+        return float(self.head.run(python, "-c", _AWAIT_WORKER).stdout.split()[-1])
+
+    def _check_out(self):
+        for name in ("engine", "ablations", "clusters"):
+            shutil.copytree(ROOT / name, self.checkout / name)
+        for name in ("constraints.txt", "pyproject.toml", "README.md"):
+            shutil.copy(ROOT / name, self.checkout)
+        self.laptop.make_environment("checkout/.venv")
+        self.run("python", "-m", "pip", "install", "--no-deps", "-e", ".")
+        text = (ROOT / "clusters/lab.yaml").read_text()
+        for placeholder, value in {
+            "HEAD-IP": ADDRESSES["head"],
+            "WORKER-IP": ADDRESSES["worker"],
+            "USER": "lab",
+            "KEY-FILE": "~/.ssh/lab",
+            "SHARED-FOLDER": "mnt",
+        }.items():
+            text = text.replace(f"FILL-IN-{placeholder}", value)
+        self.write("cluster.yaml", text)
+
+
+def read_until(stream, text):
+    """The lines of `stream` up to the one that holds `text`."""
+    said = ""
+    while text not in said:
+        line = stream.readline()
+        assert line, f"it ended without saying {text!r}:\n{said}"
+        said += line
+    return said
