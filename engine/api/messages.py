@@ -33,8 +33,8 @@ class Order:
     data_root: str | None
     default_data_root: str
     """The user's own, for a head that has no `ENGINE_DATA`."""
-    dry_run: bool
-    rerun: bool
+    flags: dict[str, bool]
+    """Those of the `Request`."""
     environment: dict[str, str]
     probe: bool = False
 

@@ -43,6 +43,8 @@ class Mirrored:
     parents: dict[str, str] = field(default_factory=dict)
     """Cell id to its parent run."""
     warnings: list[str] = field(default_factory=list)
+    server: str | None = None
+    """Where a cluster wrote it, if not to this machine's tracking URI."""
 
 
 class SweepMirror:

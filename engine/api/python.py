@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,12 @@ import pyarrow as pa
 
 from engine.api.best import best_spec
 from engine.api.lookup import find_snapshot, sweep_name
+from engine.api.outputs import output_table
+from engine.api.place import choose_place, cluster_mlflow, find_store
+from engine.api.remote import sweep_at
 from engine.api.request import Request
 from engine.api.status import describe_failures
-from engine.api.sweeping import run_sweep
 from engine.api.watcher import Watcher
-from engine.store import open_store
 from engine.tables import arrow_table
 
 if TYPE_CHECKING:
@@ -39,8 +41,13 @@ def sweep(
     storage: str | Path | None = None,
     data_root: str | Path | None = None,
     rerun: bool = False,
+    local: bool = False,
+    cluster: str | Path | None = None,
+    address: str | None = None,
 ) -> pa.Table:
-    """Trains what `spec` still needs, on this machine, and returns its table as `report` does.
+    """Trains what `spec` still needs, and returns its table as `report` does.
+
+    It runs where `engine sweep` would: on a cluster, if `RAY_ADDRESS` or `./cluster.yaml` has one.
 
     >>> engine.sweep("ablations/table3.yaml", profile="demo", set={"config.epochs": 2})
     """
@@ -54,7 +61,7 @@ def sweep(
         rerun=rerun,
     )
     watcher = Watcher()
-    outcome = run_sweep(request, watcher)
+    outcome = sweep_at(choose_place(local, cluster, address), request, watcher)
     assert outcome.snapshot is not None
     for warning in outcome.mirrored.warnings:
         watcher.notice(warning)
@@ -66,13 +73,19 @@ def sweep(
 
 
 def report(
-    sweep: str | Path, *, profile: str | None = None, storage: str | Path | None = None
+    sweep: str | Path,
+    *,
+    profile: str | None = None,
+    storage: str | Path | None = None,
+    local: bool = False,
+    cluster: str | Path | None = None,
 ) -> pa.Table:
     """A row for each cell and metric of a sweep, given by name or by spec file.
 
     The columns are those of `engine report --format json`.
     """
-    return arrow_table(find_snapshot(open_store(storage), sweep_name(sweep, profile)))
+    store = find_store(storage, choose_place(local, cluster))
+    return arrow_table(find_snapshot(store, sweep_name(sweep, profile)))
 
 
 def best(
@@ -84,6 +97,8 @@ def best(
     run: str | None = None,
     output: str | Path | None = None,
     storage: str | Path | None = None,
+    local: bool = False,
+    cluster: str | Path | None = None,
 ) -> str:
     """The text of a spec that runs a sweep's best configs, also written to `output` if given.
 
@@ -93,17 +108,24 @@ def best(
     >>> engine.best("jocot-demo", output="final.yaml")
     >>> engine.sweep("final.yaml")
     """
-    store = open_store(storage)
+    place = choose_place(local, cluster)
+    store = find_store(storage, place)
     snapshot = find_snapshot(store, sweep_name(sweep, profile))
     file = Path(output) if output else None
-    text = best_spec(snapshot, store, _texts(where), over, run, file)
+    with cluster_mlflow(place, storage) if run else nullcontext():
+        text = best_spec(snapshot, store, _texts(where), over, run, file)
     if file:
         file.write_text(text, encoding="utf-8")
     return text
 
 
 def studies(
-    sweep: str | Path, *, profile: str | None = None, storage: str | Path | None = None
+    sweep: str | Path,
+    *,
+    profile: str | None = None,
+    storage: str | Path | None = None,
+    local: bool = False,
+    cluster: str | Path | None = None,
 ) -> "dict[str, optuna.Study]":
     """Each searched cell's study, by the cell's label.
 
@@ -112,8 +134,28 @@ def studies(
     """
     from engine.tables.studies import study_of
 
-    snapshot = find_snapshot(open_store(storage), sweep_name(sweep, profile))
+    store = find_store(storage, choose_place(local, cluster))
+    snapshot = find_snapshot(store, sweep_name(sweep, profile))
     return {cell.label: study_of(cell) for cell in snapshot.sweep.cells if cell.search}
+
+
+def outputs(
+    sweep: str | Path,
+    name: str,
+    *,
+    profile: str | None = None,
+    where: Assignments = (),
+    storage: str | Path | None = None,
+    local: bool = False,
+    cluster: str | Path | None = None,
+) -> pa.Table:
+    """The table `name` that a sweep's trials output, all together, with each row's cell and seed.
+
+    >>> engine.outputs("single_teacher-demo", "rejected", where={"variant": "JoCoT"})
+    """
+    store = find_store(storage, choose_place(local, cluster))
+    snapshot = find_snapshot(store, sweep_name(sweep, profile))
+    return output_table(snapshot, store, name, _texts(where))
 
 
 def _texts(assignments: Assignments) -> list[str]:

@@ -57,7 +57,7 @@ def sweep_at(place: Place, request: Request, watcher: Watcher) -> Outcome:
         "engine.owner": owner(),
         "engine.store": redact(order.storage),
         "engine.spec": digest([bundle.digest, order.profile, order.sets, order.data_root]),
-        "engine.part": digest([sorted(order.where), order.rerun]),
+        "engine.part": digest([sorted(order.where), request.rerun]),
     }
     with ExitStack() as connection:
         jobs = connection.enter_context(_reached(place))
@@ -144,8 +144,7 @@ def _order(place: Place, request: Request) -> Order:
         storage=str(Path(storage).absolute()) if relative else storage,
         data_root=_anchored(data_root) if data_root else None,
         default_data_root=_anchored(default_data_root()),
-        dry_run=request.dry_run,
-        rerun=request.rerun,
+        flags={name: value for name, value in vars(request).items() if isinstance(value, bool)},
         probe=request.probe,
         environment={name: value for name, value in environment.items() if value},
     )

@@ -24,6 +24,10 @@ class Request:
     dry_run: bool = False
     rerun: bool = False
     debug: bool = False
+    place: str = "this machine"
+    """What the user knows the cluster at `address` as."""
+    probe: bool = False
+    """Whether to time, by training a little, the trials that nothing stored is like."""
 
     def sweep(self) -> Sweep:
         root = (self.data_root or default_data_root()).expanduser().absolute()

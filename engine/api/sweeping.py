@@ -1,18 +1,21 @@
 """`sweep`, on the machine that drives it: plan, check, train what is missing, mirror."""
 
 import os
-import socket
 import sys
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from engine.api.costing import cost_of
 from engine.api.mirroring import Mirrored, MirrorProcess
 from engine.api.recorder import Recorder
 from engine.api.request import Request, owner
 from engine.api.watcher import Watcher
 from engine.method import InputError
+from engine.plan.allowance import Allowance, stop_notice
 from engine.plan.capacity import capacity_of
+from engine.plan.cost import write_pace
 from engine.plan.plan import Plan
 from engine.plan.retraining import plan_rerun, retraining_notes
 from engine.plan.summary import Counts, count, describe
@@ -43,6 +46,8 @@ class Outcome:
     mirrored: Mirrored = field(default_factory=Mirrored)
     complete: bool = True
     """Whether every chosen cell has all its seeds, and nothing failed."""
+    estimate: dict[str, float] | None = None
+    """The plan's `device_hours` and `wall_seconds`, if every trial to train had a like one."""
 
 
 def run_sweep(request: Request, watcher: Watcher) -> Outcome:
@@ -50,18 +55,24 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     sweep = request.sweep()
     chosen = choose_cells(sweep.cells, request.where)
     store = open_store(request.storage)
-    where = f"the Ray cluster of {socket.gethostname()}" if request.address else "this machine"
-    watcher.notice(f"{sweep.name} runs on {where} and stores in {store}")
+    watcher.notice(f"{sweep.name} runs on {request.place} and stores in {store}")
     previous = _previous(store, sweep.name)
     plan = Plan(sweep, store, chosen)
     notes = retraining_notes(plan, store, previous, guard=not (request.rerun or request.dry_run))
     if request.rerun:
         plan, affected = plan_rerun(plan, store)
         notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
-    lines = [*describe(plan), *notes]
+    cost = cost_of(plan, store, bool(request.address), request.probe, watcher)
+    lines = [*describe(plan), *notes, *([str(cost)] if cost else [])]
     outcome = Outcome(sweep.name, count(plan), lines, [p.cell.id for p in plan.chosen], store)
+    if cost and cost.known:
+        outcome.estimate = {
+            "device_hours": cost.device_seconds / 3600,
+            "wall_seconds": cost.wall_seconds,
+        }
     if request.dry_run:
         return outcome
+    began, slots = time.monotonic(), None
     setting = Setting(
         store,
         sweep.data_root,
@@ -70,6 +81,10 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         preload=[name for name in _WORTH_PRELOADING if name in sys.modules],
     )
     plan.check()
+    if request.address and plan.ledger.missing():
+        from engine.runtime.cluster.checks import check_cluster
+
+        check_cluster(request.address, plan, setting, watcher.notice)
     watcher.notice("\n".join(lines))
     try:
         store.create()
@@ -80,10 +95,15 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
     with MirrorProcess(store, sweep.name, setting.import_paths, log_file) as mirror:
         recorder.on_news = mirror.nudge
-        if plan.ledger.missing():
-            _train(plan, setting, request, recorder, log_file)
+        if plan.ledger.missing() and (request.debug or Allowance(plan, store).allows_any()):
+            watcher.begin(cost.wall_seconds if cost and cost.known else None)
+            slots = _train(plan, setting, request, recorder, log_file)
         record = recorder.save()
         outcome.mirrored = mirror.finish()
+    if slots and plan.ledger.trained and not request.debug:
+        write_pace(store, plan, bool(request.address), slots, time.monotonic() - began)
+    if not request.debug and (stopped := stop_notice(plan)):
+        watcher.notice(stopped)
     outcome.counts = count(plan)
     outcome.snapshot = snapshot_of(store, record) if request.rerun else recorder.snapshot()
     outcome.complete = not (outcome.counts.left or outcome.counts.failed) and all(
@@ -92,7 +112,8 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     return outcome
 
 
-def _train(plan: Plan, setting: Setting, request: Request, recorder: Recorder, log: Path) -> None:
+def _train(plan: Plan, setting: Setting, request: Request, recorder: Recorder, log: Path) -> int:
+    """Returns the number of workers that there was room for."""
     from engine.runtime.debug import debug_capacity, train_first
     from engine.runtime.dispatch import Dispatcher
 
@@ -118,7 +139,12 @@ def _train(plan: Plan, setting: Setting, request: Request, recorder: Recorder, l
         else:
             from engine.runtime.tuning import run_on_tune
 
+            if request.address:
+                from engine.runtime.cluster.waiting import telling_of_waits
+
+                stack.enter_context(telling_of_waits(claims, recorder.watcher.notice))
             run_on_tune(Dispatcher(plan, setting, capacity, claims, recorder.tick))
+    return capacity.slots
 
 
 def _previous(store: Store, name: str) -> SweepRecord | None:

@@ -4,10 +4,12 @@ import json
 import os
 import socket
 import sys
+import threading
 from collections.abc import Sequence
 from urllib.parse import quote
 
 from engine.api.mirroring import Mirrored, SweepMirror
+from engine.api.place import Place, cluster_mlflow, find_store
 from engine.api.watcher import Watcher
 from engine.method import InputError
 from engine.store import Store
@@ -23,7 +25,7 @@ def links(store: Store, mirrored: Mirrored, cells: Sequence[str], port: int = PO
     """To a sweep's runs, and to its cells side by side."""
     if mirrored.experiment_id is None:
         return []
-    uri = tracking_uri(store)
+    uri = mirrored.server or tracking_uri(store)
     base = (
         redact(uri).replace("***@", "").rstrip("/")
         if _is_server(uri)
@@ -38,6 +40,17 @@ def links(store: Store, mirrored: Mirrored, cells: Sequence[str], port: int = PO
         )
         lines.append("Side by side: {}/#/compare-runs?runs={}&experiments={}".format(base, *ids))
     return lines if _is_server(uri) else ["In MLflow, once `engine ui` is running:", *lines]
+
+
+def show(place: Place, storage: str | None, port: int, watcher: Watcher) -> None:
+    """The MLflow on the cluster's head while that is up, and else one of this machine's own."""
+    store = find_store(storage, place)
+    with cluster_mlflow(place, storage, port) as tunnelled:
+        serve(store, port, watcher)
+        if tunnelled:
+            sys.stdout.flush()
+            watcher.notice(f"That is a tunnel to the MLflow of {place}. Ctrl-C closes it.")
+            threading.Event().wait()
 
 
 def serve(store: Store, port: int, watcher: Watcher) -> None:

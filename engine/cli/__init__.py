@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from engine.cli import best, data, report, status, sweep, ui
+from engine.cli import best, data, outputs, report, status, stop, sweep, ui
 
 app = typer.Typer(
     help="Turns a YAML file into an ablation table.",
@@ -18,8 +18,10 @@ app = typer.Typer(
 )
 app.command()(sweep.sweep)
 app.command()(status.status)
+app.command()(stop.stop)
 app.command()(report.report)
 app.command()(best.best)
+app.command()(outputs.outputs)
 app.command()(ui.ui)
 app.add_typer(data.app, name="data")
 
@@ -31,9 +33,10 @@ def main() -> None:
         app()
     except Exception as error:
         from engine.method import InputError
+        from engine.runtime.cluster import ClusterError
         from engine.store import StoreError
 
-        if not isinstance(error, InputError | StoreError):
+        if not isinstance(error, InputError | StoreError | ClusterError):
             raise
         print(f"error: {error}".replace("\n", "\nerror: "), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

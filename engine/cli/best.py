@@ -1,10 +1,11 @@
 """`engine best`."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 from typer import Option
 
-from engine.cli.options import Output, Profile, Sets, Storage, SweepName, Where
+from engine.cli.options import Cluster, Local, Output, Profile, Sets, Storage, SweepName, Where
 from engine.cli.output import emit
 
 
@@ -21,6 +22,8 @@ def best(
     profile: Profile = None,
     sets: Sets = None,
     storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
 ) -> None:
     """Writes a spec that runs each cell's best config.
 
@@ -28,8 +31,10 @@ def best(
     """
     from engine.api.best import best_spec
     from engine.api.lookup import find_snapshot, sweep_name
-    from engine.store import open_store
+    from engine.api.place import choose_place, cluster_mlflow, find_store
 
-    store = open_store(storage)
+    place = choose_place(local, cluster)
+    store = find_store(storage, place)
     snapshot = find_snapshot(store, sweep_name(sweep, profile, sets or ()))
-    emit(best_spec(snapshot, store, where or (), over, run, output), output)
+    with cluster_mlflow(place, storage) if run else nullcontext():
+        emit(best_spec(snapshot, store, where or (), over, run, output), output)

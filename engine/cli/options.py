@@ -19,8 +19,18 @@ Where = Annotated[
 Storage = Annotated[
     str | None,
     Option(
-        metavar="PATH|URI", help="Where results are stored. [default: ENGINE_STORAGE or ./runs]"
+        metavar="PATH|URI",
+        help="Where results are stored. [default: ENGINE_STORAGE, the cluster's store or ./runs]",
     ),
+]
+Local = Annotated[bool, Option("--local", help="Uses this machine, whatever ./cluster.yaml says.")]
+Cluster = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A file for `ray up`. [default: ./cluster.yaml, once filled in]"),
+]
+Address = Annotated[
+    str | None,
+    Option("--address", metavar="ADDRESS", help="A running Ray cluster. [default: RAY_ADDRESS]"),
 ]
 DataRoot = Annotated[
     Path | None,

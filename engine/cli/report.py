@@ -1,29 +1,67 @@
 """`engine report`."""
 
-from typing import Annotated
+import shutil
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from engine.cli.options import Output, Profile, Sets, Storage, SweepName
+from engine.cli.options import Cluster, Local, Output, Profile, Sets, Storage, SweepName
 from engine.cli.output import emit
+
+if TYPE_CHECKING:
+    from engine.store import Snapshot
 
 
 def report(
     sweep: SweepName,
-    format: Annotated[str, Option(help="text or json.")] = "text",
+    format: Annotated[
+        str | None,
+        Option(help="text, md, tex, csv, json or html. [default: by -o's extension, or text]"),
+    ] = None,
     output: Output = None,
+    figures: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Also writes the figures, as PDF and PNG.")
+    ] = None,
+    metrics: Annotated[
+        list[str] | None, Option("--metric", metavar="NAME", help="Lays out this metric instead.")
+    ] = None,
     profile: Profile = None,
     sets: Sets = None,
     storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
 ) -> None:
     """Prints a sweep's table from its stored results.
 
-    Example: engine report table3-demo --format json
+    Example: engine report table3-demo -o table3.tex --figures figures
     """
     from engine.api.lookup import find_snapshot, sweep_name
-    from engine.store import open_store
-    from engine.tables import render
+    from engine.api.place import choose_place, find_store
+    from engine.api.reporting import laid_out, write_figures
+    from engine.tables import FORMATS, render
+    from engine.tables.notes import caveats
 
-    store = open_store(storage)
+    store = find_store(storage, choose_place(local, cluster))
     snapshot = find_snapshot(store, sweep_name(sweep, profile, sets or ()))
-    emit(render(snapshot, format, store), output)
+    snapshot = laid_out(snapshot, sweep, profile, sets or (), metrics or ())
+    extension = output.suffix[1:].lower() if output else None
+    format = format or next((known for known in FORMATS if known == extension), "text")
+    is_shown = format == "text" and output is None
+    emit(for_terminal(snapshot) if is_shown else render(snapshot, format, store), output)
+    notices = caveats(snapshot.sweep.cells) if format == "json" else []  # it has no place for them
+    for line in [*notices, *(write_figures(snapshot, store, figures) if figures else ())]:
+        print(line, file=sys.stderr)
+
+
+def for_terminal(snapshot: "Snapshot", cells: Collection[str] | None = None) -> str:
+    """The text format: on a terminal, as wide as it is and with the best values in bold."""
+    from engine.tables.report import Report
+    from engine.tables.text import as_text
+
+    report = Report(snapshot, cells)
+    if not sys.stdout.isatty():
+        return as_text(report)
+    return as_text(report, max(40, shutil.get_terminal_size().columns), ansi=True)

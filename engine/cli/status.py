@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from engine.cli.options import Profile, Sets, Storage
+from engine.cli.options import Cluster, Local, Profile, Sets, Storage
 
 
 def status(
@@ -14,16 +14,18 @@ def status(
     profile: Profile = None,
     sets: Sets = None,
     storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
 ) -> None:
     """Shows what is done, running, waiting and failed, with causes.
 
     Example: engine status table3-demo
     """
     from engine.api.lookup import find_snapshot, sweep_name
+    from engine.api.place import choose_place, find_store
     from engine.api.status import status_of_store, status_of_sweep
-    from engine.store import open_store
 
-    store = open_store(storage)
+    store = find_store(storage, choose_place(local, cluster))
     if sweep is None:
         print(status_of_store(store))
     else:

@@ -4,13 +4,23 @@ import json
 import signal
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
-from engine.cli.options import DataRoot, Profile, Sets, SpecFile, Storage, Where
+from engine.cli.options import (
+    Address,
+    Cluster,
+    DataRoot,
+    Local,
+    Profile,
+    Sets,
+    SpecFile,
+    Storage,
+    Where,
+)
 
 if TYPE_CHECKING:
     from engine.api.sweeping import Outcome
@@ -32,7 +42,12 @@ def sweep(
     debug: Annotated[
         bool, Option("--debug", help="Trains the first missing trial in this process, without Ray.")
     ] = False,
-    local: Annotated[bool, Option("--local", help="Runs on this machine.")] = False,
+    probe: Annotated[
+        bool, Option("--probe", help="Trains briefly where the plan's cost is unknown, to time it.")
+    ] = False,
+    local: Local = False,
+    cluster: Cluster = None,
+    address: Address = None,
     storage: Storage = None,
     data_root: DataRoot = None,
 ) -> None:
@@ -40,18 +55,23 @@ def sweep(
 
     Example: engine sweep ablations/table3.yaml --profile demo
     """
+    from engine.api.place import choose_place
+    from engine.api.remote import Detached, sweep_at
     from engine.api.request import Request
-    from engine.api.sweeping import run_sweep
-    from engine.api.watcher import Watcher
+    from engine.cli.live import watching
 
     request = Request(
         spec, profile, sets or (), where or (), storage, data_root, None, dry_run, rerun, debug
     )
-    watcher = Watcher()
+    request = replace(request, probe=probe)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with redirect_stdout(sys.stderr):  # a method's prints are not the result
-            outcome = run_sweep(request, watcher)
+        # A method's prints are not the result.
+        with watching() as watcher, redirect_stdout(sys.stderr):
+            outcome = sweep_at(choose_place(local, cluster, address), request, watcher)
+    except Detached as detached:
+        watcher.notice(str(detached))
+        raise typer.Exit(130) from None
     except KeyboardInterrupt:
         watcher.notice("Interrupted. Finished trials are stored: run the same command to resume.")
         raise typer.Exit(130) from None
@@ -63,6 +83,7 @@ def sweep(
 def _show(outcome: "Outcome", as_json: bool, watcher: "Watcher") -> None:
     from engine.api.status import describe_failures
     from engine.api.ui import links
+    from engine.cli.report import for_terminal
     from engine.tables import render
 
     snapshot, counts = outcome.snapshot, outcome.counts
@@ -72,12 +93,13 @@ def _show(outcome: "Outcome", as_json: bool, watcher: "Watcher") -> None:
             **asdict(counts),
             "left": counts.left,
             "plan": outcome.plan,
+            "estimate": outcome.estimate,
         }
         if snapshot:
             result["table"] = json.loads(render(snapshot, "json", outcome.store, outcome.cells))
         print(json.dumps(result, ensure_ascii=False), flush=True)
     elif snapshot:
-        print(render(snapshot, "text", outcome.store, outcome.cells), flush=True)
+        print(for_terminal(snapshot, outcome.cells), flush=True)
     else:
         print("\n".join(outcome.plan))
     if snapshot is None:

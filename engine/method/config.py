@@ -163,8 +163,8 @@ class Config(BaseModel):
         """Sentences that any table of this config's results must carry."""
         return ()
 
-    def published_figures(self) -> Published | None:
-        """A paper's results, only if this config's data and protocol are that paper's."""
+    def published_figures(self, method: str) -> Published | None:
+        """A paper's results for `method`, only if this config's data and protocol are its own."""
         return None
 
     def describe(self) -> Description | None:

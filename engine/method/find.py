@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from engine.method.config import Config, Need
 from engine.method.errors import InputError, nearest
+from engine.method.shipped import as_users, import_roots, locate
 
 _FILE_MODULE = "engine_method_"
 
@@ -67,11 +68,12 @@ def find_method(reference: str, named_in: Path | None = None) -> Method:
     try:
         if place.endswith(".py"):
             folder = named_in.parent if named_in else Path.cwd()
-            file = (folder / Path(place).expanduser()).resolve()
+            file = locate(folder / Path(place).expanduser()).resolve()
             module, place = _import_file(file)
-            reference = f"{file}:{function}"
+            reference = as_users(f"{file}:{function}")
         else:
             if colon:
+                sys.path[:0] = [root for root in import_roots() if root not in sys.path]
                 nearby = [Path.cwd(), *([named_in.parent] if named_in else [])]
                 sys.path += [str(folder) for folder in nearby if str(folder) not in sys.path]
             module = import_module(place)

@@ -67,6 +67,7 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
     unchosen = plan.any_recipe(cell, searching=False) if cell.space else recipe
     searching = {key: node.plain() for key, node in cell.search_settings.items() if cell.space}
     space = {key: asdict(values) for key, values in cell.space.items()}
+    is_settled = planned.keys is not None and not recipe.missing
     return CellRecord(
         id=cell.id,
         label=cell.label,
@@ -87,7 +88,7 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         primary=[primary] if isinstance(primary, str) else list(primary),
         caveats=list(recipe.config.caveats()),
         directions=dict(recipe.config.metric_directions),
-        published=None if recipe.missing else recipe.config.published_figures(),
+        published=recipe.config.published_figures(cell.method.name) if is_settled else None,
         keys=None if recipe.missing else planned.keys,
         search=planned.study.record() if planned.study and not recipe.missing else None,
     )

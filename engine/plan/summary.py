@@ -124,14 +124,14 @@ def _foreseen(plan: Plan) -> int:
             (True, study.seeds, study.unasked),
             (False, plan.sweep.seeds, 1),
         ):
-            varying, fixed = _chain(plan, planned, searching)
+            varying, fixed = varying_chain(plan, planned, searching)
             total += varying * len(seeds) * times
             for recipe in fixed:
                 foreseen.update(map(recipe.key, seeds))
     return total + len(foreseen - plan.ledger.needed.keys())
 
 
-def _chain(plan: Plan, planned: CellPlan, searching: bool) -> tuple[int, list[Recipe]]:
+def varying_chain(plan: Plan, planned: CellPlan, searching: bool) -> tuple[int, list[Recipe]]:
     """How many trials of a cell's chain change with the search's choice, and those that do not."""
     cell = planned.cell
     chains = []

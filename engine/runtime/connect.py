@@ -12,6 +12,7 @@ from typing import TextIO
 
 from engine.plan.capacity import NodeType
 from engine.runtime import reaper
+from engine.runtime.cluster.nodes import cluster_node_types
 
 WORKER_ENVIRONMENT = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -54,7 +55,7 @@ def connected(address: str | None, ray_train: bool, log_file: Path) -> Iterator[
                 ray.init("local", include_dashboard=ray_train, configure_logging=False)
             else:
                 ray.init(address, configure_logging=False)
-        yield node_types()
+        yield cluster_node_types() if address else node_types()
 
 
 def node_types() -> list[NodeType]:

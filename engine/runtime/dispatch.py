@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from engine.plan.allowance import Allowance
 from engine.plan.capacity import Capacity
 from engine.plan.ledger import Trial
 from engine.plan.packs import Queue, Work
@@ -41,10 +42,14 @@ class Dispatcher:
         self._queue = Queue(plan.sweep.seeds, capacity, plan.sweep.resources.workers)
         self._deaths: Counter[str] = Counter()
         self._look_again_at = 0.0
+        self._allowance = Allowance(plan, setting.store)
+        self._started_at: dict[str, float] = {}
 
     @property
     def finished(self) -> bool:
-        self._queue.add(self._plan.ledger.take_ready())
+        self._queue.add(self._allowance.admit(self._plan.ledger.take_ready()))
+        if self._allowance.exhausted:
+            return not self.running
         return not (self.running or self.elsewhere or self._queue)
 
     def tick(self) -> None:
@@ -56,9 +61,11 @@ class Dispatcher:
             self._queue.add(self.elsewhere)
             self.elsewhere = []
         free = self.capacity.slots - sum(work.workers for work in self.running.values())
+        free = 0 if self._allowance.exhausted else free
         while not self.finished and (work := self._queue.take(free)):
             if (work := self._claim(work)).packs:
                 self.running[name] = work
+                self._started_at[name] = time.monotonic()
                 packs = [[Job.of(trial) for trial in pack] for pack in work.packs]
                 isolated = not all(trial.recipe.config.reuse_process for trial in work.trials)
                 return Task(self._setting, packs, work.workers, isolated)
@@ -67,6 +74,8 @@ class Dispatcher:
     def settle(self, name: str, outcomes: Outcomes) -> None:
         """Trials without an outcome were not started, and are dealt out again."""
         work = self.running.pop(name)
+        held = (time.monotonic() - self._started_at.pop(name)) * work.workers
+        self._allowance.spend(outcomes.values(), held * (self.capacity.gpus or 1))
         for pack in work.packs:
             for trial in pack:
                 outcome = outcomes.get(trial.key)

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from engine.method import InputError
+from engine.method.shipped import as_users
 from engine.store import Failure, StoreError
 from engine.store.files import redact
 from engine.store.trials import Damaged
@@ -19,6 +20,7 @@ _PEER_GONE = re.compile(r"Connection (closed|reset) by peer|Broken pipe|NCCL|Tim
 
 
 def failure(reason: str, traceback: str = "", kind: Any = "error") -> Failure:
+    reason, traceback = as_users(reason), as_users(traceback)
     return Failure(
         reason=redact(reason), traceback=redact(traceback), failed_at=time.time(), kind=kind
     )

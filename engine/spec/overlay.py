@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.method import InputError, Method, find_method, nearest
+from engine.method.shipped import locate
 from engine.spec.schema import Overlay, SpecFile, check_shape
 from engine.spec.settings import Settings, flatten, nest, over, with_method
 from engine.spec.source import Node, SpecError, parse_yaml, read_yaml
@@ -98,7 +99,7 @@ def _apply_file(spec: Spec, file: Path, extended_by: tuple[Path, ...]) -> None:
         if path.resolve() in chain:
             cycle = " -> ".join(link.name for link in (*chain, path))
             raise parent.error(f"`extends` goes in a circle: {cycle}.")
-        if not path.is_file():
+        if not locate(path).is_file():
             raise parent.error(f"there is no file {path}. `extends` is relative to this file.")
         if len(spec.files) >= MAX_FILES:
             raise parent.error(f"a spec extends at most {MAX_FILES} files.")

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML, MappingNode, ScalarNode, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
 
 from engine.method import InputError
+from engine.method.shipped import locate
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
@@ -77,7 +78,7 @@ class Node:
 
 def read_yaml(file: Path) -> Node:
     try:
-        with file.open("rb") as stream:
+        with locate(file).open("rb") as stream:
             source = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise SpecError([f"cannot read the spec {file}: {error.strerror}."]) from None

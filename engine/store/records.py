@@ -45,6 +45,12 @@ class Result(Record):
     """`device`, `gpus`, `world_size`, `launcher`, `hosts` and `pack_size`, as the worker saw."""
     libraries: dict[str, str]
 
+    @property
+    def device_seconds(self) -> float:
+        """Over all its workers, each of which counts as its share of a GPU, or as one CPU."""
+        each = self.placement.get("gpus") or 1
+        return float(self.seconds * self.placement.get("world_size", 1) * each)
+
 
 class Failure(Record):
     reason: str

@@ -46,7 +46,7 @@ def entries_of(frame: Frame, metrics: Sequence[str]) -> list[Entry]:
     Holm's family is one metric's cells. Its averages are a family of their own, so that asking for
     them changes no cell's p-value.
     """
-    entries = []
+    entries: list[Entry] = []
     for metric in metrics:
         cells = {at: _of_cell(frame.snapshot, at, cell, metric) for at, cell in frame.cells.items()}
         for family in (cells, {entry.position: entry for entry in _averages(frame, cells)}):

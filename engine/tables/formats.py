@@ -11,7 +11,10 @@ from engine.tables.report import Report
 from engine.tables.rows import as_csv, as_json
 from engine.tables.text import as_text
 
-FORMATS = ("text", "md", "tex", "csv", "json")
+FORMATS = ("text", "md", "tex", "csv", "json", "html")
+
+_ARTIFACT_FIGURES = 6
+"""A sweep waits for its artifacts, and a figure takes up to a second."""
 
 
 def render(
@@ -25,9 +28,23 @@ def render(
     report = Report(snapshot, cells)
     if format == "text":
         return as_text(report)
+    if format == "html":
+        from engine.tables.page import as_html  # and so matplotlib
+
+        return as_html(report, store)
     return as_markdown(report) if format == "md" else as_latex(report)
 
 
 def report_artifacts(snapshot: Snapshot, store: Store) -> dict[str, str]:
     """The files, by name, that MLflow's `report` run holds."""
-    return {f"table.{f}".replace(".text", ".txt"): render(snapshot, f, store) for f in FORMATS}
+    from engine.tables.page import as_html
+
+    report = Report(snapshot)
+    return {
+        "table.txt": as_text(report),
+        "table.md": as_markdown(report),
+        "table.tex": as_latex(report),
+        "table.csv": as_csv(snapshot),
+        "table.json": as_json(snapshot),
+        "report.html": as_html(report, store, _ARTIFACT_FIGURES),
+    }

@@ -72,11 +72,11 @@ def escape(text: str) -> str:
 def _character(character: str) -> str:
     if character in _TEXT or character.isascii():
         return _TEXT.get(character, character)
-    base, *rest = unicodedata.normalize("NFKD", character)
-    if len(rest) == 1 and rest[0] in _ACCENTS and base.isascii():
-        return f"\\{_ACCENTS[rest[0]]}{{{base}}}"
-    if all(part.isascii() or part in _TEXT for part in (base, *rest)):
-        return "".join(map(_character, (base, *rest)))
+    parts = unicodedata.normalize("NFKD", character)
+    if parts[1:] in _ACCENTS and parts[0].isascii():
+        return f"\\{_ACCENTS[parts[1]]}{{{parts[0]}}}"
+    if all(part.isascii() or part in _TEXT for part in parts):
+        return "".join(map(_character, parts))
     return f"[U+{ord(character):04X}]"
 
 

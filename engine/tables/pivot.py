@@ -126,10 +126,11 @@ class Pivot:
             at = dict(zip(frame.dimensions, entry.position, strict=True))
             at[self._metric] = frame.metrics.index(entry.metric)
             panel, row, column = (tuple(at[n] for n in names) for names in (rest, rows, columns))
-            panels[panel][row, column] = entry
+            is_apart = any(frame.points[n][at[n]].members for n in columns if n in frame.axes)
+            panels[(*panel, is_apart)][row, column] = entry
         for panel, found in sorted(panels.items()):
             row_keys, column_keys = (sorted(set(keys)) for keys in zip(*found, strict=True))
-            context = ", ".join(map(self._name, rest, panel))
+            context = ", ".join([*map(self._name, rest, panel), *["averages"] * panel[-1]])
             table = Table(
                 f"{lead} ({context})" if context else lead,
                 tuple(map(frame.label, rows)) or ("",),

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -68,6 +68,10 @@ def as_csv(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
                 " ".join(dict.fromkeys(text for cell in entry.cells for text in cell.caveats)),
             ]
         )
+    return csv_text(lines)
+
+
+def csv_text(lines: Iterable[Iterable[Any]]) -> str:
     output = io.StringIO()
     csv.writer(output, lineterminator="\n").writerows(map(_field, line) for line in lines)
     return output.getvalue()

@@ -13,7 +13,7 @@ def as_text(report: Report, width: int = WIDTH, ansi: bool = False) -> str:
     blocks = []
     for section in report.sections():
         blocks += ["\n".join(table_lines(table, width, ansi)) for table in section.tables]
-        blocks.append(_wrapped(section.all_notes("*"), width))
+        blocks.append(_wrapped(section.all_notes("*"), min(width, WIDTH)))
     return "\n\n".join([*blocks, _wrapped(report.advice, width)]).rstrip()
 
 

@@ -6,8 +6,9 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from engine.method import Config, Need
+from engine.method import Config, Need, Published
 from engine.methods.noisy_labels.data import TABLE_KEYS, Data
+from engine.methods.noisy_labels.published import published
 
 Teacher = Literal["coteaching", "jocor"]
 
@@ -31,6 +32,7 @@ class StandardConfig(Config):
     version = 1
     objective = "maximize val_accuracy"
     primary = "test_accuracy"
+    metric_directions = dict.fromkeys(("noise_recall", "noise_precision"), "maximize")
     reuse_process = True
     kind: ClassVar[str] = "standard"
     networks: ClassVar[int] = 1
@@ -82,6 +84,9 @@ class StandardConfig(Config):
 
     def steps(self) -> int:
         return self.epochs
+
+    def published_figures(self, method: str) -> Published | None:
+        return published(self, method)
 
     def caveats(self) -> Collection[str]:
         caveats = list(self.data.caveats())

@@ -24,7 +24,7 @@ _QUIET = {
 
 def local_folder(store: Store) -> Path:
     """Where this machine keeps what cannot live in a bucket: SQLite and logs."""
-    return store.folder or Path("runs").absolute()
+    return store.folder or Path(os.environ.get("ENGINE_LOCAL_FOLDER") or "runs").absolute()
 
 
 def tracking_uri(store: Store) -> str:

@@ -1,0 +1,60 @@
+"""`report`: laying a stored sweep out afresh, and writing its figures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.method import InputError
+from engine.spec import read_spec
+from engine.spec.layout import Layout, layout_problems, offer
+from engine.store import Snapshot, Store
+from engine.tables.frame import Frame
+from engine.tables.report import Report
+
+
+def laid_out(
+    snapshot: Snapshot,
+    sweep: str,
+    profile: str | None = None,
+    sets: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+) -> Snapshot:
+    """If `sweep` is a spec file, its `report:` as it is now replaces the stored one."""
+    record = snapshot.sweep
+    layout = record.spec.get("report", {})
+    if Path(sweep).is_file():
+        spec = read_spec(sweep, profile, sets)
+        layout = spec.plain().get("report", {})
+        axes = list(record.cells[0].grid)
+        for key, sentence in layout_problems(Layout.model_validate(layout), axes):
+            if spec.report[key].layer >= spec.cells_layer and axes == list(spec.grid):
+                raise spec.report[key].error(sentence)
+    if metrics:
+        reported = Frame(snapshot).reported
+        for metric in (metric for metric in metrics if reported and metric not in reported):
+            raise InputError(f"no finished trial reports {metric!r}. {offer(metric, reported)}")
+        layout = layout | {"metrics": list(metrics), "curves": None}
+    record = record.model_copy(update={"spec": record.spec | {"report": layout}})
+    return snapshot.model_copy(update={"sweep": record})
+
+
+def write_figures(snapshot: Snapshot, store: Store, folder: Path) -> list[str]:
+    """Each figure as PDF and PNG, and their captions. Returns lines that say what was done."""
+    from engine.tables.figures import drawings
+    from engine.tables.notes import caveats
+
+    report, notes = Report(snapshot), list[str]()
+    found = list(drawings(report, store, notes))
+    if not found:
+        return [*notes, "There is no figure to draw."]
+    captions = [f"{drawing.name}: {drawing.caption}" for drawing in found]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for drawing in found:
+            for suffix, content in zip(("pdf", "png"), drawing.files("pdf", "png"), strict=True):
+                (folder / f"{drawing.name}.{suffix}").write_bytes(content)
+        text = "\n".join([*captions, *caveats(snapshot.sweep.cells), ""])
+        (folder / "captions.txt").write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write figures to {folder}: {error.strerror}.") from None
+    names = ", ".join(drawing.name for drawing in found)
+    return [*notes, f"Wrote to {folder}, as PDF and PNG, with captions.txt: {names}"]

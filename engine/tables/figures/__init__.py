@@ -1,0 +1,26 @@
+"""A report's figures, at one column's width and readable in greyscale."""
+
+from collections.abc import Iterator
+
+from engine.store import Store
+from engine.tables.figures.comparisons import forests, trends
+from engine.tables.figures.curves import curves
+from engine.tables.figures.drawing import Drawing
+from engine.tables.figures.searches import searches
+from engine.tables.report import Report
+
+__all__ = ["Drawing", "drawings"]
+
+
+def drawings(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing]:
+    """Nothing is drawn until it is asked for. What cannot be drawn is explained in `notes`."""
+    taken: set[str] = set()
+    kinds = (trends(report), forests(report), curves(report, store, notes), searches(report))
+    for drawing in (drawing for kind in kinds for drawing in kind):
+        stem = name = drawing.file_stem()
+        number = 1
+        while name in taken:
+            number += 1
+            name = f"{stem}-{number}"
+        taken.add(name)
+        yield drawing._replace(name=name)

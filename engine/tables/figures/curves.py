@@ -1,0 +1,96 @@
+"""A metric by step: the mean over seeds, in a band of one sd."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from engine.spec.layout import VARIANT
+from engine.store import Result, Store, StoreError
+from engine.store.trials import read_curve
+from engine.tables.figures.drawing import Drawing, Panels, by_panel, legend_of, panelled, style_of
+from engine.tables.frame import Frame
+from engine.tables.report import Report
+
+Curve = list[dict[str, float]]
+
+
+def curves(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing]:
+    frame = report.frame
+    found = _read(report, store, notes)
+    known = {name for _, curve in found for step in curve for name in step}
+    by = frame.layout.curves_by
+    if by and found and by not in known:
+        notes.append(f"report.curves_by: no curve has {by!r}. Known: {', '.join(sorted(known))}.")
+        by = None
+    series = frame.compared or VARIANT
+    metrics = [metric for metric in frame.layout.curves or () if metric in known] or frame.metrics
+    for metric in metrics:
+        having = [(at, curve) for at, curve in found if any(metric in step for step in curve)]
+        if all(sum(metric in step for step in curve) < 2 for _, curve in having):
+            continue
+        caption = (
+            f"{frame.label(metric)} by {frame.label(by or 'step')}. Lines are means over the "
+            "finished seeds, as far as all of them ran, and bands are ± 1 sd."
+        )
+        for panels in by_panel(frame, having, series):
+            draw = partial(_draw, frame, panels, series, metric, by)
+            yield Drawing(f"curves-{metric}", caption, draw)
+
+
+def band(seeds: list[Curve], metric: str, by: str | None) -> tuple[np.ndarray, ...]:
+    """x, mean and sd at the steps where every seed has a value, so that no seed drops out."""
+    names = [metric, by] if by else [metric]
+    steps = [
+        step
+        for step in range(min(map(len, seeds)))
+        if all(np.isfinite(curve[step].get(name, np.nan)) for curve in seeds for name in names)
+    ]
+    values = np.array([[curve[step][metric] for step in steps] for curve in seeds])
+    x = np.array([[curve[step][by] if by else step for step in steps] for curve in seeds])
+    sd = values.std(axis=0, ddof=1) if len(seeds) > 1 else np.zeros(len(steps))
+    return x.mean(axis=0), values.mean(axis=0), sd
+
+
+def _read(report: Report, store: Store, notes: list[str]) -> list[tuple[tuple[int, ...], Curve]]:
+    results = report.frame.snapshot.results
+    wanted = [
+        (position, results[key])
+        for position, cell in report.cells.items()
+        for key in cell.keys or ()
+        if key in results
+    ]
+
+    def read(result: Result) -> Curve | None:
+        try:
+            return read_curve(store, result) if "curve" in result.files else None
+        except StoreError:
+            return None
+
+    stored = store.each(read, [result for _, result in wanted])
+    found = [
+        (at, curve) for (at, _), curve in zip(wanted, stored, strict=True) if curve is not None
+    ]
+    if len(found) < len(wanted):
+        notes.append(
+            f"No curves are drawn: the store lacks those of {len(wanted) - len(found)} of the "
+            f"{len(wanted)} trials. MLflow alone has only the final results; give --storage."
+        )
+        return []
+    return found
+
+
+def _draw(frame: Frame, panels: Panels[Curve], series: str, metric: str, by: str | None) -> Figure:
+    legend = legend_of(frame, series, panels)
+    figure, axes = panelled(list(panels), frame.label(by or "step"), frame.label(metric), legend)
+    for panel, lines in zip(axes, panels.values(), strict=True):
+        for index, seeds in sorted(lines.items()):
+            x, mean, sd = band(seeds, metric, by)
+            style = style_of(index)
+            every = max(1, len(x) // (10 if len(axes) == 1 else 5))
+            panel.fill_between(x, mean - sd, mean + sd, color=style["color"], alpha=0.15, lw=0)
+            panel.plot(x, mean, markevery=(index % every, every), **style)
+        panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=not by))
+    return figure

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from engine.store import Store
+from engine.tables import arrow_table, render, report_artifacts
+from engine.tables.figures import drawings
+from engine.tables.figures.curves import band
+from engine.tables.figures.drawing import style_of
+from engine.tables.figures.searches import importances_of
+from engine.tables.report import Report
+from tests.tables.made_up import made_up, scores
+
+SPEC = "variants: {A: {}, B: {gain: 5}}\nseeds: 3\ngrid: {rate: [0.4, 0.1, 0.2]}"
+
+
+def drawn(snapshot, store):
+    return {drawing.name: drawing for drawing in drawings(Report(snapshot), store, [])}
+
+
+def test_figures_draw_the_tables_numbers(tmp_path):
+    snapshot, store = made_up(tmp_path, SPEC)
+    figures = drawn(snapshot, store)
+    rows = arrow_table(snapshot).to_pylist()
+    rows = [row for row in rows if (row["variant"], row["metric"]) == ("B", "test_score")]
+
+    _, *lines = figures["forest-test_score"].draw().axes[0].lines
+    assert [list(line.get_xdata()) for line in lines] == [
+        numbers for row in rows for numbers in ([row["ci_low"], row["ci_high"]], [row["diff"]])
+    ]
+    trend = figures["trend-test_score"].draw().axes[0].containers[1].lines[0]
+    assert list(zip(*trend.get_data(), strict=True)) == sorted(
+        (row["grid"]["rate"], row["mean"]) for row in rows
+    )
+    for panel, row in zip(figures["curves-test_score"].draw().axes, rows, strict=True):
+        assert panel.get_title() == f"rate = {row['grid']['rate']}"
+        assert panel.lines[1].get_ydata()[-1] == pytest.approx(row["mean"])
+        top = panel.collections[1].get_paths()[0].vertices[:, 1].max()
+        assert top == pytest.approx(row["mean"] + row["sd"])
+
+
+def test_a_band_ends_with_its_shortest_seed_and_skips_gaps():
+    seeds = [[{"a": 1.0}, {}, {"a": 2.0}, {"a": 9.0}], [{"a": 3.0}, {"a": 5.0}, {"a": 2.0}]]
+    assert np.array(band(seeds, "a", None)) == pytest.approx(
+        np.array([[0, 2], [2, 2], [2**0.5, 0]])
+    )
+
+
+def test_series_differ_without_colour():
+    assert len({(style_of(n)["marker"], style_of(n)["linestyle"]) for n in range(12)}) == 12
+
+
+def test_search_figures_find_the_parameter_that_matters(tmp_path):
+    spec = """
+    search:
+      space: {rate: {low: 0, high: 1}, lr: {low: 0.29, high: 0.31, log: true}, kind: [a, [1], null]}
+      trials: 30
+      sampler: random
+    """
+    snapshot, store = made_up(tmp_path, spec, scores)
+    (cell,), figures = snapshot.sweep.cells, drawn(snapshot, store)
+    shares = importances_of(cell)
+    assert max(shares, key=shares.get) == "rate" and sum(shares.values()) == pytest.approx(1)
+    points = figures["search-rate"].draw().axes[0].lines
+    (ring,) = [point for point in points if point.get_fillstyle() == "none"]
+    best = max(suggestion.value for suggestion in cell.search.suggestions)
+    assert len(points) == 31 and list(ring.get_xydata()[0]) == [cell.params["rate"], best]
+    for name in ("search-kind", "search-lr", "parallel-coordinates", "importances"):
+        assert figures[name].files("png", dpi=40)[0].startswith(b"\x89PNG")
+
+
+def test_without_the_store_the_page_says_why_it_has_no_curves(tmp_path):
+    snapshot, _ = made_up(tmp_path, "variants: {A: {}, B: {gain: 1}}")
+    html = render(snapshot, "html", Store(str(tmp_path / "elsewhere")))
+    assert "No curves are drawn" in html and html.count("<img") == 1
+
+
+def test_the_artifacts_page_has_failures_compute_and_command(tmp_path):
+    spec = "seeds: 3\nconfig: {epochs: 1}"
+    snapshot, store = made_up(tmp_path, spec, fate=lambda _, seed: "failed" if seed == 1 else None)
+    artifacts = report_artifacts(snapshot, store)
+    assert artifacts["table.tex"] == render(snapshot, "tex", store)
+    for part in ("it &lt;broke&gt;", "Traceback &lt;x&gt;", "2 trials", "4 s", "sweep spec.yaml"):
+        assert part in artifacts["report.html"]
