@@ -33,10 +33,10 @@ class Order:
     data_root: str | None
     default_data_root: str
     """The user's own, for a head that has no `ENGINE_DATA`."""
-    flags: dict[str, bool]
-    """Those of the `Request`."""
+    dry_run: bool
+    rerun: bool
+    probe: bool
     environment: dict[str, str]
-    probe: bool = False
 
     def dump(self) -> bytes:
         return json.dumps(asdict(self)).encode()

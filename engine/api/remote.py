@@ -144,7 +144,8 @@ def _order(place: Place, request: Request) -> Order:
         storage=str(Path(storage).absolute()) if relative else storage,
         data_root=_anchored(data_root) if data_root else None,
         default_data_root=_anchored(default_data_root()),
-        flags={name: value for name, value in vars(request).items() if isinstance(value, bool)},
+        dry_run=request.dry_run,
+        rerun=request.rerun,
         probe=request.probe,
         environment={name: value for name, value in environment.items() if value},
     )

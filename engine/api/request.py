@@ -4,7 +4,7 @@ import getpass
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 from engine.method.data import default_data_root
@@ -19,6 +19,7 @@ class Request:
     where: Sequence[str] = ()
     storage: str | None = None
     data_root: Path | None = None
+    _: KW_ONLY
     address: str | None = None
     """A Ray cluster that this machine belongs to. Without one, a Ray is started here."""
     dry_run: bool = False

@@ -4,7 +4,7 @@ import json
 import signal
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -61,9 +61,17 @@ def sweep(
     from engine.cli.live import watching
 
     request = Request(
-        spec, profile, sets or (), where or (), storage, data_root, None, dry_run, rerun, debug
+        spec,
+        profile,
+        sets or (),
+        where or (),
+        storage,
+        data_root,
+        dry_run=dry_run,
+        rerun=rerun,
+        debug=debug,
+        probe=probe,
     )
-    request = replace(request, probe=probe)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # A method's prints are not the result.

@@ -114,7 +114,9 @@ def test_errors_name_the_users_own_files(lab):
 def test_what_could_not_run_is_refused_before_anything_is_stored(lab, options, cause):
     for node, name in ((lab.head, "head.csv"), (lab.head, "both.csv"), (lab.worker, "both.csv")):
         (node.folder / name).write_text(node.name)
-    refused = lab.run(*MINE, "--set", "seeds=[7]", *options, env={"ENGINE_STORAGE": "/mnt/new"}, code=2)
+    refused = lab.run(
+        *MINE, "--set", "seeds=[7]", *options, env={"ENGINE_STORAGE": "/mnt/new"}, code=2
+    )
     assert cause in refused.stderr
     assert not (lab.shared / "new").exists()
     assert not (lab.head.folder / "own").exists()

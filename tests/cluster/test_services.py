@@ -64,7 +64,7 @@ def test_a_bucket_gives_the_results_of_a_folder(project, s3):
 
 
 def test_a_refused_key_is_named_without_its_secret(s3):
-    with pytest.raises(StoreError, match="ACCESS_DENIED|SIGNATURE") as raised:
+    with pytest.raises(StoreError, match=r"ACCESS_DENIED|SIGNATURE") as raised:
         Store(s3_uri("refused", s3).replace(SECRET, "wrong-secret")).write("file", b"")
     assert "wrong-secret" not in str(raised.value)
 
@@ -137,7 +137,9 @@ def test_a_driver_waits_for_another_machines_trial_until_its_claim_lapses(projec
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as rival:
         assert rival.stdout.readline().decode().split() == [first]
         driven = []
-        driver = threading.Thread(target=lambda: driven.append(drive("spec.yaml", uri)), daemon=True)
+        driver = threading.Thread(
+            target=lambda: driven.append(drive("spec.yaml", uri)), daemon=True
+        )
         driver.start()
         wait_until(lambda: journal(project))
         rival.kill()
