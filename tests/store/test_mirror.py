@@ -1,4 +1,7 @@
+import re
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,6 +13,7 @@ from engine.store import Store
 from engine.store.claims import Claims
 from engine.store.mirror.database import open_client, tracking_uri
 from engine.store.mirror.layout import safe_keys
+from engine.store.mirror.writers import ClientWriter
 from tests.driver import drive, with_toy
 from tests.mirrored import assert_mirrors, client_of, runs_of
 
@@ -77,6 +81,7 @@ def test_a_failure_a_retry_and_a_rerun_leave_one_run_for_each_trial(project):
 
 def test_a_write_broken_off_anywhere_is_completed(project, monkeypatch):
     snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
+    monkeypatch.setattr("engine.store.mirror.sync.writer_for", ClientWriter)
     client = type(client_of())
     terminate, calls = client.set_terminated, []
 
@@ -90,6 +95,31 @@ def test_a_write_broken_off_anywhere_is_completed(project, monkeypatch):
     assert "is not up to date (gone)" in sync()[0]
     assert any(not sync() for _ in range(10))
     assert_mirrors(snapshot)
+
+
+def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypatch):
+    shutil.copy("runs/mlflow.db", "by-client.db")
+    monkeypatch.setattr("time.time", lambda: 1e9)
+    spec = with_toy(project, SPEC)
+    Path("broken").touch()
+    for _ in range(2):  # the second time, failed runs and their parents are rewritten
+        drive(spec)
+        assert sync() == []
+        with monkeypatch.context() as patch:
+            patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/by-client.db")
+            patch.setattr("engine.store.mirror.sync.writer_for", ClientWriter)
+            assert sync() == []
+        assert dump("runs/mlflow.db") == dump("by-client.db")
+        Path("broken").unlink(missing_ok=True)
+
+
+def dump(file):
+    """Every row of every table, with runs named by their slots."""
+    with closing(sqlite3.connect(file)) as database:
+        slots = dict(database.execute("select run_uuid, value from tags where key='engine.slot'"))
+        text = "\0".join(row for row in database.iterdump() if "engine.writer" not in row)
+    text = re.sub("[0-9a-f]{32}", lambda found: slots.get(found[0], found[0]), text)
+    return sorted(text.replace("/runs/mlflow-artifacts", "/mlflow-artifacts").split("\0"))
 
 
 def test_runs_of_an_earlier_config_are_marked_outdated(project):

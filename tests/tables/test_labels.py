@@ -13,8 +13,8 @@ from markdown_it import MarkdownIt
 from engine.tables import render
 from engine.tables.figures import drawings
 from engine.tables.report import Report
+from tests.programs import needs, typeset
 from tests.tables.made_up import AWKWARD, made_up, scores
-from tests.tables.programs import needs, typeset
 
 LABELS = [*AWKWARD, "_x_ *y* `z`", "$a$ and $b$", r"\input{x} #~^", "[a](b) &amp;", "-1--2", "é中"]
 

@@ -14,8 +14,8 @@ import pytest
 
 from engine.tables import arrow_table
 from tests.mirrored import client_of, runs_of
+from tests.programs import needs
 from tests.tables.made_up import AWKWARD, made_up, scores
-from tests.tables.programs import needs
 
 pytestmark = [pytest.mark.slow, needs("chromium")]
 

@@ -10,8 +10,8 @@ from engine.methods.reid import published as reid
 from engine.tables import arrow_table, render
 from engine.tables.report import Report
 from tests.conftest import ROOT
+from tests.programs import needs, typeset
 from tests.tables.made_up import like_built_ins, made_up
-from tests.tables.programs import needs, typeset
 
 SPECS = sorted([*ROOT.glob("ablations/[!_]*.yaml"), *ROOT.glob("search_spaces/[!_]*.yaml")])
 

@@ -33,7 +33,7 @@ def tracking_uri(store: Store) -> str:
 
 def artifact_folder(uri: str) -> Path | None:
     """Artifacts lie beside a SQLite database. A server decides for itself."""
-    file = _sqlite_file(uri)
+    file = sqlite_file(uri)
     return file.parent / "mlflow-artifacts" if file else None
 
 
@@ -47,7 +47,7 @@ def open_client(uri: str, create: bool = True) -> "MlflowClient":
 
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    if (file := _sqlite_file(uri)) and not file.exists():
+    if (file := sqlite_file(uri)) and not file.exists():
         if not create:
             raise FileNotFoundError(f"there is no file {file}")
         _create(file)
@@ -74,7 +74,7 @@ def _sqlite_uri(file: Path) -> str:
     return _SQLITE + "".join(quote(c) if c in "%?" else c for c in str(file))
 
 
-def _sqlite_file(uri: str) -> Path | None:
+def sqlite_file(uri: str) -> Path | None:
     if not uri.startswith(_SQLITE):
         return None
     return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])).absolute()

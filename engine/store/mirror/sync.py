@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, Metric, Param, RunTag, ViewType
+from mlflow.entities import Experiment, RunTag, ViewType
 
 from engine.store.files import Store
 from engine.store.mirror.database import artifact_folder
@@ -25,6 +25,7 @@ from engine.store.mirror.layout import (
     safe_keys,
     short_digest,
 )
+from engine.store.mirror.writers import RunContents, Writer, writer_for
 from engine.store.records import Failure, Result, Snapshot
 from engine.store.trials import read_curve
 
@@ -76,12 +77,14 @@ class Mirror:
             self._tag_experiment(writer=self._writer)
             self._held = self._read_runs()
         self._tag_experiment(state="")
+        writer = writer_for(self._client, experiment)
         for run in runs:
             held = self._held.get(run.slot)
             if held and (held.holds == contents[run.slot] or held.deleted):
                 continue
             if run.outcome or (not run.is_trial and (held is None or artifacts)):
-                self._write(run, contents[run.slot], log_model)
+                self._write(writer, run, contents[run.slot], log_model)
+        writer.flush()
         if artifacts:
             for slot in self._held.keys() - contents.keys():
                 self._mark_outdated(self._held[slot])
@@ -136,49 +139,46 @@ class Mirror:
             if not (token := page.token):
                 return held
 
-    def _write(self, run: MirroredRun, contents: str, log_model: LogModel | None) -> None:
+    def _write(
+        self, writer: Writer, run: MirroredRun, contents: str, log_model: LogModel | None
+    ) -> None:
         client = self._client
         result = run.outcome if isinstance(run.outcome, Result) else None
         attempt = result.attempt if result else ""
-        ended = int(1000 * (result.finished_at if result else time.time()))
         held = self._held.get(run.slot)
         if held and held.attempt not in ("", attempt):  # trained again: points cannot be replaced
             client.set_tag(held.run_id, "engine.slot", "")
             client.set_terminated(held.run_id, "KILLED")
             client.delete_run(held.run_id)
             held = None
-        if held is None:
-            tags = {"engine.slot": run.slot, "engine.attempt": attempt}
-            if run.parent:
-                tags["mlflow.parentRunId"] = self._held[run.parent].run_id
-            began = ended - int(1000 * result.seconds) if result else ended
-            created = client.create_run(self.experiment_id, began, tags, run.name[:250])
-            held = self._held[run.slot] = _Held(created.info.run_id, run.name, attempt, "")
-        else:
-            client.update_run(held.run_id, "RUNNING", run.name[:250])
-            held.updates += 1
-            for name, value in (("engine.attempt", attempt), ("engine.updates", held.updates)):
-                client.set_tag(held.run_id, name, value)
-        points = [(name, value, held.updates) for name, value in safe_keys(run.summary).items()]
-        points += self._points(result, run.with_curve) if result else []
+        updates = held.updates + 1 if held else 0
+        identity = {"engine.slot": run.slot, "engine.attempt": attempt}
+        if updates:
+            identity["engine.updates"] = str(updates)
+        if run.parent:
+            identity["mlflow.parentRunId"] = self._held[run.parent].run_id
+        points = [(name, value, updates) for name, value in safe_keys(run.summary).items()]
         with_model = result and run.reference and log_model
-        tags = safe_keys(
-            {**run.tags, _OUTDATED: "false", "engine.holds": "" if with_model else contents}
-        )
-        client.log_batch(
-            held.run_id,
-            [Metric(name, value, ended, step) for name, value, step in points],
-            [Param(name, as_text(value)[:6000]) for name, value in safe_keys(run.params).items()],
-            [RunTag(name, as_text(value)[:8000]) for name, value in tags.items()],
-        )
-        if result and run.reference and log_model:
-            if not log_model(held.run_id, run.reference, result):
-                contents = ""
-            client.set_tag(held.run_id, "engine.holds", contents)
+        tags = {**run.tags, _OUTDATED: "false", "engine.holds": "" if with_model else contents}
         failed = isinstance(run.outcome, Failure)
-        status = "FAILED" if failed else "KILLED" if result and result.pruned else "FINISHED"
-        client.set_terminated(held.run_id, status, ended)
-        held.name, held.attempt, held.holds = run.name, attempt, contents
+        ended = int(1000 * (result.finished_at if result else time.time()))
+        whole = RunContents(
+            name=run.name[:250],
+            status="FAILED" if failed else "KILLED" if result and result.pruned else "FINISHED",
+            began=ended - int(1000 * result.seconds) if result else ended,
+            ended=ended,
+            identity=identity,
+            tags={name: as_text(value)[:8000] for name, value in safe_keys(tags).items()},
+            params={name: as_text(value)[:6000] for name, value in safe_keys(run.params).items()},
+            points=points + (self._points(result, run.with_curve) if result else []),
+        )
+        run_id = writer.put(held.run_id if held else None, whole)
+        if result and run.reference and log_model:
+            writer.flush()
+            if not log_model(run_id, run.reference, result):
+                contents = ""
+            client.set_tag(run_id, "engine.holds", contents)
+        self._held[run.slot] = _Held(run_id, run.name, attempt, contents, updates)
 
     def _points(self, result: Result, with_curve: bool) -> list[tuple[str, float, int]]:
         """MLflow shows a curve's last point, so the chosen step's values go under `result/`."""

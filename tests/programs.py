@@ -1,4 +1,4 @@
-"""The programs that .ci/install-reports installs."""
+"""Programs that tests use, and that the scripts in .ci install."""
 
 import shutil
 import subprocess
@@ -8,7 +8,7 @@ import pytest
 
 def needs(*programs):
     absent = [program for program in programs if not shutil.which(program)]
-    reason = f"{', '.join(absent)} is not installed; .ci/install-reports installs it"
+    reason = f"{', '.join(absent)} is not installed; the scripts in .ci install it"
     return pytest.mark.skipif(bool(absent), reason=reason)
 
 
