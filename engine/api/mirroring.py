@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -73,9 +74,9 @@ class SweepMirror:
                     self._log_model if snapshot.sweep.spec.get("log_models") else None,
                 )
         except Exception as error:
-            log.exception("MLflow was not brought up to date.")
+            _log_error("MLflow was not brought up to date.")
             self._mirror = None
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+            cause = (redact(str(error)).strip() or type(error).__name__).splitlines()[0][:300]
             warning = (
                 f"MLflow at {tracking_uri(self._store)} is not up to date ({cause}). The results "
                 "are in the store, and the next `engine sweep` or `engine ui` catches it up."
@@ -112,12 +113,17 @@ class SweepMirror:
             config = validate(method.config, nest(method.config, result.config), Path())
             log_model(self._client, run_id, method, config, weights)
         except Exception as error:
-            log.exception("A model was not logged.")
+            _log_error("A model was not logged.")
             self._warnings[redact(f"log_models: a model of {result.method} failed: {error!r}")] = (
                 None
             )
             return False
         return True
+
+
+def _log_error(sentence: str) -> None:
+    """MLflow's errors quote its URI, password and all."""
+    log.error("%s\n%s", sentence, redact(traceback.format_exc()))
 
 
 class MirrorProcess:

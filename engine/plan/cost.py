@@ -102,8 +102,11 @@ def estimate(work: Mapping[Recipe, int], timings: Timings, pace: Pace) -> Estima
         company[_stack(recipe)] += count
     packed = {r: _in_pack(r, timing, company[_stack(r)]) for r, timing in found.items()}
 
+    # By digest, since a row of the table and the same trial upstream are two Recipes.
+    lasting = {r.digest: timing.seconds * timing.pack_size for r, timing in packed.items()}
+
     def chain_seconds(recipe: Recipe) -> float:
-        own = packed[recipe].seconds * packed[recipe].pack_size if recipe in packed else 0.0
+        own = lasting.get(recipe.digest, 0.0)
         return own + max(map(chain_seconds, recipe.needs.values()), default=0.0)
 
     busy = sum(timing.seconds * timing.workers * work[r] for r, timing in packed.items())

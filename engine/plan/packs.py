@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -24,6 +24,10 @@ class Work:
     @property
     def trials(self) -> list[Trial]:
         return [trial for pack in self.packs for trial in pack]
+
+    def only(self, keys: Container[str]) -> "Work":
+        packs = ([trial for trial in pack if trial.key in keys] for pack in self.packs)
+        return Work([pack for pack in packs if pack], self.workers)
 
 
 @dataclass
@@ -61,7 +65,8 @@ class Queue:
             else:
                 limit = max(1, self._limits.get(trial.key) or config.pack_limit(device))
                 name, kind = (method.module, stack_key, limit), _Kind(limit, stackable=True)
-            priority = (self._rank.get(trial.seed, -1), -trial.height, next(self._order))
+            rank = self._rank.get(trial.seed, -1)
+            priority = (rank, -trial.height, -_steps(trial), next(self._order))
             heapq.heappush(self._kinds.setdefault(name, kind).heap, (priority, trial))
 
     def halve(self, pack: Sequence[Trial]) -> None:
@@ -73,8 +78,11 @@ class Queue:
         reference = trial.recipe.method.reference
         self._seconds[reference] = max(seconds, self._seconds.get(reference, 0) * 0.9)
 
-    def take(self, free: int) -> Work | None:
-        """The next work for `free` idle slots, sized so that all of them get some."""
+    def take(self, free: int, coming: Collection[Trial] = ()) -> Work | None:
+        """The next work for `free` idle slots, sized so that all of them get some.
+
+        `coming` are the trials that wait only for running ones. Slots are left for them too.
+        """
         if not self._kinds or free < (1 if self._workers == "auto" else int(self._workers)):
             return None
         name, kind = min(self._kinds.items(), key=lambda item: item[1].heap[0][0])
@@ -87,15 +95,24 @@ class Queue:
             seconds = self._seconds.get(first.recipe.method.reference, ROW_SECONDS)
             share = -(-ready // self._capacity.slots)
             size = max(1, min(int(ROW_SECONDS / max(seconds, 1e-3)), share, MAX_ROW))
-        workers = self._workers_for(first, free) if size == 1 or self._workers != "auto" else 1
+        if self._workers != "auto":
+            workers = int(self._workers)
+        else:
+            workers = self._share_of(free, first, coming) if size == 1 else 1
         trials = [heapq.heappop(kind.heap)[1] for _ in range(size if workers == 1 else 1)]
         if not kind.heap:
             del self._kinds[name]
         return Work([trials] if kind.stackable else [[trial] for trial in trials], workers)
 
-    def _workers_for(self, trial: Trial, free: int) -> int:
-        if self._workers != "auto":
-            return int(self._workers)
-        if self._capacity.gpus < 1:
+    def _share_of(self, free: int, trial: Trial, coming: Collection[Trial]) -> int:
+        """Idle GPUs go by length, since the longest trial decides when a sweep ends."""
+        most = min(trial.recipe.config.max_workers(), free - len(self) + 1)
+        if self._capacity.gpus < 1 or most <= 1:
             return 1
-        return max(1, min(free // len(self), trial.recipe.config.max_workers()))
+        ready = (other for kind in self._kinds.values() for _, other in kind.heap)
+        total = sum(map(_steps, itertools.chain(ready, coming)))
+        return max(1, min(most, free * _steps(trial) // total))
+
+
+def _steps(trial: Trial) -> int:
+    return trial.recipe.config.steps() or 1

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -40,6 +40,7 @@ class Dispatcher:
         self._setting = replace(setting, cpus=capacity.cpus, gpus=capacity.gpus)
         self._claims = claims
         self._queue = Queue(plan.sweep.seeds, capacity, plan.sweep.resources.workers)
+        self._claimed: deque[Work] = deque()
         self._deaths: Counter[str] = Counter()
         self._look_again_at = 0.0
         self._allowance = Allowance(plan, setting.store)
@@ -50,7 +51,7 @@ class Dispatcher:
         self._queue.add(self._allowance.admit(self._plan.ledger.take_ready()))
         if self._allowance.exhausted:
             return not self.running
-        return not (self.running or self.elsewhere or self._queue)
+        return not (self.running or self._claimed or self.elsewhere or self._queue)
 
     def tick(self) -> None:
         self._tick(sum(len(pack) for work in self.running.values() for pack in work.packs))
@@ -60,16 +61,17 @@ class Dispatcher:
         if self.elsewhere and time.monotonic() > self._look_again_at:
             self._queue.add(self.elsewhere)
             self.elsewhere = []
-        free = self.capacity.slots - sum(work.workers for work in self.running.values())
-        free = 0 if self._allowance.exhausted else free
-        while not self.finished and (work := self._queue.take(free)):
-            if (work := self._claim(work)).packs:
-                self.running[name] = work
-                self._started_at[name] = time.monotonic()
-                packs = [[Job.of(trial) for trial in pack] for pack in work.packs]
-                isolated = not all(trial.recipe.config.reuse_process for trial in work.trials)
-                return Task(self._setting, packs, work.workers, isolated)
-        return None
+        if self._allowance.exhausted:
+            return None
+        while not self._claimed and not self.finished and (works := self._for_free_slots()):
+            self._claimed += self._claim(works)
+        if not self._claimed:
+            return None
+        work = self.running[name] = self._claimed.popleft()
+        self._started_at[name] = time.monotonic()
+        packs = [[Job.of(trial) for trial in pack] for pack in work.packs]
+        isolated = not all(trial.recipe.config.reuse_process for trial in work.trials)
+        return Task(self._setting, packs, work.workers, isolated)
 
     def settle(self, name: str, outcomes: Outcomes) -> None:
         """Trials without an outcome were not started, and are dealt out again."""
@@ -90,7 +92,7 @@ class Dispatcher:
                     self._after_death(trial, pack, outcome)
                 else:
                     self._fail(trial, outcome)
-        self._claims.release([trial.key for trial in work.trials])
+        self._claims.drop([trial.key for trial in work.trials])
 
     def worker_died(self, name: str) -> None:
         """Of a row, the first trial without a result is the one that was running."""
@@ -103,23 +105,36 @@ class Dispatcher:
         )
         self.settle(name, {trial.key: cause for trial in next(unfinished, [])})
 
-    def _claim(self, work: Work) -> Work:
-        """The part of `work` that is this driver's to train."""
+    def _for_free_slots(self) -> list[Work]:
+        free = self.capacity.slots - sum(work.workers for work in self.running.values())
+        if not (free and self._queue):
+            return []
+        ledger, works = self._plan.ledger, []
+        running = (trial for work in self.running.values() for trial in work.trials)
+        coming = {
+            t for trial in running for t in ledger.dependants[trial.key] if ledger.is_missing(t)
+        }
+        while work := self._queue.take(free, coming):
+            works.append(work)
+            free -= work.workers
+        return works
+
+    def _claim(self, works: list[Work]) -> list[Work]:
+        """The parts that are this driver's to train. All at once, since a bucket is slow to ask."""
         ledger = self._plan.ledger
-        claimed = self._claims.claim([trial.key for trial in work.trials])
-        self._plan.look_again(work.trials)
-        done = {trial.key for trial in work.trials if not ledger.is_missing(trial)}
+        trials = [trial for work in works for trial in work.trials]
+        claimed = self._claims.claim([trial.key for trial in trials])
+        self._plan.look_again(trials)
+        done = {trial.key for trial in trials if not ledger.is_missing(trial)}
         for key in done:
             ledger.give_back(key)
-        if claimed & done:
-            self._claims.release(claimed & done)
-        if rivalled := [t for t in work.trials if t.key not in claimed and t.key not in done]:
+        self._claims.drop(done)
+        if rivalled := [t for t in trials if t.key not in claimed and t.key not in done]:
             self.elsewhere += rivalled
             # Two drivers may both give way, so they must not both come back at one moment.
             self._look_again_at = time.monotonic() + random.SystemRandom().uniform(1, 3)
         mine = claimed - done
-        packs = [[trial for trial in pack if trial.key in mine] for pack in work.packs]
-        return Work([pack for pack in packs if pack], work.workers)
+        return [part for work in works if (part := work.only(mine)).packs]
 
     def _after_death(self, trial: Trial, pack: list[Trial], cause: Failure) -> None:
         if len(pack) > 1:

@@ -58,9 +58,13 @@ class Claims:
             return set(keys) - taken
 
     def release(self, keys: Collection[str]) -> None:
+        self.drop(keys)
+        self.beat()
+
+    def drop(self, keys: Collection[str]) -> None:
+        """Releases them with the next write, a heartbeat at the latest."""
         with self._lock:
             self.driver.claims -= set(keys)
-            self.beat()
 
     def beat(self) -> None:
         with self._lock:

@@ -42,6 +42,21 @@ def test_lone_trials_go_in_rows_once_they_prove_short(project, seconds, lengths)
     assert [len(w.packs) for w in dealt(plan, Capacity(2, 1, 0), seconds)] == lengths
 
 
+def test_idle_gpus_go_to_long_trials_and_are_kept_for_those_to_come(project):
+    spec = "{method: toy.py:train, grid: {epochs: [1, 3, 12]}, resources: {workers: auto}}"
+    trials = plan_of(with_toy(project, spec)).ledger.take_ready()
+
+    def workers(coming):
+        queue, free, given = Queue([0], Capacity(5, 1, 1), "auto"), 5, []
+        queue.add(trials)
+        while work := queue.take(free - sum(n for _, n in given), coming):
+            given.append((work.trials[0].recipe.config.epochs, work.workers))
+        return given
+
+    assert workers([]) == [(12, 3), (3, 1), (1, 1)]
+    assert workers([trials[-1]]) == [(12, 2), (3, 1), (1, 1)]
+
+
 def test_table3_on_64_gpus_gives_trials_several_workers(project):
     def workers(nodes):
         plan = plan_of(ROOT / "ablations/table3.yaml")

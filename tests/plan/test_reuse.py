@@ -145,6 +145,7 @@ def test_a_change_of_data_during_a_sweep_is_caught_on_the_worker(project):
     project.write("data/a", "one")
     plan = plan_of(with_toy(project, "{method: toy.py:train, config: {data.path: a}}"))
     project.write("data/a", "two")
+    Store("runs").create()
     setting = Setting(Store("runs"), plan.sweep.data_root, 1, [], [])
     (outcome,) = execute(
         [Job.of(t) for t in plan.ledger.take_ready()], setting, Placement("test")

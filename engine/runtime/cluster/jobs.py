@@ -42,7 +42,7 @@ class Jobs:
         try:
             version = json.loads(self._request("GET", "/api/version", seconds=seconds))
             self.ray_version = str(version["ray_version"])
-        except (ClusterError, ValueError, KeyError, TypeError):
+        except (ClusterError, json.JSONDecodeError, UnicodeError, KeyError, TypeError):
             raise NoAnswer("what answers there is not Ray's dashboard") from None
 
     def upload(self, content: bytes) -> str:
