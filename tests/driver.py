@@ -50,6 +50,10 @@ def with_toy(project, spec, name="spec.yaml"):
     return project.write(name, spec)
 
 
+def sweep_of(project, text, **options):
+    return Request(with_toy(project, text), **options).sweep()
+
+
 def journal(project, kind="start"):
     file = project.folder / "journal"
     lines = file.read_text().splitlines() if file.exists() else []

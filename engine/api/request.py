@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from pathlib import Path
 
 from engine.method.data import default_data_root
@@ -32,7 +33,8 @@ class Request:
 
     def sweep(self) -> Sweep:
         root = (self.data_root or default_data_root()).expanduser().absolute()
-        return expand(read_spec(self.spec, self.profile, self.sets), root)
+        cells = partial(expand, data_root=root)
+        return cells(read_spec(self.spec, self.profile, self.sets, check=cells))
 
     def command(self) -> str:
         """What reproduces the sweep, on any machine and with any store."""

@@ -8,11 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from engine.method import Config, InputError, Method
 from engine.method.config import unused_keys
 from engine.spec.grid import Point
-from engine.spec.settings import Settings, fields_of, nest, over, overlaps, problems_of, validate
+from engine.spec.habits import INTERPOLATION
+from engine.spec.settings import (
+    Settings,
+    fields_of,
+    nest,
+    over,
+    overlaps,
+    problems_of,
+    types_of,
+    validate,
+)
 from engine.spec.source import Node
 from engine.spec.space import Choices, Interval
 
@@ -72,6 +83,12 @@ class Cell:
     def problems(self) -> Iterator[str]:
         """What the method's Config refuses, the ends of the search ranges included."""
         faults = self._faults({}, False)
+        for key, node in over(self.settings, self.search_settings).items():
+            kinds = set(types_of(self._fields[key].annotation)) if key in self._fields else set()
+            if isinstance(node.value, bool) and kinds and kinds <= {int, float}:
+                faults.append((key, "it takes a number."))  # pydantic would read 0 or 1
+            elif INTERPOLATION.search(node.typed()):
+                faults.append((key, "specs have no ${…}. Repeat a value with a YAML anchor."))
         if self.space:
             faults += self._faults({}, True)
         for key, message in faults:
@@ -99,8 +116,11 @@ class Cell:
 
     @cached_property
     def _required(self) -> set[str]:
-        fields = fields_of(self.method.config)
-        return {key for key, field in fields.items() if field.is_required()}
+        return {key for key, field in self._fields.items() if field.is_required()}
+
+    @property
+    def _fields(self) -> Mapping[str, FieldInfo]:
+        return fields_of(self.method.config)
 
     def _faults(self, params: Mapping[str, Any], searching: bool) -> list[tuple[str, str]]:
         try:

@@ -22,6 +22,10 @@ def read_axis(name: str, axis: Node) -> list[Point]:
     if isinstance(axis.value, dict):
         for label, bundle in axis.value.items():
             if bundle.value is not None and not isinstance(bundle.value, dict):
+                if label in ("values", "value"):
+                    raise bundle.error(f"write the list itself: `{name}: {bundle.typed()}`.")
+                if label in ("low", "high", "min", "max"):
+                    raise bundle.error("an axis lists values. A range goes under `search.space:`.")
                 raise bundle.error(
                     f"a mapping on the grid holds labelled bundles of settings, and {label!r} is "
                     f"not one. For a list of values write `{name}.{label}: [...]`, or "
@@ -37,9 +41,8 @@ def read_axis(name: str, axis: Node) -> list[Point]:
         raise axis.error("`variant` cannot name an axis. List variants under `variants:`.")
     if not points:
         raise axis.error(f"the axis {name!r} is empty. Give it values, or remove it with null.")
-    for index, point in enumerate(points):
-        if any(point.value == earlier.value for earlier in points[:index]):
-            raise axis.error(f"the axis {name!r} has {point.text} twice.")
+    if twice := axis.repeated():
+        raise axis.error(f"the axis {name!r} has {twice.typed()} twice.")
     return points
 
 

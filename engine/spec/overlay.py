@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from engine.method import InputError, Method, find_method, nearest
+from engine.method.find import installed_methods
 from engine.method.shipped import locate
-from engine.spec.schema import Overlay, SpecFile, check_shape
+from engine.spec.habits import SEARCH_METHODS
+from engine.spec.schema import Overlay, SpecFile, well_shaped
 from engine.spec.settings import Settings, flatten, nest, over, with_method
 from engine.spec.source import Node, SpecError, parse_yaml, read_yaml
 
@@ -42,6 +44,8 @@ class Spec:
     """The layer of `file`. Lower ones are inherited, and higher ones chosen by the command."""
     cells_layer: int = 0
     """The last layer that changed which cells there are."""
+    problems: list[str] = field(default_factory=list)
+    """Of the keys that were left out for their shape."""
 
     def variants(self) -> dict[str, Settings]:
         given = self.whole["variants"].mapping() if "variants" in self.whole else {}
@@ -59,8 +63,27 @@ class Spec:
         return {key: parts[key] for key in Overlay.model_fields if parts.get(key)}
 
 
-def read_spec(file: str | Path, profile: str | None = None, sets: Sequence[str] = ()) -> Spec:
+def read_spec(
+    file: str | Path,
+    profile: str | None = None,
+    sets: Sequence[str] = (),
+    check: Callable[[Spec], Any] | None = None,
+) -> Spec:
+    """If some keys are refused, `check` sees the rest, so that all mistakes are told at once."""
     spec = Spec(Path(file), profile=profile, sets=tuple(sets))
+    try:
+        _read(spec)
+        if spec.problems and check:
+            check(spec)
+    except SpecError as error:
+        spec.problems += str(error).splitlines()
+    if spec.problems:
+        raise SpecError(spec.problems)
+    return spec
+
+
+def _read(spec: Spec) -> None:
+    file, profile, sets = spec.file, spec.profile, spec.sets
     _apply_file(spec, spec.file, ())
     spec.own_layer = spec.cells_layer = spec.layer
     if profile is not None:
@@ -70,7 +93,8 @@ def read_spec(file: str | Path, profile: str | None = None, sets: Sequence[str] 
         for overlay in spec.profiles[profile]:
             _apply(spec, overlay)
     before = _configs(spec)
-    changes = _read_sets(sets)
+    changes, problems = well_shaped(_read_sets(sets), Overlay)
+    spec.problems += problems
     _apply(spec, changes)
     spec.name = spec.whole["name"].text.strip() if "name" in spec.whole else spec.file.stem
     if not 0 < len(spec.name.encode()) <= 80:
@@ -79,10 +103,14 @@ def read_spec(file: str | Path, profile: str | None = None, sets: Sequence[str] 
         spec.name += f"-{profile}"
     if "name" not in changes.value and (after := _configs(spec)) != before:
         spec.name += "-" + hashlib.sha256(after.encode()).hexdigest()[:6]
-    return spec
 
 
 def method_at(node: Node) -> Method:
+    if node.text in SEARCH_METHODS and node.text not in installed_methods():
+        raise node.error(
+            f"method: {node.text}: `method` names what trains, as file.py:function. Values to "
+            "cross go under `grid:`, and a sampler in `search.sampler`."
+        )
     try:
         return find_method(node.typed(), node.file)
     except InputError as error:
@@ -90,8 +118,8 @@ def method_at(node: Node) -> Method:
 
 
 def _apply_file(spec: Spec, file: Path, extended_by: tuple[Path, ...]) -> None:
-    root = read_yaml(file)
-    check_shape(root, SpecFile)
+    root, problems = well_shaped(read_yaml(file), SpecFile)
+    spec.problems += problems
     spec.files.append(file.resolve())
     chain = (*extended_by, file.resolve())
     for parent in root.value.get("extends", Node(None)).items():
@@ -189,6 +217,8 @@ def _read_sets(sets: Sequence[str]) -> Node:
         place = f"--set {text}"
         if not equals or not key.strip():
             raise SpecError([f"{place}: write KEY=VALUE, such as config.epochs=20."])
+        if key.startswith(("+", "~")):
+            raise SpecError([f"{place}: leave out the {key[0]}. Setting null removes an axis."])
         path = key.strip().split(".", 1)
         if path[0] in ("search", "variants", "report") and len(path) > 1:
             path[1:] = path[1].split(".", 1)
@@ -198,7 +228,6 @@ def _read_sets(sets: Sequence[str]) -> Node:
                 into.value[part] = Node({}, place=place)
             into = into.value[part]
         into.value[path[-1]] = parse_yaml(value, place)
-    check_shape(root, Overlay)
     return root
 
 

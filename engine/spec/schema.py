@@ -1,20 +1,23 @@
 """The shape of a spec file. Any key may be left out, since a file may be only an overlay."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from engine.method import nearest
+from engine.spec import habits
 from engine.spec.layout import Layout
-from engine.spec.source import Node, SpecError
+from engine.spec.source import Node
 
 MAX_TRIALS = 200_000
 
 Settings = dict[str, Any]
 Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
-Count = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
+_NUMBER = BeforeValidator(lambda v: str(v) if isinstance(v, bool) else v)  # or true would be 1
+Count = Annotated[int, Field(ge=1, le=MAX_TRIALS), _NUMBER]
+Seed = Annotated[int, Field(ge=0, lt=2**32), _NUMBER]
 Sampler = Literal["tpe", "random", "qmc", "gp", "cmaes", "nsgaii", "nsgaiii"]
 
 
@@ -49,7 +52,9 @@ class Search(_Part):
     seeds: Count = 1
     """Seeds for each suggestion."""
     sampler: Sampler = "tpe"
+    """One of Optuna's samplers."""
     pruner: Literal["median", "hyperband", "none"] | None = None
+    """Stops unpromising suggestions early."""
     config: Settings | None = None
     """Settings for search trials only."""
 
@@ -64,6 +69,7 @@ class Overlay(_Part):
     """A profile, or what `--set` gives."""
 
     name: Label | None = None
+    """The sweep's name. By default, the file's stem."""
     method: str | None = None
     """A built-in name, an entry point, `module:function` or `file.py:function`."""
     config: Settings | None = None
@@ -80,7 +86,9 @@ class Overlay(_Part):
     """Settings for some cells."""
     search: Search | None = None
     maximize: str | None = None
+    """The validation metric that chooses. By default, the method's own."""
     minimize: str | None = None
+    """The same, where less is better."""
     seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 1
     """A count from 1 up, or a list of whole numbers from 0 up."""
     resources: Resources | None = None
@@ -98,13 +106,29 @@ class SpecFile(Overlay):
     """Named overlays, chosen with `--profile`."""
 
 
-def check_shape(root: Node, model: type[BaseModel]) -> None:
+_HOMES = (
+    dict.fromkeys(Search.model_fields, "under `search:`")
+    | dict.fromkeys(Resources.model_fields, "under `resources:`")
+    | dict.fromkeys(Overlay.model_fields, "at the top of the spec")
+)
+
+
+def home_of(key: str) -> str | None:
+    """A sentence that says where one of the spec's own keys belongs."""
+    return f"It goes {_HOMES[key]}." if key in _HOMES else habits.KEYS.get(key)
+
+
+def well_shaped(root: Node, model: type[BaseModel]) -> tuple[Node, list[str]]:
+    """`root` without its keys that `model` refuses, and why it refuses them."""
     if not isinstance(root.value, dict):
         raise root.error("a spec is a mapping with keys such as `method:` and `config:`.")
     try:
         model.model_validate(root.plain())
     except ValidationError as error:
-        raise SpecError(_problem(root, model, detail) for detail in error.errors()) from None
+        faulty = {detail["loc"][0] for detail in error.errors()}
+        rest = {key: node for key, node in root.value.items() if key not in faulty}
+        return replace(root, value=rest), [_problem(root, model, d) for d in error.errors()]
+    return root, []
 
 
 def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
@@ -123,7 +147,9 @@ def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
     if detail["type"] == "extra_forbidden":
         known = (inner or model).model_fields
         hint = nearest(path[-1], known)
-        if len(path) == 1 and not hint.startswith("Did"):
+        if home := home_of(path[-1]):
+            hint = home
+        elif len(path) == 1 and not hint.startswith("Did"):
             hint = f"A method's settings go under `config` (config.{key}). {hint}"
         return node.problem(f"unknown key {key!r}. {hint}")
     if detail["type"] == "missing":

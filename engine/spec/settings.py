@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from engine.method import Config, DataPath, InputError
+from engine.spec.habits import value_advice
 from engine.spec.source import Node
 
 Settings = dict[str, Node]
@@ -59,7 +61,8 @@ def types_of(annotation: Any) -> Iterator[Any]:
         yield annotation
 
 
-def fields_of(model: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
+@lru_cache(maxsize=256)
+def fields_of(model: type[BaseModel], prefix: str = "") -> Mapping[str, FieldInfo]:
     """Every dotted key of a Config, its sections included."""
     fields = {}
     for name, field in model.model_fields.items():
@@ -109,9 +112,7 @@ def problems_of(error: ValidationError) -> Iterator[tuple[str, str]]:
         message = detail["msg"].removeprefix("Value error, ").rstrip(".") + "."
         if detail["type"] == "missing":
             message = "it has no default, so set it under `config`."
-        elif detail["type"].endswith("_parsing") and str(detail["input"]).endswith("%"):
-            message = "write a fraction, such as 0.2 for 20%."
-        yield ".".join(path), message
+        yield ".".join(path), value_advice(detail["type"], detail["input"]) or message
 
 
 def within(prefix: str, error: InputError) -> InputError:

@@ -61,6 +61,22 @@ class Node:
             return []
         return self.value if isinstance(self.value, list) else [self]
 
+    def repeated(self) -> "Node | None":
+        """The first entry of a list that equals an earlier one."""
+        seen = set()
+        for node in self.items():
+            if (value := node._hashable()) in seen:
+                return node
+            seen.add(value)
+        return None
+
+    def _hashable(self) -> Any:
+        if isinstance(self.value, dict):
+            return frozenset((key, node._hashable()) for key, node in self.value.items())
+        if isinstance(self.value, list):
+            return tuple(node._hashable() for node in self.value)
+        return self.value
+
     def at_layer(self, layer: int) -> "Node":
         value = self.value
         if isinstance(value, dict):

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
 from engine.method import nearest
+from engine.spec.habits import RANGE_KEYS
 from engine.spec.settings import Settings, types_of
 from engine.spec.source import Node
 
@@ -65,7 +66,9 @@ def flatten_space(space: Node, prefix: str = "") -> Settings:
     ranges: Settings = {}
     for name, node in space.mapping().items():
         parts = node.mapping()
-        nested = parts and all(isinstance(part.value, dict | list) for part in parts.values())
+        nested = parts.keys() - {"values"} and all(
+            isinstance(part.value, dict | list) for part in parts.values()
+        )
         ranges |= flatten_space(node, f"{prefix}{name}.") if nested else {prefix + name: node}
     return ranges
 
@@ -76,18 +79,15 @@ def read_range(key: str, node: Node, field: FieldInfo | None) -> Choices | Inter
         values = node.plain()
         if not values:
             raise node.error(f"the search range of {key} has no choices.")
-        if any(value in values[:index] for index, value in enumerate(values)):
-            raise node.error(f"the search range of {key} has a choice twice.")
+        if twice := node.repeated():
+            raise node.error(f"the search range of {key} has the choice {twice.typed()} twice.")
         return Choices(values)
     try:
         bounds = _Bounds.model_validate(node.plain())
     except ValidationError:
         unknown = [name for name in node.mapping() if name not in _Bounds.model_fields]
-        hint = (
-            f" {unknown[0]!r} is unknown. {nearest(unknown[0], _Bounds.model_fields)}"
-            if unknown
-            else ""
-        )
+        hints = (RANGE_KEYS.get(name) or nearest(name, _Bounds.model_fields) for name in unknown)
+        hint = "".join(f" {sentence}" for sentence in dict.fromkeys(hints))
         raise node.error(
             f"{key}: {node.typed()} is no search range. Write {{low: 0.1, high: 0.9}}, with `step` "
             f"or `log: true` if wanted, or a list of choices.{hint}"

@@ -3,18 +3,19 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 from engine.method import InputError, Method, Objective, nearest
 from engine.spec.cell import Cell
 from engine.spec.conflicts import grid_conflicts, replaced_settings
 from engine.spec.grid import Point, matches, read_axis, read_conditions
+from engine.spec.habits import RANGE_KEYS
 from engine.spec.layout import check_layout
 from engine.spec.overlay import Spec, method_at
-from engine.spec.schema import MAX_TRIALS, Overlay, Resources, Search
+from engine.spec.schema import MAX_TRIALS, Overlay, Resources, Search, home_of
 from engine.spec.settings import METHOD, Settings, fields_of, flatten, knows, over, overlaps
 from engine.spec.source import Node, SpecError
 from engine.spec.space import flatten_space, read_range
@@ -51,7 +52,11 @@ class Sweep:
 def expand(spec: Spec, data_root: Path) -> Sweep:
     options = Overlay.model_validate(spec.plain())
     seeds = list(range(options.seeds)) if isinstance(options.seeds, int) else options.seeds
-    axes = {name: read_axis(name, node) for name, node in spec.grid.items()}
+    problems: list[str] = []
+    axes = {}
+    for name, node in spec.grid.items():
+        with _noting(problems):
+            axes[name] = read_axis(name, node)
     axis_keys = {name: over(*(p.settings for p in points)) for name, points in axes.items()}
     variants = _variants(spec)
     notes: list[str] = []
@@ -61,7 +66,7 @@ def expand(spec: Spec, data_root: Path) -> Sweep:
     size = math.prod(map(len, (variants, *axes.values()))) * per_cell
     if size > MAX_TRIALS:
         raise SpecError([f"{spec.file}: {size:,} trials is over the limit of {MAX_TRIALS:,}."])
-    problems = list(grid_conflicts(spec, axis_keys, space))
+    problems += grid_conflicts(spec, axis_keys, space)
     for node, sentence in replaced_settings(spec, axis_keys, space):
         (problems if node.layer > spec.own_layer else notes).append(sentence)
     problems += check_layout(spec.report, list(axes), spec.cells_layer)
@@ -79,9 +84,10 @@ def expand(spec: Spec, data_root: Path) -> Sweep:
     for node, sentence in _unmatched(spec, everywhere, positions):
         (notes if node.layer < spec.cells_layer else problems).append(sentence)
 
-    cells = _cells(spec, positions, space, data_root, problems, notes)
-    problems += [problem for cell in cells for problem in cell.problems()]
-    baseline = _baseline(spec, cells, problems)
+    with _noting(problems):
+        cells = _cells(spec, positions, space, data_root, problems, notes)
+        problems += [problem for cell in cells for problem in cell.problems()]
+        baseline = _baseline(spec, cells, problems)
     if problems:
         raise SpecError(problems)
     objective = None
@@ -99,6 +105,15 @@ def choose_cells(cells: Sequence[Cell], conditions: Sequence[str]) -> list[Cell]
     if not chosen:
         raise InputError(f"no cell matches --where {' --where '.join(conditions)}.")
     return chosen
+
+
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    """Goes on after a mistake, so that all are told at once."""
+    try:
+        yield
+    except SpecError as error:
+        problems += str(error).splitlines()
 
 
 def _variants(spec: Spec) -> list[Point]:
@@ -149,7 +164,6 @@ def _cells(
 ) -> list[Cell]:
     overrides = [(flatten(n.value["where"]), flatten(n.value["config"])) for n in spec.overrides]
     methods: dict[tuple[str, Path | None], Method] = {}
-    fields = cache(fields_of)
     ignored: dict[str, dict[str, None]] = defaultdict(dict)
     given: Settings = {}
     cells = []
@@ -168,16 +182,16 @@ def _cells(
         if (node.typed(), node.file) not in methods:
             methods[node.typed(), node.file] = method_at(node)
         method = methods[node.typed(), node.file]
-        known = fields(method.config)
+        known = fields_of(method.config)
         given |= settings | space | spec.search_config
         for key in (*settings, *space, *spec.search_config):
             if not knows(known, key):
                 ignored[variant.text][key] = None
-        ranges = {
-            key: read_range(key, values, known.get(key))
-            for key, values in space.items()
-            if knows(known, key) and not any(overlaps(key, own) for own in pinned)
-        }
+        ranges = {}
+        for key, values in space.items():
+            if knows(known, key) and not any(overlaps(key, own) for own in pinned):
+                with _noting(problems):
+                    ranges[key] = read_range(key, values, known.get(key))
         own, extra = (
             {k: v for k, v in s.items() if knows(known, k)} for s in (settings, spec.search_config)
         )
@@ -186,10 +200,10 @@ def _cells(
             cell = replace(cell, space={})
         cells.append(cell)
 
-    every_field = over(*(fields(method.config) for method in methods.values()))
+    every_field = over(*(fields_of(method.config) for method in methods.values()))
     for key, node in given.items():
         if not knows(every_field, key):
-            problems.append(node.problem(f"unknown key {key!r}. {nearest(key, every_field)}"))
+            problems.append(node.problem(_unknown(key, every_field)))
     for label, keys in ignored.items():
         notes.append(f"{label} ignores {', '.join(keys)}: its method has no such setting.")
     files = {method.name: method.file for method in methods.values()}
@@ -199,6 +213,20 @@ def _cells(
                 f"{method.file} and {files[method.name]} are both {method.name}. Rename one."
             )
     return cells
+
+
+def _unknown(key: str, fields: Collection[str]) -> str:
+    first, _, rest = key.partition(".")
+    hint = nearest(key, fields)
+    if first == "config" and rest:
+        hint = f"Here a method's settings stand without `config`: write {rest}."
+    elif first in fields and rest in RANGE_KEYS.keys() | {"low", "high", "step", "log"}:
+        hint = f"{first} takes one value here. A range goes under `search.space:`."
+    elif first == "seed":
+        hint = "Seeds are the spec's `seeds:`, and a method reads run.seed."
+    elif not hint.startswith("Did"):
+        hint = home_of(first) or hint
+    return f"unknown key {key!r}. {hint}"
 
 
 def _baseline(spec: Spec, cells: Sequence[Cell], problems: list[str]) -> str:

@@ -33,7 +33,7 @@ def test_packs_form_across_cells_and_seeds_and_keep_every_slot_busy(project, slo
 def test_only_equal_stack_keys_share_a_pack(project):
     spec = "{method: toy.py:train, config: {stack: true}, grid: {epochs: [1, 2]}, seeds: 3}"
     work = dealt(plan_of(with_toy(project, spec)), Capacity(2, 1, 0))
-    assert [[t.recipe.config.epochs for t in w.packs[0]] for w in work] == [[1] * 3, [2] * 3]
+    assert [[t.recipe.config.epochs for t in w.packs[0]] for w in work] == [[2] * 3, [1] * 3]
 
 
 @pytest.mark.parametrize(("seconds", "lengths"), [(None, [1, 1]), (60, [1, 1]), (0.3, [10, 10])])

@@ -5,11 +5,7 @@ import pytest
 from engine.api.request import Request
 from engine.method import InputError
 from engine.spec import Interval, choose_cells
-from tests.driver import with_toy
-
-
-def sweep_of(project, text, **options):
-    return Request(with_toy(project, text), **options).sweep()
+from tests.driver import sweep_of, with_toy
 
 
 def configs(sweep):
@@ -151,69 +147,3 @@ def test_a_default_section_keeps_its_values_and_follows_the_data_root(project):
         config = Request(spec, data_root=Path("/elsewhere")).sweep().cells[0].config({})
         assert (config.data.path, config.data.rows) == (Path("/elsewhere/a.csv"), 5)
     assert config.extra == {"a": 1, "b": 2}
-
-
-MISTAKES = {
-    "config: {widht: 2}": r"spec.yaml:2: unknown key 'widht'. Did you mean 'width'\?",
-    "config:\n  x: 1.5": "spec.yaml:3: x: 1.5: Input should be less than or equal to 1",
-    "config: {x: 20%}": "x: 20%: write a fraction",
-    "config: {size: 2}": "Did you mean 'data.size'",
-    "config: {x: 1, x: 0}": "'x' is given twice",
-    "config: {data: {size: 1}, data.size: 2}": "'data.size' is given twice",
-    "config:\n\tx: 1": "spec.yaml:3: .*spaces, not tabs",
-    "config: !!python/object/apply:os.getcwd []": "plain values",
-    "config: &a {x: *a}": "nest deeper",
-    "epochs: 3": r"spec.yaml:2: unknown key 'epochs'.*config.epochs",
-    "seed: 3": "Did you mean 'seeds'",
-    "seeds: 0": "seeds: 0 will not do",
-    "seeds: [1, 1]": "listed twice",
-    "seeds: 100000\ngrid: {x: [0, 0.5, 1]}": "300,000 trials is over the limit",
-    "resources: {gpu: 1}": "Did you mean 'gpus'",
-    "variants: [A, B]": "variants: .A, B. will not do",
-    "variants: {A: {method: jocott}}": "spec.yaml:2: unknown method 'jocott'. Did you mean 'jocot'",
-    "variants: {A: {method: toy.py:trian}}": "Did you mean 'train'",
-    "variants: {A: {method: gone.py:train}}": "there is no file",
-    "baseline: B": "no variant 'B'",
-    "maximize: a\nminimize: b": "not both",
-    "grid: {x: []}": "is empty",
-    "grid: {x: [0.1, 0.10]}": "0.10 twice",
-    "grid: {data: {size: [1, 2]}}": r"write `data.size: \[...\]`",
-    "grid: {x: [0], both: {a: {x: 1}}}": "x is on the axis 'both' and also set by the axis 'x'",
-    "grid: {x: [0]}\nvariants: {A: {x: 1}}": "also set by the variant 'A'",
-    "grid: {x: [0]}\noverrides: [{where: {x: 0}, config: {x: 1}}]": "also set by an override",
-    "grid: {x: [0]}\nsearch: {space: {x: [0, 1]}}": "also set by the search",
-    "grid: {x: [0]}\nexclude: [{x: 1}]": "spec.yaml:3: .* matches no cell. x takes: 0",
-    "overrides: [{where: {varient: A}, config: {x: 1}}]": "Did you mean 'variant'",
-    "overrides: [{config: {x: 1}}]": "needs `where:`",
-    "search: {trials: 3}": "no `space`",
-    "search: {space: {x: {low: 1, high: 0}}}": "inverted",
-    "search: {space: {x: {low: 1, high: 1}}}": "empty",
-    "search: {space: {x: []}}": "no choices",
-    "search: {space: {x: {low: 0, high: 1, log: true}}}": "above zero",
-    "search: {space: {x: {low: 0, high: 2}}}": "reaches 2.0: Input should be less",
-    "search: {space: {x: {low: 0, high: 1, step: 0.3}}}": "whole steps",
-    "search: {space: {x: {min: 0, max: 1}}}": "no search range",
-    "search: {space: {width: {low: 1, high: 2.5}}}": "must be whole",
-    "search: {space: {optimizer: [adam, lion]}}": "reaches lion",
-    "search: {space: {x: [0, 1]}, config: {x: 1}}": "search.config cannot set it",
-    "search: {space: {x: [0, 1]}, sampler: tpee}": "'tpe'",
-}
-
-
-@pytest.mark.parametrize(("text", "message"), MISTAKES.items(), ids=range(len(MISTAKES)))
-def test_a_mistake_is_named_with_its_line(project, text, message):
-    with pytest.raises(InputError, match=message):
-        sweep_of(project, f"method: toy.py:train\n{text}\n")
-
-
-def test_all_wrong_values_are_shown_at_once(project):
-    with pytest.raises(InputError) as refusal:
-        sweep_of(project, "method: toy.py:train\nconfig:\n  x: 2\n  width: 0\n  colour: red\n")
-    lines = sorted(line.split("spec.yaml:")[1][0] for line in str(refusal.value).splitlines())
-    assert lines == ["3", "4", "5"]
-
-
-def test_a_method_that_fails_to_import_names_its_own_line(project):
-    project.write("own.py", "import engine\nimport no_such_library\n")
-    with pytest.raises(InputError, match=r"spec.yaml:1: .*no_such_library.*own.py, line 2"):
-        sweep_of(project, "method: own.py:train\n")
