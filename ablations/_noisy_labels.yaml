@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # What the noisy-label specs share. The methods' defaults are the JoCoT paper's.
 method: jocot
 config:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # What the re-ID specs share. The methods' defaults are the SPUE-Net paper's.
 method: spue_net
 grid:

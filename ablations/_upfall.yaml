@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # The JoCoT paper's comparison on UP-Fall, with λ searched. `engine data import alphapose` makes
 # upfall.parquet. The paper splits by frame, which leaks: add data.group to split by recording.
 extends: ../search_spaces/jocot.yaml

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # SPUE-Net's Figure 5: the expansion rate, round by round.
 extends: _reid.yaml
 variants:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # SPUE-Net's Figure 6: α, the share of the pseudo-labels that form subset A.
 extends: _reid.yaml
 config: {expansion_rate: 0.1}

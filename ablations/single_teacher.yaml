@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # What each of JoCoT's teachers is worth, beside the baselines.
 extends: _noisy_labels.yaml
 variants:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # SPUE-Net's Table 1: against PL and the initial model, on images.
 extends: _reid.yaml
 variants:

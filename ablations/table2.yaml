@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # SPUE-Net's Table 2: against every baseline, on video. DGM+IDE and Stepwise are adaptations.
 extends: _reid.yaml
 variants:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # SPUE-Net's Table 3: without co-operative learning (C), and without uncertainty (U) as well.
 extends: _reid.yaml
 variants:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # λ for each noise type and rate, with the same budget for JoCoT and JoCoR.
 extends: ../ablations/_noisy_labels.yaml
 variants:

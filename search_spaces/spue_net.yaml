@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # SPUE-Net's λ, γ, α and ER, chosen on training identities that the search's trials hold out.
 # The winner then trains on all of them.
 extends: ../ablations/_reid.yaml

@@ -8,10 +8,11 @@ import sys
 
 import typer
 
-from engine.cli import best, data, outputs, report, status, stop, sweep, ui
+from engine.cli import best, check, data, outputs, report, start, status, stop, store, sweep, ui
 
 app = typer.Typer(
-    help="Turns a YAML file into an ablation table.",
+    help="Turns a YAML file into an ablation table.\n\n"
+    "Example: engine sweep ablations/single_teacher.yaml --profile demo",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -23,14 +24,19 @@ app.command()(report.report)
 app.command()(best.best)
 app.command()(outputs.outputs)
 app.command()(ui.ui)
+app.command()(start.init)
+app.command()(start.methods)
+app.command()(start.schema)
+app.command()(check.check)
 app.add_typer(data.app, name="data")
+app.add_typer(store.app, name="store")
 
 
 def main() -> None:
     # On a descriptor of its own, so that a sweep can send descriptor 2 to its log.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     try:
-        app()
+        app(prog_name="engine")
     except Exception as error:
         from engine.method import InputError
         from engine.runtime.cluster import ClusterError

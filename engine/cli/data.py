@@ -24,9 +24,16 @@ class _Importers(TyperGroup):
         return None
 
 
-app = typer.Typer(help="Describes and converts data sets.", no_args_is_help=True)
+app = typer.Typer(
+    help="Describes and converts data sets.\n\nExample: engine data check ablations/table3.yaml",
+    no_args_is_help=True,
+)
 app.add_typer(
-    typer.Typer(cls=_Importers, help="Converts another tool's output.", no_args_is_help=True),
+    typer.Typer(
+        cls=_Importers,
+        help="Converts another tool's output.\n\nExample: engine data import alphapose --help",
+        no_args_is_help=True,
+    ),
     name="import",
 )
 

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from typer import Argument
 
-from engine.cli.options import Cluster, Local, Profile, Sets, Storage
+from engine.cli.options import Cluster, Local, Profile, Sets, Storage, stored_sweeps
 
 
 def status(
     sweep: Annotated[
-        str | None, Argument(help="A sweep's name or spec file. [default: all]")
+        str | None,
+        Argument(help="A sweep's name or spec file. [default: all]", autocompletion=stored_sweeps),
     ] = None,
     profile: Profile = None,
     sets: Sets = None,

@@ -59,7 +59,7 @@ class Store:
         return redact(self.uri)
 
     def __reduce__(self) -> tuple[type, tuple[str, float]]:
-        return Store, (self.uri, self.patience)
+        return type(self), (self.uri, self.patience)
 
     def exists(self) -> bool:
         return self.size(STORE_MARKER) is not None
@@ -110,6 +110,16 @@ class Store:
             return list(self._fs.get_file_info(selector))
 
         return self._call("read", entries)
+
+    def files_under(self, folder: str) -> list[tuple[str, int]]:
+        """At any depth: each one's path from `folder`, and its size."""
+        root = self._path(folder).rstrip("/")
+        selector = fs.FileSelector(root, allow_not_found=True, recursive=True)
+        found = self._call("read", lambda: self._fs.get_file_info(selector))
+        return [(info.path[len(root) + 1 :], info.size) for info in found if info.is_file]
+
+    def delete_folder(self, folder: str) -> None:
+        self._call("write", lambda: self._fs.delete_dir(self._path(folder)))
 
     def delete(self, path: str) -> None:
         def delete() -> None:

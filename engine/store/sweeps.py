@@ -17,7 +17,7 @@ def sweep_names(store: Store) -> list[str]:
 
 
 def read_sweep(store: Store, name: str) -> SweepRecord | None:
-    content = store.read(f"{_folder(name)}/sweep.json")
+    content = store.read(f"{folder_of(name)}/sweep.json")
     try:
         return None if content is None else SweepRecord.model_validate_json(content)
     except ValidationError:
@@ -29,7 +29,7 @@ def read_sweep(store: Store, name: str) -> SweepRecord | None:
 
 def write_sweep(store: Store, record: SweepRecord) -> None:
     revision = {"spec": record.spec, "keys": list(record.trials)}
-    folder = _folder(record.name)
+    folder = folder_of(record.name)
     store.write(f"{folder}/revisions/{record.revision}.json", json.dumps(revision).encode())
     store.write(f"{folder}/sweep.json", record.model_dump_json().encode())
 
@@ -80,5 +80,5 @@ def safe_name(name: str) -> str:
     return "%2E" + escaped[1:] if escaped.startswith(".") else escaped
 
 
-def _folder(name: str) -> str:
+def folder_of(name: str) -> str:
     return f"sweeps/{safe_name(name)}"

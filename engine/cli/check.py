@@ -1,0 +1,35 @@
+"""`engine check`."""
+
+import sys
+from contextlib import redirect_stdout
+
+import typer
+
+from engine.cli.options import DataRoot, Profile, Sets, SpecFile, Where
+
+
+def check(
+    spec: SpecFile,
+    profile: Profile = None,
+    sets: Sets = None,
+    where: Where = None,
+    data_root: DataRoot = None,
+) -> None:
+    """Tests that a spec's methods repeat, resume and pack without changing their results.
+
+    It trains each variant up to five times on this machine's CPU, so give it a small config.
+
+    Example: engine check examples/distil.yaml --set config.epochs=4
+    """
+    from engine.api.checking import check_methods
+    from engine.api.request import Request
+
+    request = Request(spec, profile, sets or (), where or (), data_root=data_root)
+    result, shown, broken = sys.stdout, None, False
+    with redirect_stdout(sys.stderr):  # a method's prints are not the result
+        for label, (promise, verdict, detail) in check_methods(request):
+            lines = [label] * (label != shown)
+            lines.append(f"  {promise}: {verdict}" + (f" ({detail})" if detail else ""))
+            print(*lines, sep="\n", file=result, flush=True)
+            shown, broken = label, broken or verdict == "BROKEN"
+    raise typer.Exit(int(broken))

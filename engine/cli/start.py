@@ -1,0 +1,56 @@
+"""`engine init`, `methods` and `schema`: help with writing specs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from engine.cli.options import Output
+from engine.cli.output import emit
+
+
+def init(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path()) -> None:
+    """Copies the shipped specs, examples and cluster files into a folder. It overwrites nothing.
+
+    Example: engine init my-study
+    """
+    from engine.api import starter
+
+    written, kept = starter.init(folder)
+    for file in kept:
+        print(f"Kept your {file}, which differs from the shipped one.", file=sys.stderr)
+    print(f"Wrote {len(written)} files to {folder.absolute()}. From there, try:", file=sys.stderr)
+    print("  engine sweep ablations/single_teacher.yaml --profile demo", file=sys.stderr)
+
+
+def _installed(incomplete: str) -> list[str]:
+    from importlib.metadata import entry_points
+
+    names = entry_points(group="engine.methods").names
+    return sorted(name for name in names if name.startswith(incomplete))
+
+
+def methods(
+    name: Annotated[
+        str | None,
+        Argument(help="A method's name, or file.py:function.", autocompletion=_installed),
+    ] = None,
+) -> None:
+    """Lists the methods, or one method's keys with their defaults and meanings.
+
+    Example: engine methods jocot
+    """
+    from engine.api.reference import describe_method, list_methods
+
+    print(describe_method(name) if name else list_methods())
+
+
+def schema(output: Output = None) -> None:
+    """Prints the JSON Schema of specs, for editors.
+
+    Example: engine schema -o spec.schema.json
+    """
+    from engine.api.reference import spec_schema
+
+    emit(spec_schema(), output)

@@ -1,0 +1,80 @@
+"""`engine store show`, `remove` and `clean`."""
+
+import sys
+from functools import partial
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from engine.cli.options import Cluster, Local, Profile, Sets, Storage, SweepName
+
+Yes = Annotated[bool, Option("--yes", "-y", help="Removes without asking.")]
+
+app = typer.Typer(
+    help="Shows what the store holds, and frees space.\n\nExample: engine store show",
+    no_args_is_help=True,
+)
+
+
+@app.command()
+def show(storage: Storage = None, local: Local = False, cluster: Cluster = None) -> None:
+    """Lists the store's sweeps and their sizes.
+
+    Example: engine store show
+    """
+    from engine.api.housekeeping import describe_store
+    from engine.api.place import choose_place, find_store
+
+    print(describe_store(find_store(storage, choose_place(local, cluster))))
+
+
+@app.command()
+def remove(
+    sweep: SweepName,
+    yes: Yes = False,
+    profile: Profile = None,
+    sets: Sets = None,
+    storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
+) -> None:
+    """Removes a sweep, and those of its trials that no other sweep uses.
+
+    Example: engine store remove table3-demo
+    """
+    from engine.api.housekeeping import remove_sweep
+    from engine.api.lookup import sweep_name
+    from engine.api.place import choose_place, find_store
+
+    store = find_store(storage, choose_place(local, cluster))
+    print(remove_sweep(store, sweep_name(sweep, profile, sets or ()), partial(_confirm, yes)))
+
+
+@app.command()
+def clean(
+    outdated: Annotated[
+        bool, Option("--outdated", help="Also those that only earlier revisions of yours used.")
+    ] = False,
+    yes: Yes = False,
+    storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
+) -> None:
+    """Removes the trials that belong to no sweep.
+
+    Example: engine store clean --outdated
+    """
+    from engine.api import housekeeping
+    from engine.api.place import choose_place, find_store
+
+    store = find_store(storage, choose_place(local, cluster))
+    print(housekeeping.clean(store, outdated, partial(_confirm, yes)))
+
+
+def _confirm(yes: bool, sentence: str) -> bool:
+    print(sentence, file=sys.stderr)
+    if not (yes or sys.stdin.isatty()):
+        print("Add --yes to go ahead.", file=sys.stderr)
+        return False
+    return yes or typer.confirm("Go ahead?", err=True)

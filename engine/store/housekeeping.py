@@ -1,0 +1,88 @@
+"""What a store holds, and removing what no sweep uses."""
+
+import json
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from engine.method import InputError
+from engine.store.claims import live_drivers
+from engine.store.files import Store
+from engine.store.sweeps import folder_of, read_sweep, sweep_names
+
+
+class Holding(NamedTuple):
+    owner: str
+    revision: str
+    current: frozenset[str]
+    ever: frozenset[str]
+    """The keys of all its revisions."""
+
+
+class Removal(NamedTuple):
+    trials: list[str]
+    size: int
+    folders: list[str]
+    files: list[str]
+    """These two are the records that go with the trials."""
+
+
+class Inventory:
+    def __init__(self, store: Store) -> None:
+        """A record that cannot be read raises, since its trials would look unused."""
+        self._store = store
+        self.sizes: Counter[str] = Counter()
+        """Bytes, by trial."""
+        for path, size in store.files_under("trials"):
+            self.sizes[path.partition("/")[0]] += size
+        self.sweeps = {name: self._holding(name) for name in sweep_names(store)}
+
+    def size_of(self, keys: Collection[str]) -> int:
+        return sum(self.sizes[key] for key in keys)
+
+    def only_of(self, name: str) -> Removal:
+        """A sweep, and those of its trials that no revision of any other uses."""
+        others = (holding.ever for other, holding in self.sweeps.items() if other != name)
+        keys = self.sweeps[name].ever.difference(*others)
+        return self._removal(keys, [folder_of(name)], [])
+
+    def unreferenced(self, outdated_of: str | None = None) -> Removal:
+        """The trials of no sweep. The owner `outdated_of` also gives up earlier revisions."""
+        keys, files = set(self.sizes), []
+        for name, holding in self.sweeps.items():
+            keys -= holding.current if holding.owner == outdated_of else holding.ever
+            if holding.owner == outdated_of:
+                files += [f for f in self._revisions(name) if holding.revision not in f]
+        return self._removal(keys, [], files)
+
+    def remove(self, removal: Removal) -> None:
+        """Records go first, so that what an interruption leaves is only unreferenced."""
+        store = self._store
+        if drivers := live_drivers(store):
+            busy = ", ".join(sorted({d.sweep for d in drivers if d.sweep})) or "MLflow's mirror"
+            raise InputError(f"{busy} is running on {store}. Nothing is removed until it ends.")
+        now = Inventory(store)
+        if (now.sweeps, now.sizes) != (self.sweeps, self.sizes):
+            raise InputError("the store has changed meanwhile, so nothing is removed. Try again.")
+        store.each(store.delete, removal.files)
+        store.each(store.delete_folder, removal.folders)
+        store.each(store.delete_folder, [f"trials/{key}" for key in removal.trials])
+
+    def _removal(self, keys: Collection[str], folders: list[str], files: list[str]) -> Removal:
+        stored = sorted(key for key in keys if key in self.sizes)
+        return Removal(stored, self.size_of(stored), folders, files)
+
+    def _revisions(self, name: str) -> list[str]:
+        folder = f"{folder_of(name)}/revisions"
+        return [f"{folder}/{f}" for f, _ in self._store.files_under(folder) if f.endswith(".json")]
+
+    def _holding(self, name: str) -> Holding:
+        record = read_sweep(self._store, name)
+        assert record is not None
+        ever = set(record.trials)
+        for path in self._revisions(name):
+            try:
+                ever.update(json.loads(self._store.read(path) or b"")["keys"])
+            except (ValueError, KeyError):
+                raise InputError(f"{path} in {self._store} is damaged. Delete that file.") from None
+        return Holding(record.owner, record.revision, frozenset(record.trials), frozenset(ever))

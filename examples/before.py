@@ -1,0 +1,40 @@
+"""Classifies noisy points on three spiral arms."""
+
+import torch
+from torch import nn
+
+
+def spirals(count, seed):
+    draws = torch.Generator().manual_seed(seed)
+    arms, radii = torch.arange(count) % 3, torch.rand(count, generator=draws)
+    angles = 2.1 * arms + 8 * radii + 0.4 * torch.randn(count, generator=draws)
+    return 3 * radii[:, None] * torch.stack([angles.cos(), angles.sin()], 1), arms
+
+
+TRAIN, VAL, TEST = spirals(600, seed=1), spirals(300, seed=2), spirals(300, seed=3)
+
+
+def network(width):
+    hidden = [nn.Linear(2, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()]
+    return nn.Sequential(*hidden, nn.Linear(width, 3))
+
+
+@torch.no_grad()
+def accuracy(model, points, arms):
+    return 100 * (model(points).argmax(1) == arms).float().mean().item()
+
+
+def train(width=32, lr=0.01, epochs=20):
+    model = network(width)
+    optimizer = torch.optim.Adam(model.parameters(), lr)
+    points, arms = TRAIN
+    for _ in range(epochs):
+        for batch in torch.randperm(len(arms)).split(64):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(points[batch]), arms[batch]).backward()
+            optimizer.step()
+        print({"val_accuracy": accuracy(model, *VAL), "test_accuracy": accuracy(model, *TEST)})
+
+
+if __name__ == "__main__":
+    train()

@@ -1,0 +1,121 @@
+"""A wheel and a git URL, installed outside the checkout, in folders with spaces and accents."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import zipfile
+from importlib.metadata import distribution
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+from packaging.requirements import Requirement
+from uv import find_uv_bin
+
+from tests.conftest import ROOT, clean_environment
+
+pytestmark = pytest.mark.slow
+
+PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
+OFFLINE = ("--no-index", "--no-build-isolation")
+BRIEFLY = ("--profile", "demo", "--set", "seeds=1")
+DEMOS = (
+    ("ablations/single_teacher.yaml", *BRIEFLY, "--where", "noise.rate=0.4"),
+    ("ablations/table3.yaml", *BRIEFLY, "--where", "expansion_rate=0.3"),
+)
+NOTEBOOK = """
+import engine
+assert "l'été" in engine.__file__
+table = engine.sweep("examples/spirals.yaml", set={"search.trials": 2, "seeds": 1})
+print(sorted(set(table["variant"].to_pylist())), len(engine.studies("spirals")))
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    junk = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "runs")
+
+    def ignored(folder, names):
+        return junk(folder, names) | ({"data"} if Path(folder) == ROOT else set())
+
+    return shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+
+
+def declared_libraries():
+    """What pyproject.toml asks for, and all that those ask for in turn."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    waiting, seen = [*map(Requirement, [*project["dependencies"], "setuptools"])], set()
+    while waiting:
+        wanted = waiting.pop()
+        for extra in {(wanted.name, extra) for extra in ("", *wanted.extras)} - seen:
+            seen.add(extra)
+            needs = map(Requirement, distribution(wanted.name).requires or ())
+            waiting += [r for r in needs if not r.marker or r.marker.evaluate({"extra": extra[1]})]
+    return [distribution(name) for name, _ in seen]
+
+
+class Installed:
+    """A new environment. Its libraries are links, so that no gigabytes are installed again."""
+
+    def __init__(self, folder, target):
+        self.environment, self.work = folder / "l'été env", folder / "mon étude"
+        run(sys.executable, "-m", "venv", "--without-pip", self.environment)
+        self.packages = next(self.environment.glob("lib/*/site-packages"))
+        tops = {file.parts[0] for library in declared_libraries() for file in library.files}
+        for name in tops - {"..", "__pycache__"}:
+            (self.packages / name).symlink_to(Path(sysconfig.get_path("purelib"), name))
+        self.variables = clean_environment() | {"VIRTUAL_ENV": str(self.environment)}
+        self.variables.pop("PYTHONPATH", None)
+        self.variables["PATH"] = f"{self.environment}/bin:{os.defpath}"
+        python = ("--python", self.environment / "bin/python")
+        run(*PIP, *python, "install", *OFFLINE, target, env=self.variables, cwd=folder)
+        run("engine", "init", self.work, env=self.variables, cwd=folder)
+
+    def run(self, *command):
+        return run(*command, env=self.variables, cwd=self.work)
+
+    def assert_demos_run(self):
+        for demo, row in zip(DEMOS, ("Co-teaching teacher only", "w/o C&U"), strict=True):
+            assert row in self.run("engine", "sweep", *demo)
+
+
+def test_a_wheel_runs_both_demos_and_a_search_under_uv(tmp_path, source):
+    run(*PIP, "wheel", *OFFLINE, "--no-deps", "--wheel-dir", tmp_path, source)
+    shutil.rmtree(source)
+    (wheel,) = tmp_path.glob("*.whl")
+    names = zipfile.ZipFile(wheel).namelist()
+    for name in ("py.typed", "poses/LICENSE", "page.html", "kuberay.yaml", "licenses/LICENSE"):
+        assert any(held.endswith(name) for held in names), name
+    installed = Installed(tmp_path, wheel)
+    installed.assert_demos_run()
+    search = ("search_spaces/jocot.yaml", *BRIEFLY, "--where", "noise.rate=0.4")
+    under_uv = (find_uv_bin(), "run", "--offline", "--no-project", "--no-cache")
+    assert "what the searches chose" in installed.run(*under_uv, "engine", "sweep", *search)
+
+
+def test_a_git_url_runs_both_demos_and_a_search_in_a_notebook(tmp_path, source):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
+    for words in (("init",), ("add", "."), (*identity, "commit", "--message", "All")):
+        run("git", *words, cwd=source)
+    installed = Installed(tmp_path, f"git+{source.as_uri()}")
+    shutil.rmtree(source)
+    installed.assert_demos_run()
+
+    (installed.packages / "kernel.pth").write_text(sysconfig.get_path("purelib"))
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(NOTEBOOK)])
+    client = nbclient.NotebookClient(notebook, timeout=900, startup_timeout=300)
+    client.km = client.create_kernel_manager()
+    client.km.kernel_spec.argv[0] = str(installed.environment / "bin/python")
+    client.execute(cwd=installed.work, env=installed.variables)
+    printed = [output.text for output in notebook.cells[0].outputs if output.name == "stdout"]
+    assert "".join(printed) == "['Narrow', 'Wide'] 2\n"
