@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow lint bench
 
 install: .venv/installed
 
@@ -25,3 +25,11 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# About an hour on two cores. docs/speed.md has the benchmarks that need Market-1501 or a GPU.
+bench: install
+	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.stacking
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.waits

@@ -33,3 +33,12 @@ profiles:
   ddp:
     <<: *demo
     resources: {workers: 2}
+  # Large enough to learn from, and small enough for a laptop.
+  poses:
+    config:
+      data: {format: poses}
+      hidden: [128, 128]
+      lr: 1e-3
+      epochs: 60
+    grid:
+      noise.rate: [0.2, 0.4, 0.6, 0.8]

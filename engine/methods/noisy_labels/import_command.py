@@ -19,7 +19,10 @@ def alphapose(
         float, typer.Option(min=0, help="With --label, a longer pause (seconds) ends a recording.")
     ] = 5.0,
 ) -> None:
-    """Turns AlphaPose's JSON into a table, with each frame's most confident person as a row."""
+    """Turns AlphaPose's JSON into a table, with each frame's most confident person as a row.
+
+    Example: engine data import alphapose fall.json walk.json --label fall --label walk -o mine.csv
+    """
     import pyarrow.csv
     import pyarrow.parquet
 
