@@ -35,6 +35,7 @@ class ReidConfig(Config):
     primary: ClassVar[tuple[str, ...]] = ("test_map", "test_rank1")
     metric_directions = dict.fromkeys(_SCORES, "maximize")
     reuse_process: ClassVar[bool] = True
+    added: ClassVar[Mapping[str, Any]] = {"fast_gpu": False}
 
     # A mapping, so that the default is validated, and its path resolved under the data root.
     data: Data = Field(default_factory=dict)  # type: ignore[assignment]
@@ -61,6 +62,8 @@ class ReidConfig(Config):
     """Images or tracklets in a batch, over all workers. The default is 8 for video."""
     precision: Literal["fp32", "bf16", "fp64"] = "fp32"
     """The arithmetic. bf16 applies to the backbone only."""
+    fast_gpu: bool = False
+    """Untested on a GPU: still images kept on the device, channels-last, autotuned convolutions."""
 
     @model_validator(mode="after")
     def _video_defaults(self) -> Self:

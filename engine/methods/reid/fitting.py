@@ -87,7 +87,7 @@ class Fitting:
         loss = self._share_of_mean(self._labelled_losses(outputs, rows), len(rows))
         features = outputs.index_features
         if indices is not None and features is not None:
-            indices = indices.to(run.device, non_blocking=True)
+            indices = self._network.send(indices)
             each = losses.exclusive_loss(features, self._memory, indices[shard(len(indices), run)])
             apart = self._share_of_mean(each, len(indices))
             loss = losses.total_loss(loss, apart, self._recipe.gamma)
@@ -101,7 +101,7 @@ class Fitting:
 
     def _labelled_losses(self, outputs: Outputs, rows: Tensor) -> Tensor:
         rows = rows[shard(len(rows), self._run)]
-        labels = self._lesson.labels[rows].to(self._run.device, non_blocking=True)
+        labels = self._network.send(self._lesson.labels[rows])
         identity = losses.identity_loss(outputs.logits, labels)
         if outputs.log_variance is None:
             return identity

@@ -12,6 +12,7 @@ from torchvision.transforms.v2 import functional as transforms
 
 from engine.method import InputError
 from engine.methods.reid.data import Data
+from engine.methods.reid.device import upload
 from engine.methods.reid.samples import Dataset
 from engine.methods.reid.synthetic import draw
 
@@ -49,13 +50,38 @@ class Frames:
         return resized(image, self._size) if larger else image
 
 
-def open_frames(data: Data, size: tuple[int, int]) -> Frames:
-    """The loader that the last trial in this process used, unless its files have changed since."""
-    if data.format == "synthetic":
-        return _frames(_drawn, size, _KEPT_BYTES, "")
-    if data.video:
+class ResidentFrames(Frames):
+    """All the named frames as one tensor on a device, so that loading a batch is one gather."""
+
+    def __init__(
+        self,
+        read: Callable[[str], Tensor],
+        size: tuple[int, int],
+        names: Sequence[str],
+        device: torch.device,
+    ) -> None:
+        super().__init__(read, size, room=0)
+        self._rows = {name: row for row, name in enumerate(names)}
+        self._images = torch.empty((len(names), 3, *size), dtype=torch.uint8, device=device)
+        for start in range(0, len(names), 256):
+            self._images[start : start + 256].copy_(super().load(names[start : start + 256]))
+
+    def load(self, names: Sequence[str]) -> Tensor:
+        rows = torch.tensor([self._rows[name] for name in names], dtype=torch.long)
+        return self._images[upload(rows, self._images.device, pinned=True)]
+
+
+def open_frames(data: Data, size: tuple[int, int], device: torch.device | None = None) -> Frames:
+    """The loader that the last trial in this process used, unless its files have changed since.
+
+    With a `device`, still images are kept on it.
+    """
+    drawn = data.format == "synthetic"
+    if data.video and not drawn:
         return Frames(decode, size, 0)
-    return _frames(decode, size, _KEPT_BYTES, f"{data.path}/{data.contents()['path']}")
+    files = "" if drawn else f"{data.path}/{data.contents()['path']}"
+    names = () if device is None else tuple(file for _, file in data.read().labelled_files())
+    return _frames(_drawn if drawn else decode, size, files, names, device)
 
 
 def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
@@ -83,8 +109,16 @@ def check_readable(dataset: Dataset) -> None:
 
 
 @lru_cache(maxsize=1)
-def _frames(read: Callable[[str], Tensor], size: tuple[int, int], room: int, _: str) -> Frames:
-    return Frames(read, size, room)
+def _frames(
+    read: Callable[[str], Tensor],
+    size: tuple[int, int],
+    _files: str,
+    names: tuple[str, ...],
+    device: torch.device | None,
+) -> Frames:
+    if device is None:
+        return Frames(read, size, _KEPT_BYTES)
+    return ResidentFrames(read, size, names, device)
 
 
 def _drawn(name: str) -> Tensor:

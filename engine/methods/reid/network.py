@@ -1,5 +1,6 @@
 """The network of Fig. 2: a backbone, an identity head that may be Gaussian, an exclusive head."""
 
+from contextlib import nullcontext
 from typing import NamedTuple, Self
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from engine.methods.reid.backbone import build_backbone, early_modules
 from engine.methods.reid.config import ReidConfig
+from engine.methods.reid.device import upload
 from engine.methods.reid.losses import reparameterise
 
 
@@ -62,6 +64,7 @@ class Network(nn.Module):
             values = 255 * torch.tensor(self.backbone.pretrained_cfg[name]).view(3, 1, 1)
             self.register_buffer(f"pixel_{name}", values, persistent=False)
         self._retrieves_mean = recipe.retrieves_mean
+        self._fast_gpu = config.fast_gpu
         self._bf16 = config.precision == "bf16"
         frozen = early_modules(self.backbone) if config.freeze_early and config.epochs else []
         for module in frozen:
@@ -77,16 +80,29 @@ class Network(nn.Module):
             module.eval()
         return self
 
+    def move(self, device: torch.device) -> Self:
+        """Goes to `device`, in the memory format that is used there."""
+        self.to(device)
+        return self.to(memory_format=torch.channels_last) if self._channels_last else self
+
+    @property
+    def _channels_last(self) -> bool:
+        return self._fast_gpu or self.pixel_mean.is_cpu
+
+    def send(self, values: Tensor) -> Tensor:
+        """`values` on this network's device."""
+        return upload(values, self.pixel_mean.device, pinned=self._fast_gpu)
+
     def place(self, values: Tensor) -> Tensor:
         """`values` on this network's device, in its type."""
-        return values.to(self.pixel_mean.device, non_blocking=True).to(self.pixel_mean.dtype)
+        return self.send(values).to(self.pixel_mean.dtype)
 
     def frame_features(self, images: Tensor) -> Tensor:
         """Pooled features [N, D] of images [N, 3, H, W] that run from 0 to 255."""
         images = (self.place(images) - self.pixel_mean) / self.pixel_std
-        if images.device.type == "cpu":
+        if self._channels_last:
             images = images.contiguous(memory_format=torch.channels_last)
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self._bf16):
+        with torch.autocast(images.device.type, torch.bfloat16) if self._bf16 else nullcontext():
             return self.backbone(images).to(images.dtype)
 
     def embedding(self, pooled: Tensor) -> Tensor:

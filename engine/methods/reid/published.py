@@ -32,7 +32,7 @@ def published(config: "ReidConfig", method: str) -> Published | None:
         return None
     papers = type(config).model_validate({"data": {"format": data.format}})
     changed = {name for name, value in config if value != getattr(papers, name)}
-    changed -= {"data", "expansion_rate", *config.unused()}
+    changed -= {"data", "expansion_rate", "fast_gpu", *config.unused()}
     row = method
     if row == "spue_net" and changed == {"rounds"} and config.steps() == 1:
         row, changed = "initial", set()

@@ -1,27 +1,17 @@
 """A trial's rounds. Step t is round t, and step 0 is the initial model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import torch
-
 from engine.method import Run
 from engine.methods.reid.config import EugConfig, MatchingConfig
+from engine.methods.reid.device import with_cudnn_flags
 from engine.methods.reid.matching import Matcher
 from engine.methods.reid.selection import Selection, no_selection, select
 from engine.methods.reid.trial import Trial
 
 
-@contextmanager
-def _repeatable() -> Iterator[None]:
-    # By default cuDNN may sum in any order, and computes fp32 convolutions in TF32.
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        yield
-
-
-@_repeatable()
+@with_cudnn_flags
 def train_self_paced(config: EugConfig, run: Run) -> None:
     """Each round trains afresh on more of the pseudo-labels that the round before estimated."""
     trial = Trial(config, run)
@@ -46,7 +36,7 @@ def train_self_paced(config: EugConfig, run: Run) -> None:
         run.report(metrics, state=state, weights=trial.weights())
 
 
-@_repeatable()
+@with_cudnn_flags
 def train_on_matches(config: MatchingConfig, run: Run, match: Matcher) -> None:
     """One round, on the labels that `match` finds in the initial model's features."""
     trial = Trial(config, run)

@@ -28,7 +28,9 @@ class Trial:
     def __init__(self, config: ReidConfig, run: Run) -> None:
         self.config, self.run = config, run
         self._dataset = config.data.read()
-        self.frames = open_frames(config.data, config.image_size)
+        self.frames = open_frames(
+            config.data, config.image_size, run.device if config.fast_gpu else None
+        )
         self._held = hold_out(
             self._dataset.train, config.data.val_identities, run.rng("validation split")
         )
@@ -44,9 +46,7 @@ class Trial:
         self._withheld_labels = torch.from_numpy(classes[unknown])
         self.network = build_network(
             config, len(people), run.rng("initialisation"), bool(config.pretrained)
-        ).to(run.device)
-        if run.device.type == "cpu":
-            self.network.to(memory_format=torch.channels_last)
+        ).move(run.device)
         self._first_weights = self.weights()
         self._model: nn.Module = self.network
         if run.world_size > 1:
