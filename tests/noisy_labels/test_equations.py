@@ -73,7 +73,7 @@ def test_consensus_is_an_intersection():
 
 def test_coteaching_learns_from_the_peers_rows():
     log_probs = predictions([0.9, 0.8, 0.1, 0.2], [0.3, 0.7, 0.6, 0.1])
-    loss, kept = rules.coteaching(log_probs, batch([0] * 4, 0.5))
+    loss, kept, _ = rules.coteaching(log_probs, batch([0] * 4, 0.5))
     assert loss.item() == approx(-log(0.8 * 0.1) / 2 - log(0.3 * 0.7) / 2)
     assert kept.int().tolist() == [[0, 1, 0, 0]]
 
@@ -81,7 +81,7 @@ def test_coteaching_learns_from_the_peers_rows():
 def test_a_short_batch_ignores_padding_and_keeps_at_least_one_row():
     log_probs = predictions([0.6, 0.4, 0.99], [0.7, 0.2, 0.99])
     for rule in (rules.coteaching, rules.jocor):
-        loss, kept = rule(log_probs, batch([0] * 3, 0.2, real=[True, True, False]))
+        loss, kept, _ = rule(log_probs, batch([0] * 3, 0.2, real=[True, True, False]))
         assert loss.item() == approx(-log(0.6 * 0.7))
         assert kept.int().tolist() == [[1, 0, 0]]
 
@@ -89,7 +89,7 @@ def test_a_short_batch_ignores_padding_and_keeps_at_least_one_row():
 def test_jocor_ranks_by_the_joint_loss():
     log_probs = predictions([0.99, 0.5], [0.6, 0.5])
     assert rules.jocor(log_probs, batch([0, 0], 0.5, lambda_=0))[1].tolist() == [[True, False]]
-    loss, kept = rules.jocor(log_probs, batch([0, 0], 0.5, lambda_=0.9))
+    loss, kept, _ = rules.jocor(log_probs, batch([0, 0], 0.5, lambda_=0.9))
     assert (loss.item(), kept.tolist()) == (approx(0.1 * log(4)), [[False, True]])
 
 
@@ -104,7 +104,7 @@ def test_jocor_ranks_by_the_joint_loss():
 )
 def test_coteaching_plus(second, remember, updates, loss):
     log_probs = predictions([0.9, 0.8, 0.6], second)
-    got, _ = rules.coteaching_plus(log_probs, batch([0] * 3, remember, updates=updates))
+    got, _, _ = rules.coteaching_plus(log_probs, batch([0] * 3, remember, updates=updates))
     assert got.item() == approx(loss)
 
 

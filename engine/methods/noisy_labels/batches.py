@@ -11,7 +11,9 @@ from engine.methods.noisy_labels.member import Member
 from engine.methods.noisy_labels.networks import COMPUTE_TYPES
 
 # Rows are gathered this many numbers at a time: within a CPU's cache, or a whole epoch on a GPU.
-_GATHERED = {"cpu": 2**19, "cuda": 2**27}
+_GATHERED = {"cpu": 2**17, "cuda": 2**27}
+# Each split has a standardised copy of the table, if together they hold at most this many numbers.
+_COPIED = {"cpu": 2**25, "cuda": 2**27}
 
 
 class Rows(NamedTuple):
@@ -33,6 +35,14 @@ class Features:
         self._raw = self._tensor(first.table.features)
         self._mean = self._tensor(np.stack([m.split.mean for m in members]))[:, None]
         self._scale = self._tensor(np.stack([m.split.scale for m in members]))[:, None]
+        self._copies: Tensor | None = None
+        seeds = [member.run.seed for member in members]
+        splits = list(dict.fromkeys(seeds))
+        if len(splits) * self._raw.numel() <= _COPIED[self._device.type]:
+            owners = map(seeds.index, splits)
+            self._copies = torch.cat([self._standardised(self._raw.clone(), m) for m in owners])
+            starts = [[splits.index(seed) * len(self._raw)] for seed in seeds]
+            self._starts = self._tensor(np.array(starts))
 
     def rows(self, numbers: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> Rows:
         counts = [len(own) for own in numbers]
@@ -60,11 +70,19 @@ class Features:
 
     def _gather(self, numbers: Tensor) -> Tensor:
         members = len(numbers)
-        raw = self._raw.index_select(0, numbers.flatten()).unflatten(0, numbers.shape)
-        return raw.sub_(self._mean[:members]).div_(self._scale[:members]).to(self._dtype)
+        if self._copies is not None:
+            return _select(self._copies, numbers + self._starts[:members])
+        return self._standardised(_select(self._raw, numbers), slice(members))
+
+    def _standardised(self, raw: Tensor, members: int | slice) -> Tensor:
+        return raw.sub_(self._mean[members]).div_(self._scale[members]).to(self._dtype)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
+
+
+def _select(table: Tensor, numbers: Tensor) -> Tensor:
+    return table.index_select(0, numbers.flatten()).unflatten(0, numbers.shape)
 
 
 def _busy(rows: Rows, start: int) -> int:

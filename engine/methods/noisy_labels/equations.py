@@ -24,8 +24,7 @@ def cross_entropy(log_probs: Tensor, labels: Tensor) -> Tensor:
 
 def symmetric_kl(log_probs: Tensor) -> Tensor:
     """Eqs. 4 to 6: KL(q₁‖q₂) + KL(q₂‖q₁) = Σ (q₁ − q₂)(log q₁ − log q₂). [M, 2, C, B] -> [M, B]."""
-    first, second = log_probs.unbind(1)
-    return ((first.exp() - second.exp()) * (first - second)).sum(1)
+    return torch.sub(*log_probs.exp().unbind(1)).mul_(torch.sub(*log_probs.unbind(1))).sum(1)
 
 
 def joint_loss(log_probs: Tensor, labels: Tensor, lambda_: Tensor) -> Tensor:
@@ -44,7 +43,7 @@ def small_loss(losses: Tensor, candidates: Tensor, count: Tensor) -> Tensor:
 
     [..., B], [..., B], [..., 1] -> [..., B]. `count` is at most the number of candidates.
     """
-    order = losses.detach().where(candidates, torch.inf).argsort(dim=-1, stable=True)
+    order = losses.where(candidates, torch.inf).argsort(dim=-1, stable=True)
     leading = torch.arange(losses.shape[-1], device=losses.device) < count
     return torch.empty_like(order, dtype=torch.bool).scatter_(-1, order, leading.expand_as(order))
 
@@ -54,6 +53,7 @@ def consensus(selections: Iterable[Mask]) -> Mask:
     return reduce(and_, selections)
 
 
-def mean_over(losses: Tensor, chosen: Tensor) -> Tensor:
-    """The mean of the chosen rows' losses, or 0 if none is chosen. [..., B], [..., B] -> [...]."""
-    return (losses * chosen).sum(-1) / chosen.sum(-1).clamp(min=1)
+def shares(chosen: Tensor, dtype: torch.dtype) -> Tensor:
+    """Each row's weight in the mean over the chosen rows; all 0 if none is chosen. [..., B]."""
+    weights = chosen.to(dtype)
+    return weights / weights.sum(-1, keepdim=True).clamp(min=1)

@@ -1,14 +1,17 @@
 """Many ReLU networks of one shape, run as batched matrix products over one flat buffer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 COMPUTE_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp64": torch.float64}
+
+# Members go through the layers in tiles of about this many weights, so that on a CPU Adam finds a
+# tile's gradient still in the core's cache.
+_TILE_WEIGHTS = {"cpu": 2**17, "cuda": 2**40}
 
 
 def initial_weights(widths: Sequence[int], seed: int) -> Tensor:
@@ -31,51 +34,112 @@ def layers(flat: Tensor, widths: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
     return views
 
 
-class Stack(nn.Module):
-    """The networks of a pack. `weights` is [M members, N networks, P]."""
+class Stack:
+    """The networks of a pack, forward and backward. `weights` is [M members, N networks, P].
 
-    def __init__(self, weights: Tensor, widths: Sequence[int]) -> None:
-        super().__init__()
-        self.weights = nn.Parameter(weights)
-        self.widths = widths
+    A step allocates nothing and slices nothing: at these sizes, fresh pages and new views would
+    cost as much as the arithmetic. So every result is a buffer, which the next call overwrites.
+    """
+
+    def __init__(self, weights: Tensor, widths: Sequence[int], dtype: torch.dtype) -> None:
+        self.weights, self.widths = weights, widths
+        self._working = weights.to(dtype)  # the same tensor, except under bf16
+        tile = max(1, _TILE_WEIGHTS[weights.device.type] // weights[0].numel())
+        self._gradient = torch.zeros_like(self._working[:tile])
+        self._buffers: dict[int, tuple[list[Tensor], list[Tensor]]] = {}
+        self._tiles: dict[tuple[int, int, int], _Tile] = {}
+        self._passed: list[_Tile] = []
 
     def forward(self, rows: Tensor) -> Tensor:
         """The first m members' logits, each on its own rows: [m, B, features] -> [m, N, C, B]."""
-        members, networks = len(rows), self.weights.shape[1]
-        inputs = rows[:, None].expand(-1, networks, -1, -1).flatten(0, 1).mT
-        logits = _Forward.apply(self.weights.to(rows.dtype), inputs, self.widths)
-        return logits.unflatten(0, (members, networks)).to(self.weights.dtype)
+        members, count, _ = rows.shape
+        if self._working is not self.weights:
+            self._working.copy_(self.weights)
+        activations, _ = self._buffers_for(count)
+        activations[0][:members].copy_(rows[:, None].mT)
+        size = len(self._gradient)
+        self._passed = [
+            self._tile(start, min(start + size, members), count)
+            for start in range(0, members, size)
+        ]
+        for tile in self._passed:
+            tile.forward()
+        return activations[-1][:members].to(self.weights.dtype)
+
+    def backward(self, delta: Tensor) -> Iterator[tuple[range, Tensor]]:
+        """Each tile's members and gradient [tile, N, P], from the last logits' gradient.
+
+        A tile's weights may be updated as soon as it has been yielded.
+        """
+        activations, _ = self._buffers_for(delta.shape[-1])
+        activations[-1][: len(delta)].copy_(delta)
+        for tile in self._passed:
+            tile.backward()
+            yield tile.members, tile.gradient.to(self.weights.dtype)
+
+    def _buffers_for(self, rows: int) -> tuple[list[Tensor], list[Tensor]]:
+        """Every member's activations [M, N, width, B], and one tile's hidden layers' gradients."""
+        if rows not in self._buffers:
+            empty = self._working.new_empty
+            whole, tile = self.weights.shape[:2], self._gradient.shape[:2]
+            inputs = empty(*whole, rows, self.widths[0]).mT
+            self._buffers[rows] = (
+                [inputs, *(empty(*whole, width, rows) for width in self.widths[1:])],
+                [empty(*tile, width, rows) for width in self.widths[1:-1]],
+            )
+        return self._buffers[rows]
+
+    def _tile(self, start: int, stop: int, rows: int) -> "_Tile":
+        if (start, stop, rows) not in self._tiles:
+            activations, deltas = self._buffers_for(rows)
+            self._tiles[start, stop, rows] = _Tile(
+                range(start, stop),
+                self._working[start:stop],
+                self._gradient[: stop - start],
+                [own[start:stop].flatten(0, 1) for own in activations],
+                [own[: stop - start].flatten(0, 1) for own in deltas],
+            )
+        return self._tiles[start, stop, rows]
 
 
-class _Forward(torch.autograd.Function):
-    """Writes all layers' gradients into one flat buffer. Autograd would fill one for each view."""
+class _Tile:
+    """A few members' views of a stack's buffers. The logits' buffer also takes their gradient."""
 
-    @staticmethod
-    def forward(ctx: Any, weights: Tensor, inputs: Tensor, widths: Sequence[int]) -> Tensor:
-        used = layers(weights.flatten(0, 1)[: len(inputs)], widths)
-        activations = [inputs]
-        for weight, bias in used[:-1]:
-            activations.append(torch.baddbmm(bias[..., None], weight, activations[-1]).relu_())
-        ctx.save_for_backward(weights, *activations)
-        ctx.widths, ctx.used = widths, used
-        weight, bias = used[-1]
-        return torch.baddbmm(bias[..., None], weight, activations[-1])
+    def __init__(
+        self,
+        members: range,
+        weights: Tensor,
+        gradient: Tensor,
+        activations: list[Tensor],
+        deltas: list[Tensor],
+    ) -> None:
+        self.members, self.gradient = members, gradient
+        widths = [own.shape[1] for own in activations]
+        used, slots = (layers(flat.flatten(0, 1), widths) for flat in (weights, gradient))
+        deltas = [*deltas, activations[-1]]
+        self._up = [
+            (bias[..., None], weight, below, above)
+            for (weight, bias), (below, above) in zip(used, pairwise(activations), strict=True)
+        ]
+        self._down = [
+            (deltas[i], used[i + 1][0].mT, deltas[i + 1], activations[i + 1])
+            for i in reversed(range(len(used) - 1))
+        ]
+        self._across = [
+            (delta, below.mT, *slot)
+            for delta, below, slot in zip(deltas, activations[:-1], slots, strict=True)
+        ]
 
-    @staticmethod
-    def backward(ctx: Any, delta: Tensor) -> tuple[Tensor, None, None]:
-        weights, *activations = ctx.saved_tensors
-        gradient = torch.empty_like(weights)
-        flat = gradient.flatten(0, 1)
-        flat[len(delta) :].zero_()
-        flat[:, sum((n + 1) * outputs for n, outputs in pairwise(ctx.widths)) :].zero_()
-        slots = layers(flat[: len(delta)], ctx.widths)
-        for depth in reversed(range(len(slots))):
-            weight_slot, bias_slot = slots[depth]
-            torch.bmm(delta, activations[depth].mT, out=weight_slot)
+    def forward(self) -> None:
+        for bias, weight, below, above in self._up[:-1]:
+            torch.baddbmm(bias, weight, below, out=above).relu_()
+        bias, weight, below, logits = self._up[-1]
+        torch.baddbmm(bias, weight, below, out=logits)
+
+    def backward(self) -> None:
+        for delta, weight, above, activation in self._down:
+            torch.bmm(weight, above, out=delta)
+            torch.ops.aten.threshold_backward.grad_input(delta, activation, 0, grad_input=delta)
+        for delta, below, weight_slot, bias_slot in self._across:
+            torch.bmm(delta, below, out=weight_slot)
             torch.sum(delta, 2, out=bias_slot)
-            if depth:
-                delta = torch.bmm(ctx.used[depth][0].mT, delta)
-                torch.ops.aten.threshold_backward.grad_input(
-                    delta, activations[depth], 0, grad_input=delta
-                )
-        return gradient, None, None

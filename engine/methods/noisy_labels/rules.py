@@ -1,7 +1,6 @@
 """What tells the methods apart: which rows of a batch are learnt from, and by what loss.
 
-A rule maps log-probabilities [M, N, C, B] and a batch to each member's loss [M] and the rows
-that it kept [M, B].
+A rule maps log-probabilities [M, N, C, B] and a batch to a lesson.
 """
 
 from collections.abc import Callable
@@ -15,10 +14,11 @@ from engine.methods.noisy_labels.equations import (
     consensus,
     cross_entropy,
     joint_loss,
-    mean_over,
     rows_to_keep,
+    shares,
     small_loss,
 )
+from engine.methods.noisy_labels.gradients import cross_entropy_gradient, joint_loss_gradient
 
 WHOLE_BATCH_UPDATES = 5000
 
@@ -38,25 +38,38 @@ class Batch(NamedTuple):
     """[M, 1]: optimizer steps so far."""
 
 
-Rule = Callable[[Tensor, Batch], tuple[Tensor, Tensor]]
+class Lesson(NamedTuple):
+    """What a rule makes of a batch."""
+
+    loss: Tensor
+    """[M]"""
+    kept: Tensor
+    """[M, B]"""
+    gradient: Tensor
+    """[M, N, C, B]: the loss's, with respect to the logits."""
 
 
-def every_row(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+Rule = Callable[[Tensor, Batch], Lesson]
+
+
+def every_row(log_probs: Tensor, batch: Batch) -> Lesson:
     """Plain cross-entropy: the standard baseline, and JoCoT's student."""
-    return mean_over(cross_entropy(log_probs, batch.labels).squeeze(1), batch.real), batch.real
+    weights = shares(batch.real[:, None], log_probs.dtype)
+    loss = (cross_entropy(log_probs, batch.labels) * weights).sum((1, 2))
+    return Lesson(loss, batch.real, cross_entropy_gradient(log_probs, batch.labels, weights))
 
 
-def coteaching(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+def coteaching(log_probs: Tensor, batch: Batch) -> Lesson:
     """Each network learns from its peer's small-loss rows."""
     return _cross_update(log_probs, batch.labels, batch.real, _quota(batch))
 
 
-def coteaching_plus(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+def coteaching_plus(log_probs: Tensor, batch: Batch) -> Lesson:
     """Co-teaching among disagreements, all of which are kept if their share rounds down to none.
 
     A batch without any is learnt whole during the first 5,000 updates, and afterwards not at all.
     """
-    first, second = log_probs.detach().max(2).indices.unbind(1)
+    first, second = log_probs.max(2).indices.unbind(1)
     disputed = (first != second) & batch.real
     disputes = disputed.sum(1, keepdim=True)
     candidates = disputed | batch.real & (disputes == 0) & (batch.updates < WHOLE_BATCH_UPDATES)
@@ -65,11 +78,13 @@ def coteaching_plus(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
     return _cross_update(log_probs, batch.labels, candidates, count)
 
 
-def jocor(log_probs: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+def jocor(log_probs: Tensor, batch: Batch) -> Lesson:
     """Both networks learn from the rows whose joint loss is small."""
     losses = joint_loss(log_probs, batch.labels, batch.lambda_)
     kept = small_loss(losses, batch.real, _quota(batch))
-    return mean_over(losses, kept), kept
+    weights = shares(kept, losses.dtype)
+    gradient = joint_loss_gradient(log_probs, batch.labels, batch.lambda_, weights)
+    return Lesson((losses * weights).sum(1), kept, gradient)
 
 
 def rule_for(config: StandardConfig, epoch: int) -> Rule:
@@ -83,9 +98,9 @@ def _quota(batch: Batch) -> Tensor:
     return rows_to_keep(batch.remember, batch.real.sum(1, keepdim=True)).clamp(min=1)
 
 
-def _cross_update(
-    log_probs: Tensor, labels: Tensor, candidates: Tensor, count: Tensor
-) -> tuple[Tensor, Tensor]:
+def _cross_update(log_probs: Tensor, labels: Tensor, candidates: Tensor, count: Tensor) -> Lesson:
     losses = cross_entropy(log_probs, labels)
     chosen = small_loss(losses, candidates[:, None], count[:, None])
-    return mean_over(losses, chosen.flip(1)).sum(1), consensus(chosen.unbind(1))
+    weights = shares(chosen.flip(1), losses.dtype)
+    gradient = cross_entropy_gradient(log_probs, labels, weights)
+    return Lesson((losses * weights).sum((1, 2)), consensus(chosen.unbind(1)), gradient)

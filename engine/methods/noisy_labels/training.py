@@ -78,7 +78,7 @@ def _rejected(member: Member, kept: np.ndarray) -> pa.Table:
 def _weights(pack: StackedPack, index: int) -> dict[str, Any]:
     """All that prediction needs. Each network is a list of (weight [out, in], bias [out])."""
     member = pack.members[index]
-    stacked = layers(pack.stack.weights.detach()[index].cpu(), member.widths)
+    stacked = layers(pack.stack.weights[index].cpu(), member.widths)
     return {
         "networks": [
             [(weight[network].clone(), bias[network].clone()) for weight, bias in stacked]
