@@ -13,14 +13,9 @@ import torch
 import torch.nn.functional as F
 
 from engine.method.train import train_here
-from engine.methods.reid.batches import Batches
 from engine.methods.reid.data import Data
-from engine.methods.reid.frames import Frames
 from engine.methods.reid.ranking import Embedded, score_queries
 from engine.methods.reid.samples import cameras, identities
-from engine.methods.reid.trial import Trial
-
-LOOPED_QUERIES = 200
 
 
 def per_query_loop(query: Embedded, gallery: Embedded) -> np.ndarray:
@@ -51,18 +46,22 @@ def ranking() -> None:
     started = time.process_time()
     ours = score_queries(query, gallery)[:, 1]
     middle = time.process_time()
-    looped = per_query_loop(query.part(slice(LOOPED_QUERIES)), gallery)
-    loop_seconds = (time.process_time() - middle) * len(ours) / LOOPED_QUERIES
+    looped = per_query_loop(query, gallery)
+    loop_seconds = time.process_time() - middle
     print(
-        f"ranking: {middle - started:.1f} s; the loop, projected from {LOOPED_QUERIES} queries: "
-        f"{loop_seconds:.1f} s; mAP on those: {100 * ours[:LOOPED_QUERIES].mean():.4f} and "
-        f"{100 * looped.mean():.4f}; the process's peak memory: "
-        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB"
+        f"ranking: {middle - started:.1f} s; the loop: {loop_seconds:.1f} s; "
+        f"mAP: {100 * ours.mean():.4f} and {100 * looped.mean():.4f}; the process's peak memory: "
+        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB"
     )
 
 
 def input_handling() -> None:
     """The share of rounds 0 and 1, first decoding included, that goes on the network's inputs."""
+    # Imported late: timm and torchvision would count towards the ranking's peak memory.
+    from engine.methods.reid.batches import Batches
+    from engine.methods.reid.frames import Frames
+    from engine.methods.reid.trial import Trial
+
     config = {
         "data": {"identities": 30},
         "backbone": "resnet18",

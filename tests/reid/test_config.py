@@ -18,7 +18,7 @@ def test_planning_imports_no_torch():
     script = """
 import sys
 from engine.method import find_method
-for name in "spue_net", "pl", "eug", "dgm", "stepwise":
+for name in "spue_net", "spue_plus", "pl", "eug", "dgm", "stepwise":
     config = find_method(name).config(data={"format": "synthetic", "val_identities": 2})
     config.needs(), config.unused(), config.max_workers(), config.steps(), config.caveats()
     config.contents(), config.data.contents(), config.check_objective("val_map")

@@ -12,6 +12,7 @@ CASES = {
     "uneven batches": ("spue_net", tiny({"val_identities": 2}, expansion_rate=0.5, batch_size=7)),
     "fewer rows than workers": ("pl", tiny(rounds=0, batch_size=2, backbone_lr=1e-4)),
     "late epochs, fused norms": ("pl", tiny(rounds=0, epochs=5, backbone="test_efficientnet")),
+    "centroids": ("spue_plus", tiny(expansion_rate=0.5, batch_size=7)),
     "video": ("dgm", tiny({"tracklets": True}, frames=2)),
 }
 
@@ -43,6 +44,7 @@ def _train_all(rank, world_size, names):
     ("world_size", "names"),
     [
         (2, ["uneven batches"]),
+        (2, ["centroids"]),
         (3, ["fewer rows than workers"]),
         pytest.param(2, ["late epochs, fused norms", "video"], marks=pytest.mark.slow),
     ],

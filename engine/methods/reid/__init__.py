@@ -13,6 +13,7 @@ from engine.methods.reid.config import (
     ReidConfig,
     SpueNetConfig,
 )
+from engine.methods.reid.plus.config import SpuePlusConfig
 
 
 def spue_net(config: SpueNetConfig, run: Run) -> None:
@@ -20,6 +21,13 @@ def spue_net(config: SpueNetConfig, run: Run) -> None:
     from engine.methods.reid.training import train_self_paced
 
     train_self_paced(config, run)
+
+
+def spue_plus(config: SpuePlusConfig, run: Run) -> None:
+    """Self-paced rounds on labels that spread over a neighbour graph, against class centroids."""
+    from engine.methods.reid.plus.training import train_spue_plus
+
+    train_spue_plus(config, run)
 
 
 def pl(config: PlConfig, run: Run) -> None:

@@ -10,8 +10,9 @@ from engine.method import Run
 from engine.methods.parallel import shard
 from engine.methods.reid.augment import apply_views, random_views, sample_frames
 from engine.methods.reid.config import ReidConfig
+from engine.methods.reid.encoder import Encoder
 from engine.methods.reid.frames import Frames
-from engine.methods.reid.network import IdentityBatch, IndexBatch, Network
+from engine.methods.reid.network import IdentityBatch, IndexBatch
 from engine.methods.reid.samples import Sample
 
 _STREAMS = ("augmentation", "dropout", "Gaussian sample", "index augmentation", "index dropout")
@@ -52,7 +53,7 @@ class Batches:
     """Turns rows of a lesson into this worker's share of the network's inputs."""
 
     def __init__(
-        self, config: ReidConfig, lesson: Lesson, network: Network, frames: Frames, run: Run
+        self, config: ReidConfig, lesson: Lesson, network: Encoder, frames: Frames, run: Run
     ) -> None:
         self._config, self._lesson, self._network = config, lesson, network
         self._frames, self._run = frames, run
@@ -67,11 +68,14 @@ class Batches:
         for name, stream in self._streams.items():
             stream.set_state(states[name])
 
+    def labelled_clips(self, rows: Tensor) -> Tensor:
+        return self._clips([self._lesson.labelled[row] for row in rows.tolist()], "augmentation")
+
     def labelled(self, rows: Tensor) -> IdentityBatch:
         count, width = len(rows), self._config.head_width
         noise = torch.randn(count, width, generator=self._streams["Gaussian sample"])
         return IdentityBatch(
-            self._clips([self._lesson.labelled[row] for row in rows.tolist()], "augmentation"),
+            self.labelled_clips(rows),
             self._dropout(count, self._network.pooled_width, "dropout"),
             self._dropout(count, width, "dropout"),
             self._mine(noise * (rows < self._lesson.uncertain)[:, None]),

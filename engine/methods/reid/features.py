@@ -10,8 +10,8 @@ from torch import Tensor
 
 from engine.method import Run
 from engine.methods.parallel import gather_rows, shard
+from engine.methods.reid.encoder import Encoder
 from engine.methods.reid.frames import Frames
-from engine.methods.reid.network import Network
 from engine.methods.reid.ranking import Embedded, score_queries, summarise
 from engine.methods.reid.samples import Sample, cameras, identities
 
@@ -26,8 +26,16 @@ def evenly_spaced(length: int, count: int) -> list[int]:
 
 
 @torch.no_grad()
-def embed(network: Network, frames: Frames, samples: Sequence[Sample], run: Run) -> Tensor:
-    """Every sample's unit embedding, [N, D]. A tracklet's frames are averaged, up to 900."""
+def embed(network: Encoder, frames: Frames, samples: Sequence[Sample], run: Run) -> Tensor:
+    """Every sample's unit embedding, [N, D]."""
+    return finite(network.embedding(pooled_features(network, frames, samples, run)), run)
+
+
+@torch.no_grad()
+def pooled_features(
+    network: Encoder, frames: Frames, samples: Sequence[Sample], run: Run
+) -> Tensor:
+    """Every sample's pooled features, [N, D]. A tracklet's frames are averaged, up to 900."""
     network.eval()
     mine = samples[shard(len(samples), run)]
     features = _frame_features(network, frames, chain.from_iterable(map(_scored_frames, mine)))
@@ -35,12 +43,12 @@ def embed(network: Network, frames: Frames, samples: Sequence[Sample], run: Run)
     for row, sample in enumerate(mine):
         rows = list(islice(features, min(sample.length, MOST_FRAMES)))
         pooled[row] = rows[0] if len(rows) == 1 else torch.stack(rows).mean(0)
-    return _finite(gather_rows(network.embedding(pooled), len(samples), run), run)
+    return finite(gather_rows(pooled, len(samples), run), run)
 
 
 @torch.no_grad()
 def embed_frames(
-    network: Network, frames: Frames, samples: Sequence[Sample], video: bool, run: Run
+    network: Encoder, frames: Frames, samples: Sequence[Sample], video: bool, run: Run
 ) -> Tensor:
     """Unit features [N, T, D] of eight frames of each tracklet, or of each image and its mirror."""
     network.eval()
@@ -55,10 +63,10 @@ def embed_frames(
             images[1::2] = images[1::2].flip(-1)
         unit = F.normalize(network.frame_features(images))
         features[start : start + step] = unit.unflatten(0, (-1, length))
-    return _finite(gather_rows(features, len(samples), run), run)
+    return finite(gather_rows(features, len(samples), run), run)
 
 
-def _finite(features: Tensor, run: Run) -> Tensor:
+def finite(features: Tensor, run: Run) -> Tensor:
     """Fails the trial on features that are not finite, which would still rank and get a score."""
     if not features.sum().isfinite():
         run.fail(f"diverged: the features are not finite in round {run.step}. Try a lower lr.")
@@ -66,7 +74,7 @@ def _finite(features: Tensor, run: Run) -> Tensor:
 
 
 def evaluate(
-    network: Network, frames: Frames, query: Sequence[Sample], gallery: Sequence[Sample], run: Run
+    network: Encoder, frames: Frames, query: Sequence[Sample], gallery: Sequence[Sample], run: Run
 ) -> dict[str, float]:
     """The retrieval scores of `query` against `gallery`."""
     row_of = {sample: row for row, sample in enumerate(gallery)}
@@ -89,7 +97,7 @@ def _scored_frames(sample: Sample) -> list[str]:
     return [names[number] for number in evenly_spaced(len(names), MOST_FRAMES)]
 
 
-def _frame_features(network: Network, frames: Frames, names: Iterable[str]) -> Iterator[Tensor]:
+def _frame_features(network: Encoder, frames: Frames, names: Iterable[str]) -> Iterator[Tensor]:
     remaining = iter(names)
     while batch := list(islice(remaining, IMAGES_AT_ONCE)):
         yield from network.frame_features(frames.load(batch))

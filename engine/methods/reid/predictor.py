@@ -6,9 +6,12 @@ from torch import Tensor
 
 from engine.method import Exported
 from engine.methods.reid.config import ReidConfig
+from engine.methods.reid.encoder import Encoder
 from engine.methods.reid.features import IMAGES_AT_ONCE, MOST_FRAMES, evenly_spaced
 from engine.methods.reid.frames import resized
 from engine.methods.reid.network import build_network
+from engine.methods.reid.plus.config import SpuePlusConfig
+from engine.methods.reid.plus.network import build_centroid_network
 
 
 class Predictor:
@@ -16,7 +19,11 @@ class Predictor:
 
     def __init__(self, config: ReidConfig, weights: dict[str, Tensor]) -> None:
         self._size = config.image_size
-        self._network = build_network(config, len(weights["classifier.bias"]), 0, pretrained=False)
+        self._network: Encoder
+        if isinstance(config, SpuePlusConfig):
+            self._network = build_centroid_network(config, len(weights["centroids"]), 0, False)
+        else:
+            self._network = build_network(config, len(weights["classifier.bias"]), 0, False)
         self._network.load_state_dict(weights)
         self._network.eval()
 

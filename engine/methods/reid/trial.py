@@ -1,7 +1,7 @@
 """What stays the same through a trial's rounds: its splits, its network and its first weights."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -12,20 +12,25 @@ from torch.nn.parallel import DistributedDataParallel
 from engine.method import Run, Upstream
 from engine.methods.reid.batches import Lesson
 from engine.methods.reid.config import ReidConfig
+from engine.methods.reid.encoder import Encoder
 from engine.methods.reid.features import embed, embed_frames, evaluate
 from engine.methods.reid.fitting import Fitting
 from engine.methods.reid.frames import open_frames
 from engine.methods.reid.matching import Matcher, match_each_camera
-from engine.methods.reid.network import build_network
+from engine.methods.reid.network import Network, build_network
 from engine.methods.reid.samples import cameras, identities
 from engine.methods.reid.selection import Selection, nearest_labelled
 from engine.methods.reid.splits import hold_out, one_shot
 
+Net = TypeVar("Net", bound=Encoder)
 
-class Trial:
-    """Trains, scores and labels with one network, which every round starts afresh."""
 
-    def __init__(self, config: ReidConfig, run: Run) -> None:
+class Setting(Generic[Net]):
+    """A trial's samples, and the network that `build` makes for them. It scores that network."""
+
+    def __init__(
+        self, config: ReidConfig, run: Run, build: Callable[[Any, int, int, bool], Net]
+    ) -> None:
         self.config, self.run = config, run
         self._dataset = config.data.read()
         self.frames = open_frames(
@@ -44,7 +49,7 @@ class Trial:
         self.unlabelled = [train[row] for row in unknown]
         self._labels = torch.from_numpy(classes[known])
         self._withheld_labels = torch.from_numpy(classes[unknown])
-        self.network = build_network(
+        self.network = build(
             config, len(people), run.rng("initialisation"), bool(config.pretrained)
         ).move(run.device)
         self._first_weights = self.weights()
@@ -58,27 +63,6 @@ class Trial:
             name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
         }
 
-    def fit(
-        self,
-        selection: Selection,
-        resumed: dict[str, Any] | None,
-        save: Callable[[dict[str, Any]], None],
-    ) -> None:
-        """Trains from the first weights, or from `resumed`, on the labelled and the selected."""
-        chosen = selection.rows.tolist()
-        taken = set(chosen)
-        lesson = Lesson(
-            labelled=self.labelled + [self.unlabelled[row] for row in chosen],
-            labels=torch.cat([self._labels, selection.labels]),
-            uncertain=len(self.labelled) + selection.in_subset_a,
-            unselected=[one for row, one in enumerate(self.unlabelled) if row not in taken],
-        )
-        self.network.load_state_dict(self._first_weights)
-        fitting = Fitting(self.config, lesson, self.network, self._model, self.frames, self.run)
-        if resumed:
-            fitting.load_state_dict(resumed)
-        fitting.finish(save)
-
     def scores(self) -> dict[str, float]:
         """The network's `val_` metrics, if identities are held out, and its `test_` metrics."""
         sets = {
@@ -91,6 +75,53 @@ class Trial:
             if query
             for name, value in evaluate(self.network, self.frames, query, gallery, self.run).items()
         }
+
+    def selection_metrics(self, selection: Selection) -> dict[str, float]:
+        """A selection's size and precision. Nothing else reads the withheld labels."""
+        metrics: dict[str, float] = {"pseudo_labels": len(selection.rows)}
+        if self.config.recipe().gaussian:
+            metrics["subset_a"] = selection.in_subset_a
+        if len(selection.rows):
+            right = selection.labels == self._withheld_labels[selection.rows]
+            metrics["pseudo_label_precision"] = 100 * int(right.sum()) / len(right)
+        return metrics
+
+    def _lesson(self, selection: Selection) -> Lesson:
+        chosen = selection.rows.tolist()
+        taken = set(chosen)
+        return Lesson(
+            labelled=self.labelled + [self.unlabelled[row] for row in chosen],
+            labels=torch.cat([self._labels, selection.labels]),
+            uncertain=len(self.labelled) + selection.in_subset_a,
+            unselected=[one for row, one in enumerate(self.unlabelled) if row not in taken],
+        )
+
+    def _rank_zeros(self, value: Any) -> Any:
+        box = [value]
+        if self.run.world_size > 1:
+            dist.broadcast_object_list(box)
+        return box[0]
+
+
+class Trial(Setting[Network]):
+    """Trains and labels as the papers do, with a network that every round starts afresh."""
+
+    def __init__(self, config: ReidConfig, run: Run) -> None:
+        super().__init__(config, run, build_network)
+
+    def fit(
+        self,
+        selection: Selection,
+        resumed: dict[str, Any] | None,
+        save: Callable[[dict[str, Any]], None],
+    ) -> None:
+        """Trains from the first weights, or from `resumed`, on the labelled and the selected."""
+        lesson = self._lesson(selection)
+        self.network.load_state_dict(self._first_weights)
+        fitting = Fitting(self.config, lesson, self.network, self._model, self.frames, self.run)
+        if resumed:
+            fitting.load_state_dict(resumed)
+        fitting.finish(save)
 
     def estimate(self) -> dict[str, Tensor]:
         """Each unlabelled sample's nearest labelled one: its `labels` and `distances`."""
@@ -109,19 +140,3 @@ class Trial:
         # Unlike processors may round, and so match, differently.
         rows, anchor_rows = map(torch.from_numpy, self._rank_zeros(found))
         return Selection(rows, self._labels[anchor_rows])
-
-    def selection_metrics(self, selection: Selection) -> dict[str, float]:
-        """A selection's size and precision. Nothing else reads the withheld labels."""
-        metrics: dict[str, float] = {"pseudo_labels": len(selection.rows)}
-        if self.config.recipe().gaussian:
-            metrics["subset_a"] = selection.in_subset_a
-        if len(selection.rows):
-            right = selection.labels == self._withheld_labels[selection.rows]
-            metrics["pseudo_label_precision"] = 100 * int(right.sum()) / len(right)
-        return metrics
-
-    def _rank_zeros(self, value: Any) -> Any:
-        box = [value]
-        if self.run.world_size > 1:
-            dist.broadcast_object_list(box)
-        return box[0]

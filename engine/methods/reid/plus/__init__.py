@@ -1,0 +1,1 @@
+"""`spue_plus`: SPUE-Net's protocol and schedule, with better pseudo-labels and features."""

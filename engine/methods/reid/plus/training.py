@@ -1,0 +1,87 @@
+"""The rounds of `spue_plus`. Step t is round t, and step 0 scores the untrained features."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from engine.method import Run
+from engine.methods.reid.device import with_cudnn_flags
+from engine.methods.reid.features import finite, pooled_features
+from engine.methods.reid.plus.config import SpuePlusConfig
+from engine.methods.reid.plus.fitting import CentroidFitting, pulled
+from engine.methods.reid.plus.labelling import propagate, standardise
+from engine.methods.reid.plus.network import CentroidNetwork, build_centroid_network
+from engine.methods.reid.samples import cameras
+from engine.methods.reid.selection import Selection, nearest_labelled, no_selection, select
+from engine.methods.reid.trial import Setting
+
+
+@with_cudnn_flags
+def train_spue_plus(config: SpuePlusConfig, run: Run) -> None:
+    """Each round labels with the last one's features, and selects as many as SPUE-Net would."""
+    trial, state = PlusTrial(config, run), run.state or {}
+    if "network" in state:
+        trial.network.load_state_dict(state["network"])
+    if "fitting" not in state:
+        trial.survey()
+    for round_ in range(run.step, config.steps()):
+        selection = no_selection()
+        if round_:
+            selection = Selection(**state["selection"]) if "fitting" in state else trial.select()
+        if round_ or (config.trains and config.data.labels == "all"):
+            trial.fit(selection, state.get("fitting"))
+        metrics = trial.scores() | (trial.selection_metrics(selection) if round_ else {})
+        state = {"network": trial.weights()}
+        run.report(metrics, state=state, weights=state["network"])
+
+
+class PlusTrial(Setting[CentroidNetwork]):
+    """Keeps the training set's features, which give both the labels and the first centroids."""
+
+    config: SpuePlusConfig
+    _features: Tensor
+
+    def __init__(self, config: SpuePlusConfig, run: Run) -> None:
+        super().__init__(config, run, build_centroid_network)
+        self._samples = self.labelled + self.unlabelled
+
+    @torch.no_grad()
+    def survey(self) -> None:
+        """Embeds the training set, after fitting the neck's statistics to it."""
+        pooled = pooled_features(self.network, self.frames, self._samples, self.run)
+        self.network.calibrate(pooled)
+        self._features = finite(self.network.embedding(pooled), self.run)
+
+    def select(self) -> Selection:
+        """This round's share of the unlabelled samples, the least doubtful first."""
+        config, count = self.config, len(self.labelled)
+        groups = self.network.send(torch.from_numpy(cameras(self._samples)))
+        features = standardise(self._features, groups if config.camera_norm else 0 * groups)
+        if config.neighbours:
+            doubts, rows = propagate(features, count, config.neighbours)
+        else:
+            doubts, rows = nearest_labelled(features[count:], features[:count])
+        # Unlike processors may round, and so choose, differently.
+        doubts, rows = self._rank_zeros((doubts.cpu(), rows.cpu()))
+        return select(doubts, self._labels[rows], config.expansion_rate, 0, self.run.step)
+
+    def fit(self, selection: Selection, resumed: dict[str, Any] | None) -> None:
+        """Trains on the labelled and the selected, from the round's start or from `resumed`."""
+        config, run, lesson = self.config, self.run, self._lesson(selection)
+        fitting = CentroidFitting(config, lesson, self.network, self._model, self.frames, run)
+        if resumed:
+            fitting.load_state_dict(resumed)
+        else:
+            self._start_round(selection, lesson.labels)
+        fitting.finish(lambda state: run.save({"selection": selection._asdict(), "fitting": state}))
+        self.survey()
+
+    def _start_round(self, selection: Selection, labels: Tensor) -> None:
+        if self.config.restart and self.run.step > 1:
+            self.network.load_state_dict(self._first_weights)
+            self.survey()
+        if self.config.centroids:
+            count, centroids = len(self.labelled), self.network.centroids
+            features = self._features[torch.cat([torch.arange(count), count + selection.rows])]
+            centroids.copy_(pulled(0 * centroids, features, self.network.send(labels)))
