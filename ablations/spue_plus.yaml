@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 # spue_plus with each idea removed in turn, beside SPUE-Net and the untrained features.
 # Without a profile this is ResNet-50 on all of Market-1501: it needs a GPU, and has not been run.
 extends: _reid.yaml

@@ -18,7 +18,10 @@ def train_in_packs(
     teachers: dict[str, list[Run]] = {}
     for teacher in configs[0].needs():
         needed = [method.upstream(config.needs()[teacher])[1] for config in configs]
-        teachers |= train_in_packs(teacher, list(zip(needed, seeds, strict=True)), device)
+        wanted = {repr(trial): trial for trial in zip(needed, seeds, strict=True)}
+        trained = train_in_packs(teacher, list(wanted.values()), device)[teacher]
+        shared = dict(zip(wanted, trained, strict=True))
+        teachers[teacher] = [shared[repr(trial)] for trial in zip(needed, seeds, strict=True)]
     best_by = Objective.parse(configs[0].objective) if selects_best(configs[0]) else None
     packs = -(-len(trials) // configs[0].pack_limit(device))
     size = -(-len(trials) // packs)

@@ -25,8 +25,8 @@ def poses():
 class Problem:
     """An 8:1:1 split with a fixed test set, and noise on the training labels."""
 
-    def __init__(self, noise, rate, seed):
-        x, y = poses()
+    def __init__(self, noise, rate, seed, device):
+        x, y = (part.to(device) for part in poses())
         tenth, self.classes = len(y) // 10, int(y.max()) + 1
         rows = np.random.default_rng(0).permutation(len(y))
         rng = np.random.default_rng(seed)
@@ -35,8 +35,9 @@ class Problem:
         x = (x - x[train].mean(0)) / x[train].std(0).clamp_min(1e-8)
         shift = 1 if noise == "pairflip" else rng.integers(1, self.classes, len(train))
         flips = rng.random(len(train)) < rate
-        self.flipped = torch.tensor(flips)
-        self.x, self.y = x[train], (y[train] + torch.tensor(flips * shift)) % self.classes
+        self.flipped = torch.tensor(flips, device=device)
+        self.x = x[train]
+        self.y = (y[train] + torch.tensor(flips * shift, device=device)) % self.classes
         self.held_out = {"val": (x[val], y[val]), "test": (x[test], y[test])}
 
 
@@ -67,7 +68,8 @@ def fit(rule, problem, rows, rate, width, lr, epochs, seed, weight):
         nn.Sequential(*[m for shape in layers for m in (nn.Linear(*shape), nn.ReLU())][:-1])
         for _ in range(1 if rule is standard else 2)
     ]
-    optimizer = torch.optim.Adam(nn.ModuleList(networks).parameters(), lr, fused=True)
+    parameters = nn.ModuleList(networks).to(rows.device).parameters()
+    optimizer = torch.optim.Adam(parameters, lr, fused=True)
     shuffler, curve = torch.Generator().manual_seed(seed), []
     for epoch in range(epochs):
         optimizer.param_groups[0]["lr"] = lr * min(1, (epochs - epoch) / (epochs * 220 / 300))
@@ -88,7 +90,7 @@ def fit(rule, problem, rows, rate, width, lr, epochs, seed, weight):
         with torch.no_grad():
             metrics = {
                 f"{name}_accuracy": 100
-                * np.mean([(n(x).argmax(1) == y).float().mean() for n in networks]).item()
+                * torch.cat([n(x).argmax(1) == y for n in networks]).float().mean().item()
                 for name, (x, y) in problem.held_out.items()
             }
         caught = 100 * int((problem.flipped & ~kept).sum())
@@ -98,11 +100,11 @@ def fit(rule, problem, rows, rate, width, lr, epochs, seed, weight):
     return curve, kept
 
 
-def train(method, noise, rate, width, lr, epochs, seed, weight=None):
+def train(method, noise, rate, width, lr, epochs, seed, weight=None, device="cpu"):
     torch.manual_seed(seed)
-    problem = Problem(noise, rate, seed)
+    problem = Problem(noise, rate, seed, device)
     settings = (rate, width, lr, epochs, seed, weight)
-    rows = torch.arange(len(problem.y))
+    rows = torch.arange(len(problem.y), device=device)
     if method != "jocot":
         return fit({"coteaching": coteaching, "jocor": jocor}[method], problem, rows, *settings)[0]
     first, second = (fit(rule, problem, rows, *settings)[1] for rule in (coteaching, jocor))

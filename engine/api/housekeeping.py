@@ -22,7 +22,7 @@ def describe_store(store: Store) -> str:
         sizes = (inventory.size_of(stored), inventory.only_of(name).size)
         texts = [f"{len(stored):,}", *map(decimal, sizes)]
         rows.append(Row((name, holding.owner), [*map(Text, texts)]))
-    heads = [("trials",), ("size",), ("its alone",)]
+    heads: list[tuple[str, ...]] = [("trials",), ("size",), ("its alone",)]
     title = f"{store}: {_amount(len(inventory.sizes), inventory.sizes.total())}"
     lines = (
         list(table_lines(Table(title, ("sweep", "owner"), heads, rows), 1000)) if rows else [title]

@@ -7,7 +7,7 @@ import torch
 from engine.method.train import train_here
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-METHODS = ["standard", "coteaching", "coteaching_plus", "jocor", "jocot"]
+METHODS = ["standard", "coteaching", "coteaching_plus", "jocor", "jocot", "jocot_plus"]
 
 
 def blobs(rows=150, names=("sit", "fall", "walk")):

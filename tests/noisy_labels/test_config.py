@@ -53,7 +53,7 @@ def test_only_what_a_stack_shares_is_in_its_key():
     shared = {"hidden": [8], "epochs": 2, "batch_size": 2, "precision": "fp64"}
     for name, value in (shared | {"data": {"split_seed": 1}}).items():
         assert config("jocor", **{name: value}).stack_key() != key
-    assert len({config(method).stack_key() for method in METHODS}) == 5
+    assert len({config(method).stack_key() for method in METHODS}) == len(METHODS)
 
 
 def test_wider_networks_make_smaller_packs():

@@ -15,6 +15,7 @@ from tests.noisy_labels.samples import blobs, train, write_csv
     [
         ("jocot", "fp32", ("sit", "fall", "walk"), ["label"]),
         ("coteaching", "fp64", (20, -3, 7), ["network_1", "network_2"]),
+        ("jocot_plus", "fp32", ("sit", "fall", "walk"), ["label"]),
         ("standard", "bf16", (1, 2, 3), ["label"]),
     ],
 )

@@ -32,7 +32,7 @@ def unlike_members(method, values):
 
 
 @pytest.mark.parametrize("grouped", [False, True], ids=["equal rows", "unequal rows"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "jocot_plus"])
 def test_a_member_equals_its_run_alone_and_the_plain_reference(method, grouped, small, tmp_path):
     small |= {"epochs": 11} | ({"warmup_epochs": 2} if method == "coteaching_plus" else {})
     if grouped:
@@ -87,7 +87,9 @@ def test_resuming_from_any_epoch_equals_an_unbroken_run(method, select, small):
             assert np.array_equal(one.outputs.get("kept"), other.outputs.get("kept"))
 
 
-@pytest.mark.parametrize("method", ["standard", "coteaching", "coteaching_plus", "jocor"])
+@pytest.mark.parametrize(
+    "method", ["standard", "coteaching", "coteaching_plus", "jocor", "jocot_plus"]
+)
 def test_a_member_that_diverges_fails_alone(method, small):
     diverged, healthy = train(method, (small | {"lr": 1e200}, 0), (small, 1))
     assert "diverged" in diverged.failure

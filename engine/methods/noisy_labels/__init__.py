@@ -14,6 +14,7 @@ from engine.methods.noisy_labels.config import (
     JocotConfig,
     StandardConfig,
 )
+from engine.methods.noisy_labels.plus.config import JocotPlusConfig
 
 
 def standard(config: StandardConfig, run: Run) -> None:
@@ -41,6 +42,11 @@ def jocot(config: JocotConfig, run: Run) -> None:
     train_pack([config], [run])
 
 
+def jocot_plus(config: JocotPlusConfig, run: Run) -> None:
+    """Networks that estimate the noise, and relabel the rows that they never trained on."""
+    train_pack([config], [run])
+
+
 def train_pack(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
     """Trains trials with equal stack keys as one stack of networks."""
     from engine.methods.noisy_labels.training import train
@@ -49,7 +55,7 @@ def train_pack(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
 
 
 def export(config: StandardConfig, weights: Mapping[str, Any]) -> Exported:
-    """A predictor from raw feature rows to label names, with a column for each network."""
+    """A predictor from raw feature rows to label names, with a column for each lone network."""
     from engine.methods.noisy_labels.predictor import predictor
 
-    return predictor(weights, config.precision)
+    return predictor(weights, config.precision, config.predicts_jointly)

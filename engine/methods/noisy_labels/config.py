@@ -12,6 +12,8 @@ from engine.methods.noisy_labels.published import published
 
 Teacher = Literal["coteaching", "jocor"]
 
+OWN_LABELS_CAVEAT = "Accuracy is measured against the table's own labels, wrong ones included."
+
 _PACK_BYTES = {"cpu": 32 * 2**20, "cuda": 4 * 2**30}
 _PACK_TRIALS = {"cpu": 32, "cuda": 256}
 _ROWS_PER_WORKER = 4096
@@ -58,6 +60,11 @@ class StandardConfig(Config):
     def tau(self) -> float:
         """The share of each batch that is rejected once the ramp is over."""
         return 0.0
+
+    @property
+    def predicts_jointly(self) -> bool:
+        """Whether the networks make one prediction between them, and not one each."""
+        return False
 
     def unused(self) -> Collection[str]:
         keys = [] if self.noise.rate else ["noise.type"]
@@ -111,9 +118,7 @@ class _SelectingConfig(StandardConfig):
     def caveats(self) -> Collection[str]:
         caveats = list(super().caveats())
         if self.data.format == "table" and self.tau and not self.noise.rate:
-            caveats.append(
-                "Accuracy is measured against the table's own labels, wrong ones included."
-            )
+            caveats.append(OWN_LABELS_CAVEAT)
         return caveats
 
 

@@ -1,6 +1,7 @@
 """One trial of a pack: its rows, its noisy labels and its random streams."""
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from engine.method import Run
@@ -38,3 +39,13 @@ class Member:
         seeds = [self.run.rng(f"init/{role}/{index}") for index in range(config.networks)]
         weights = torch.stack([initial_weights(self.widths, seed) for seed in seeds])
         return weights if config.precision == "fp64" else weights.float()
+
+    def listed(self, chosen: np.ndarray) -> pa.Table:
+        """The training rows in a mask: their places in the file, and their labels there."""
+        table, rows = self.table, self.split.train[chosen]
+        classes = pa.array(table.classes)
+        columns = {"row": rows} if table.lines is None else {"row": rows, "line": table.lines[rows]}
+        columns["label"] = classes.take(table.labels[rows])
+        if self.config.noise.rate:
+            columns["noisy_label"] = classes.take(self.labels[chosen])
+        return pa.table(columns)

@@ -1,11 +1,13 @@
 """A pack's networks, and one epoch of training or scoring them, on one worker or several."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from engine.methods.noisy_labels import devices
 from engine.methods.noisy_labels.batches import Features, Rows
@@ -48,13 +50,12 @@ class StackedPack:
 
     def train_epoch(self, epoch: int) -> tuple[list[float], list[np.ndarray]]:
         """Each member's mean loss over its batches, and a mask of the training rows it kept."""
-        members, rule = self.members, rule_for(self._config, epoch)
+        members = self.members
         orders = [member.order(epoch) for member in members]
         rows = self._in_order(orders)
         self._rows.numbers.copy_(rows.numbers)
         self._rows.labels.copy_(rows.labels)
-        remember = [[remember_rate(epoch, m.config.tau)] for m in members]
-        self._remember.copy_(torch.tensor(remember, dtype=torch.float64))
+        rule = self._prepare(epoch, orders)
         self.optimizer.scale_rates(lr_factor(epoch, self._config.epochs))
         with devices.denormals_flushed():
             if self._graphs is None:
@@ -69,9 +70,22 @@ class StackedPack:
         return (self._total.cpu().numpy() / self._batches).tolist(), masks
 
     def scores(self) -> list[dict[str, float]]:
-        """Each member's accuracies in percent: the mean of its networks', with no ensembling."""
+        """Each member's accuracies in percent: the mean of its networks', or of their ensemble."""
         scores = {name: self._accuracy(rows) for name, rows in self._held_out.items()}
         return [dict(zip(scores, own, strict=True)) for own in zip(*scores.values(), strict=True)]
+
+    def outputs(self, index: int, kept: np.ndarray) -> dict[str, Any]:
+        """What a member that selects rows stores after its last epoch."""
+        # What Co-teaching+ passes over is mostly what it has learnt, not what it doubts.
+        if self._config.kind == "coteaching_plus":
+            return {"kept": kept}
+        return {"kept": kept, "rejected": self.members[index].listed(~kept)}
+
+    def _prepare(self, epoch: int, orders: Sequence[np.ndarray]) -> Rule:
+        """The epoch's rule, after filling the tensors that it reads."""
+        remember = [[remember_rate(epoch, m.config.tau)] for m in self.members]
+        self._remember.copy_(torch.tensor(remember, dtype=torch.float64))
+        return rule_for(self._config, epoch)
 
     def _learn(self, rule: Rule) -> None:
         """An epoch's batches. Nothing in here waits for the device or copies to it."""
@@ -79,9 +93,9 @@ class StackedPack:
         settings = self._remember, self._lambda, self.optimizer.stacked["updates"][:, None]
         for place, features in self._features.batches(rows, self._config.batch_size):
             busy = len(features)
-            batch = Batch(
-                rows.labels[:busy, place], rows.real[:busy, place], *(s[:busy] for s in settings)
-            )
+            remember, lambda_, updates = (setting[:busy] for setting in settings)
+            labels, real = rows.labels[:busy, place], rows.real[:busy, place]
+            batch = Batch(labels, real, remember, lambda_, updates, place)
             lesson = rule(self._model.forward(features).log_softmax(2), batch)
             self.optimizer.step(busy, self._model.backward(lesson.gradient))
             self._kept[:busy, place] = lesson.kept
@@ -89,18 +103,22 @@ class StackedPack:
         total += 0 * self.stack.weights.sum((1, 2))  # NaN too if the last update broke the weights
 
     def _accuracy(self, rows: Rows) -> list[float]:
-        run = self._run
-        correct = rows.labels.new_zeros(len(self.members))
-        for place, features in self._features.batches(rows, _SCORED_ROWS[run.device.type]):
-            busy, mine = len(features), shard(features.shape[1], run)
-            predicted = self.stack.forward(features[:, mine]).max(2).indices
-            labels, real = (t[:busy, None, place][..., mine] for t in (rows.labels, rows.real))
-            correct[:busy] += ((predicted == labels) & real).sum((1, 2))
-        if run.world_size > 1:
+        jointly, correct = self._config.predicts_jointly, rows.labels.new_zeros(len(self.members))
+        for busy, place, logits in self._logits(rows):
+            votes = logits.softmax(2).sum(1, keepdim=True) if jointly else logits
+            labels, real = (t[:busy, None, place] for t in (rows.labels, rows.real))
+            correct[:busy] += ((votes.max(2).indices == labels) & real).sum((1, 2))
+        if self._run.world_size > 1:
             dist.all_reduce(correct)
-        return (
-            100 * correct.cpu().numpy() / np.array(rows.counts) / self._config.networks
-        ).tolist()
+        voters = 1 if jointly else self._config.networks
+        return (100 * correct.cpu().numpy() / np.array(rows.counts) / voters).tolist()
+
+    def _logits(self, rows: Rows) -> Iterator[tuple[int, slice, Tensor]]:
+        """This worker's share of `rows`: how many members have any, their place, and the logits."""
+        for place, features in self._features.batches(rows, _SCORED_ROWS[self._run.device.type]):
+            mine = shard(features.shape[1], self._run)
+            own = slice(place.start + mine.start, place.start + mine.stop)
+            yield len(features), own, self.stack.forward(features[:, mine])
 
     def _in_order(self, orders: Sequence[np.ndarray]) -> Rows:
         pairs = list(zip(self.members, orders, strict=True))

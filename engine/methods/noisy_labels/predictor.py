@@ -12,11 +12,12 @@ from engine.method import Exported
 from engine.methods.noisy_labels.networks import COMPUTE_TYPES
 
 
-def predictor(weights: Mapping[str, Any], precision: str) -> Exported:
-    """Predicts `label`, or `network_1` and `network_2`. Columns are found by name."""
+def predictor(weights: Mapping[str, Any], precision: str, jointly: bool) -> Exported:
+    """Predicts `label`, or `network_1`, `network_2` and so on. Columns are found by name."""
     dtype = COMPUTE_TYPES[precision]
     networks = [[(w.to(dtype), b.to(dtype)) for w, b in own] for own in weights["networks"]]
-    names = ["label"] if len(networks) == 1 else ["network_1", "network_2"]
+    several = len(networks) > 1 and not jointly
+    names = [f"network_{n + 1}" for n in range(len(networks))] if several else ["label"]
     columns, classes = list(weights["columns"]), np.array(weights["classes"])
     mean, scale = np.array(weights["mean"]), np.array(weights["scale"])
 
@@ -28,12 +29,15 @@ def predictor(weights: Mapping[str, Any], precision: str) -> Exported:
         features = (rows[columns].to_numpy(dtype=np.float64) - mean) / scale
         if len(bad := np.argwhere(~np.isfinite(features))):
             raise ValueError(f"row {bad[0, 0]} has no number in column {columns[bad[0, 1]]!r}")
-        predictions = {}
-        for name, network in zip(names, networks, strict=True):
+        logits = []
+        for network in networks:
             hidden = torch.from_numpy(features).to(dtype)
             for weight, bias in network[:-1]:
                 hidden = linear(hidden, weight, bias).relu()
-            predictions[name] = classes[linear(hidden, *network[-1]).argmax(1).numpy()]
+            logits.append(linear(hidden, *network[-1]).double())
+        votes = torch.stack(logits)
+        votes = votes.softmax(2).sum(0, keepdim=True) if jointly else votes
+        predictions = dict(zip(names, classes[votes.argmax(2).numpy()], strict=True))
         return pd.DataFrame(predictions, index=rows.index)
 
     return Exported(predict, pd.DataFrame([mean], columns=columns))

@@ -36,6 +36,8 @@ class Batch(NamedTuple):
     """[M, 1]"""
     updates: Tensor
     """[M, 1]: optimizer steps so far."""
+    place: slice = slice(None)
+    """Where the batch lies among the epoch's rows."""
 
 
 class Lesson(NamedTuple):

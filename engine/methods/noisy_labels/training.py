@@ -1,4 +1,4 @@
-"""The one training loop of all five methods: epochs, reports, and members that leave the pack."""
+"""The one training loop of the whole family: epochs, reports, and members that leave the pack."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from engine.method import Run
 from engine.methods.noisy_labels.config import StandardConfig
@@ -15,6 +14,7 @@ from engine.methods.noisy_labels.networks import layers
 from engine.methods.noisy_labels.noise import detection_metrics
 from engine.methods.noisy_labels.optimizer import fresh_state
 from engine.methods.noisy_labels.pack import StackedPack
+from engine.methods.noisy_labels.plus.pack import RelabellingPack
 
 
 def train(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
@@ -26,7 +26,8 @@ def train(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
         if not len(member.usable):
             member.run.fail("the teachers agreed on no row to keep. Lower forget_rate.")
     members = sorted((m for m in members if m.run.active), key=lambda m: -len(m.usable))
-    pack = StackedPack(members, [m.run.state or fresh_state(m.initial_weights()) for m in members])
+    stacked = RelabellingPack if configs[0].kind == "jocot_plus" else StackedPack
+    pack = stacked(members, [m.run.state or fresh_state(m.initial_weights()) for m in members])
     for epoch in range(runs[0].step, configs[0].epochs):
         pack = _without_leavers(pack)
         losses, kept = pack.train_epoch(epoch)
@@ -40,7 +41,7 @@ def _without_leavers(pack: StackedPack) -> StackedPack:
     staying = [index for index, member in enumerate(pack.members) if member.run.active]
     if len(staying) == len(pack.members):
         return pack
-    return StackedPack([pack.members[i] for i in staying], [*map(pack.optimizer.state, staying)])
+    return type(pack)([pack.members[i] for i in staying], [*map(pack.optimizer.state, staying)])
 
 
 def _report(
@@ -55,24 +56,11 @@ def _report(
         metrics |= detection_metrics(kept, member.flipped)
         # Before the report, so that a checkpoint of the last epoch holds it.
         if epoch == config.epochs - 1:
-            run.output("kept", kept)
-            # What Co-teaching+ passes over is mostly what it has learnt, not what it doubts.
-            if config.kind != "coteaching_plus":
-                run.output("rejected", _rejected(member, kept))
+            for name, value in pack.outputs(index, kept).items():
+                run.output(name, value)
     run.report(
         metrics, state=partial(pack.optimizer.state, index), weights=partial(_weights, pack, index)
     )
-
-
-def _rejected(member: Member, kept: np.ndarray) -> pa.Table:
-    """The training rows that were not kept: their places in the file, and their labels there."""
-    table, rows = member.table, member.split.train[~kept]
-    classes = pa.array(table.classes)
-    columns = {"row": rows} if table.lines is None else {"row": rows, "line": table.lines[rows]}
-    columns["label"] = classes.take(table.labels[rows])
-    if member.config.noise.rate:
-        columns["noisy_label"] = classes.take(member.labels[~kept])
-    return pa.table(columns)
 
 
 def _weights(pack: StackedPack, index: int) -> dict[str, Any]:

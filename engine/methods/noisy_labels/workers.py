@@ -13,7 +13,7 @@ from engine.methods.parallel import gather_rows, shard
 
 
 class SharedStack:
-    """Has `Stack`'s two passes. Every worker gets the whole batch's logits, so ranking is global."""
+    """Has `Stack`'s two passes. Every worker gets the whole batch's logits, to rank globally."""
 
     def __init__(self, stack: Stack, run: Run) -> None:
         self._run, self._module = run, _Module(stack)

@@ -1,0 +1,1 @@
+"""`jocot_plus`: networks judge the rows that they never trained on, and relabel them."""

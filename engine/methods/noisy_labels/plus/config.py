@@ -1,0 +1,41 @@
+"""The settings of `jocot_plus`. Each idea is one key."""
+
+from collections.abc import Collection, Hashable
+
+from pydantic import Field
+
+from engine.methods.noisy_labels.config import OWN_LABELS_CAVEAT, StandardConfig
+
+
+class JocotPlusConfig(StandardConfig):
+    """It has no `forget_rate`: the noise is estimated."""
+
+    version = 1
+    kind = "jocot_plus"
+
+    folds: int = Field(4, ge=1, le=32)
+    """How many networks. Each judges the fold that it leaves out, or if alone, every row."""
+    confusions: bool = True
+    """Estimates which class is mistaken for which, and not one rate for all."""
+    relabel: bool = True
+    """Trains on a doubted row's likelier labels. Otherwise the row only counts for less."""
+    ensemble: bool = True
+    """Predicts by the networks' mean probabilities. Otherwise their accuracies are averaged."""
+
+    @property
+    def networks(self) -> int:  # type: ignore[override]
+        return self.folds
+
+    def unused(self) -> Collection[str]:
+        return [*super().unused(), *([] if self.folds > 1 else ["ensemble"])]
+
+    def stack_key(self) -> Hashable:
+        return super().stack_key(), self.folds, self.predicts_jointly
+
+    @property
+    def predicts_jointly(self) -> bool:
+        return self.ensemble and self.folds > 1
+
+    def caveats(self) -> Collection[str]:
+        unknown_noise = self.data.format == "table" and not self.noise.rate
+        return [*super().caveats(), *([OWN_LABELS_CAVEAT] if unknown_noise else [])]
