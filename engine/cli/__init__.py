@@ -35,6 +35,7 @@ app.add_typer(store.app, name="store")
 def main() -> None:
     # On a descriptor of its own, so that a sweep can send descriptor 2 to its log.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="engine")
     except Exception as error:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import subprocess
 import sys
 import uuid
@@ -52,7 +53,8 @@ def connected(address: str | None, ray_train: bool, log_file: Path) -> Iterator[
             stack.callback(ray.shutdown)
             if address is None:
                 # Without the dashboard, Ray Train leaks the CPUs of a trial whose actor dies.
-                ray.init("local", include_dashboard=ray_train, configure_logging=False)
+                options = {"include_dashboard": ray_train, "runtime_env": _quoted_python()}
+                ray.init("local", configure_logging=False, **options)
             else:
                 ray.init(address, configure_logging=False)
         yield cluster_node_types() if address else node_types()
@@ -68,6 +70,12 @@ def node_types() -> list[NodeType]:
         )
         for n in alive
     ]
+
+
+def _quoted_python() -> dict[str, str] | None:
+    """Ray hands the interpreter's path to bash as it is, so at a space no worker would start."""
+    quoted = shlex.quote(sys.executable)
+    return None if quoted == sys.executable else {"py_executable": quoted}
 
 
 @contextmanager
@@ -102,7 +110,7 @@ def _reaped() -> Iterator[None]:
 def _logging_to(file: Path) -> Iterator[None]:
     file.parent.mkdir(parents=True, exist_ok=True)
     with (
-        file.open("a", buffering=1, errors="replace") as log,
+        file.open("a", buffering=1, encoding="utf-8", errors="replace") as log,
         _native_errors_to(log),
         redirect_stdout(log),
         redirect_stderr(log),

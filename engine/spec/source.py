@@ -112,7 +112,8 @@ def parse_yaml(source: str | bytes, name: str, file: Path | None = None) -> Node
         mark = error.problem_mark or error.context_mark
         opened = error.context_mark and error.context_mark.line != mark.line
         start = f" ({error.context}, from line {error.context_mark.line + 1})" if opened else ""
-        problem = f"not valid YAML: {error.problem}{start}.{_yaml_hint(str(error.problem))}"
+        hint = _yaml_hint(str(error.problem), source)
+        problem = f"not valid YAML: {error.problem}{start}.{hint}"
         raise SpecError([f"{reader.place(mark)}: {problem}"]) from None
     except YAMLError as error:
         cause = str(error).splitlines()[0]
@@ -122,7 +123,9 @@ def parse_yaml(source: str | bytes, name: str, file: Path | None = None) -> Node
     return Node(None, place=name, file=file) if root is None else reader.node(root, 0)
 
 
-def _yaml_hint(problem: str) -> str:
+def _yaml_hint(problem: str, source: str | bytes) -> str:
+    if isinstance(source, bytes) and "\xa0".encode() in source:
+        return " The file holds no-break spaces, as pasted text may. Type plain ones instead."
     if r"'\t'" in problem:
         return " Indent with spaces, not tabs."
     if "cannot start any token" in problem or "mapping values are not allowed" in problem:

@@ -69,3 +69,9 @@ def test_init_gives_working_files_and_overwrites_none(project):
         sources = YAML().load(Path("my étude", name))["file_mounts"].values()
         assert [Path(source).exists() for source in sources] == [True] * 4
     assert "Wrote 0 files" in project.run("init", "my étude").stderr
+
+
+def test_results_are_utf8_in_any_locale(project):
+    project.write("spec.yaml", "{method: standard, variants: {λ: {}}}")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "×" in project.run("sweep", "spec.yaml", "--dry-run", env=ascii_only).stdout

@@ -13,6 +13,7 @@ MISTAKES = {
     "config: {x: 1, x: 0}": "'x' is given twice",
     "config: {data: {size: 1}, data.size: 2}": "'data.size' is given twice",
     "config:\n\tx: 1": "spec.yaml:3: .*spaces, not tabs",
+    "config:\xa0{}\n  x: 1": "not valid YAML.*no-break spaces",
     "config: !!python/object/apply:os.getcwd []": "plain values",
     "config: &a {x: *a}": "nest deeper",
     "epochs: 3": r"spec.yaml:2: unknown key 'epochs'.*config.epochs",
