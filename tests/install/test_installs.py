@@ -117,5 +117,5 @@ def test_a_git_url_runs_both_demos_and_a_search_in_a_notebook(tmp_path, source):
     client.km = client.create_kernel_manager()
     client.km.kernel_spec.argv[0] = str(installed.environment / "bin/python")
     client.execute(cwd=installed.work, env=installed.variables)
-    printed = [output.text for output in notebook.cells[0].outputs if output.name == "stdout"]
+    printed = [part.text for part in notebook.cells[0].outputs if part.get("name") == "stdout"]
     assert "".join(printed) == "['Narrow', 'Wide'] 2\n"
