@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint bench
+.PHONY: install demo test test-slow test-lab lint bench
 
 install: .venv/installed
 
@@ -18,7 +18,10 @@ test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not slow'
 
 test-slow: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow --ignore tests/cluster
+
+test-lab: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow tests/cluster
 
 lint: install
 	$(BIN)/ruff check
@@ -26,10 +29,11 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About an hour on two cores. docs/speed.md has the benchmarks that need Market-1501 or a GPU.
+# Over an hour on two cores. docs/speed.md has the benchmarks that need Market-1501 or a GPU.
 bench: install
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.stacking
+	$(BIN)/python -m benchmarks.pack_step
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.waits
