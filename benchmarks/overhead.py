@@ -36,8 +36,7 @@ def against_baseline(repeats: int) -> None:
 
 
 def growth(repeats: int) -> None:
-    """A sweep of ten gives the fixed cost, which would flatter the larger sweep."""
-    seconds = {}
+    """A sweep of ten shows the fixed cost."""
     for trials in (10, 1000, 10_000):
         with folder_with({"spec.yaml": spec_of(trials), **METHOD}) as folder:
 
@@ -47,7 +46,6 @@ def growth(repeats: int) -> None:
             command = ("sweep", "spec.yaml", "--local")
             planned = typical(*command, "--dry-run")
             first = timed(folder, "engine", *command)
-            seconds[trials] = first.seconds
             again, reported = typical(*command), typical("report", "spec")
             print(
                 f"{trials:,} trials: planned in {planned:.1f} s; swept in {first.seconds:.1f} s "
@@ -57,9 +55,6 @@ def growth(repeats: int) -> None:
             )
             if trials == 10:
                 print(f"--help: {typical('--help'):.2f} s")
-    for trials in (1000, 10_000):
-        each = 1000 * (seconds[trials] - seconds[10]) / (trials - 10)
-        print(f"{trials:,} trials, without the fixed cost: {each:.1f} ms each")
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 MLflow is slow to import, slow to write and sometimes away, and none of that may hold up training.
 """
 
+import gc
 import logging
 import os
 import random
@@ -15,6 +16,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -159,9 +161,14 @@ class MirrorProcess:
         with suppress(OSError):
             self._connection.send("news")
 
-    def finish(self) -> Mirrored:
-        try:
+    def last_call(self) -> None:
+        """Says that the store will have no more news, so that the last pass can begin."""
+        with suppress(OSError):
             self._connection.send("finish")
+
+    def finish(self) -> Mirrored:
+        self.last_call()
+        try:
             return Mirrored(**self._connection.recv())
         except (EOFError, OSError):
             return Mirrored(warnings=["MLflow is not up to date: its writer died. Run this again."])
@@ -169,6 +176,7 @@ class MirrorProcess:
 
 def _serve(driver: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(100_000)  # collecting would take a fifth of the time of MLflow's imports
     store, name, import_paths = driver.recv()
     sys.path += import_paths
     news, finishing = threading.Event(), threading.Event()
@@ -189,6 +197,7 @@ def _serve(driver: Connection) -> None:
         while news.wait() and not finishing.is_set():
             news.clear()
             mirror.sync(final=False)
+            import_module("engine.tables.page")  # now, and not while the user waits at the end
             if finishing.wait(SYNC_SECONDS):
                 break
         mirrored = mirror.sync(final=True)

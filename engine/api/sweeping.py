@@ -14,7 +14,7 @@ from engine.api.request import Request, owner
 from engine.api.watcher import Watcher
 from engine.method import InputError
 from engine.plan.allowance import Allowance, stop_notice
-from engine.plan.capacity import capacity_of
+from engine.plan.capacity import Capacity, capacity_of
 from engine.plan.cost import write_pace
 from engine.plan.plan import Plan
 from engine.plan.retraining import plan_rerun, retraining_notes
@@ -95,10 +95,14 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
     with MirrorProcess(store, sweep.name, setting.import_paths, log_file) as mirror:
         recorder.on_news = mirror.nudge
-        if plan.ledger.missing() and (request.debug or Allowance(plan, store).allows_any()):
-            watcher.begin(cost.wall_seconds if cost and cost.known else None)
-            slots = _train(plan, setting, request, recorder, log_file)
-        record = recorder.save()
+        with ExitStack() as ray:
+            if plan.ledger.missing() and (request.debug or Allowance(plan, store).allows_any()):
+                watcher.begin(cost.wall_seconds if cost and cost.known else None)
+                capacity = _connect(ray, plan, request, log_file)
+                _train(plan, setting, request, recorder, capacity)
+                slots = capacity.slots
+            record = recorder.save()
+            mirror.last_call()  # it works while Ray shuts down
         outcome.mirrored = mirror.finish()
     if slots and plan.ledger.trained and not request.debug:
         write_pace(store, plan, bool(request.address), slots, time.monotonic() - began)
@@ -112,25 +116,31 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     return outcome
 
 
-def _train(plan: Plan, setting: Setting, request: Request, recorder: Recorder, log: Path) -> int:
-    """Returns the number of workers that there was room for."""
-    from engine.runtime.debug import debug_capacity, train_first
+def _connect(stack: ExitStack, plan: Plan, request: Request, log: Path) -> Capacity:
+    """Ray stays connected until `stack` ends."""
+    resources = plan.sweep.resources
+    if request.debug:
+        from engine.runtime.debug import debug_capacity
+
+        return debug_capacity(resources)
+    from engine.runtime.connect import connected
+
+    several = resources.workers not in (1, "auto")
+    nodes = stack.enter_context(connected(request.address, several, log))
+    try:
+        return capacity_of(nodes, resources)
+    except InputError as error:
+        place = next(iter(plan.sweep.spec.resources.values()), None)
+        raise (place.error(str(error)) if place else error) from None
+
+
+def _train(
+    plan: Plan, setting: Setting, request: Request, recorder: Recorder, capacity: Capacity
+) -> None:
+    from engine.runtime.debug import train_first
     from engine.runtime.dispatch import Dispatcher
 
     with ExitStack() as stack:
-        resources = plan.sweep.resources
-        if request.debug:
-            capacity = debug_capacity(resources)
-        else:
-            from engine.runtime.connect import connected
-
-            several = resources.workers not in (1, "auto")
-            nodes = stack.enter_context(connected(request.address, several, log))
-            try:
-                capacity = capacity_of(nodes, resources)
-            except InputError as error:
-                place = next(iter(plan.sweep.spec.resources.values()), None)
-                raise (place.error(str(error)) if place else error) from None
         recorder.save()
         stack.callback(recorder.save_if_possible)
         claims = stack.enter_context(driving(setting.store, plan.sweep.name))
@@ -144,7 +154,6 @@ def _train(plan: Plan, setting: Setting, request: Request, recorder: Recorder, l
 
                 stack.enter_context(telling_of_waits(claims, recorder.watcher.notice))
             run_on_tune(Dispatcher(plan, setting, capacity, claims, recorder.tick))
-    return capacity.slots
 
 
 def _previous(store: Store, name: str) -> SweepRecord | None:

@@ -3,6 +3,7 @@
 Commands import what they use when they run, so that `engine --help` is instant.
 """
 
+import gc
 import os
 import sys
 
@@ -33,6 +34,7 @@ app.add_typer(store.app, name="store")
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports and plans make many objects, and little garbage
     # On a descriptor of its own, so that a sweep can send descriptor 2 to its log.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
