@@ -30,7 +30,7 @@ from engine.store.mirror.layout import runs_of
 ROOT = Path(__file__).parent.parent
 SWEEPS = {"Table 3": "ablations/table3.yaml", "λ search": "search_spaces/jocot.yaml"}
 
-# Measured on CPUs: see docs/speed.md.
+# Rounded from what sweeps take on two CPU cores.
 TUNE_SECONDS = 0.05
 """Of the driver's time, for each Tune trial."""
 TRAIN_START_SECONDS = 30
