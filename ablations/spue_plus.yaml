@@ -25,7 +25,6 @@ profiles:
     config:
       backbone: resnet18.a1_in1k
       image_size: [64, 32]
-      precision: bf16
       expansion_rate: 0.25
       backbone_lr: 0.1
       adam_lr: 3e-3
