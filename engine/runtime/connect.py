@@ -53,8 +53,12 @@ def connected(address: str | None, ray_train: bool, log_file: Path) -> Iterator[
             stack.callback(ray.shutdown)
             if address is None:
                 # Without the dashboard, Ray Train leaks the CPUs of a trial whose actor dies.
-                options = {"include_dashboard": ray_train, "runtime_env": _quoted_python()}
-                ray.init("local", configure_logging=False, **options)
+                ray.init(
+                    "local",
+                    include_dashboard=ray_train,
+                    runtime_env=_quoted_python(),
+                    configure_logging=False,
+                )
             else:
                 ray.init(address, configure_logging=False)
         yield cluster_node_types() if address else node_types()
