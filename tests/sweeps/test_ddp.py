@@ -86,6 +86,7 @@ def train(config: Config, run):
 """
 
 
+@pytest.mark.longest
 def test_a_dead_rank_resumes_and_a_raising_rank_fails_its_trial(project):
     project.write("own.py", OWN)
     spec = with_toy(
@@ -115,6 +116,7 @@ def test_a_dead_rank_resumes_and_a_raising_rank_fails_its_trial(project):
     assert (result.steps, round(result.metrics["val_score"], 2)) == (10, 2.84)
 
 
+@pytest.mark.longest
 def test_a_search_runs_on_two_workers_and_a_pruned_trial_frees_them(project):
     project.write("own.py", OWN)
     text = """
