@@ -1,44 +1,53 @@
-"""JoCoT, JoCoR and Co-teaching on `poses` in plain PyTorch, for `benchmarks.baseline`."""
+"""JoCoT, JoCoR and Co-teaching on `poses` in plain PyTorch, for `benchmarks.baseline`.
+
+The split, the noisy labels, the first weights and the order of rows are the engine's draws, so that
+the two sides' accuracies can differ only by rounding.
+"""
 
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 
-import numpy as np
-import pyarrow.parquet as pq
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-POSES = Path(__file__).parent.parent / "engine/methods/noisy_labels/poses/poses.parquet"
+from engine.method import Run, find_method
+from engine.methods.noisy_labels.data import Data
+from engine.methods.noisy_labels.member import Member
+
 BATCH = 128
 
 
 @cache
 def poses():
-    table = pq.read_table(POSES)
-    labels = np.unique(table["label"].to_numpy(), return_inverse=True)[1]
-    features = np.stack([c.to_numpy() for c in table.drop_columns("label").columns], axis=1)
-    return torch.tensor(features, dtype=torch.float32), torch.tensor(labels)
+    return Data().load()
+
+
+def draws(method, noise, rate, width, seed):
+    values = {"noise": {"type": noise, "rate": rate}, "hidden": [width, width]}
+    return Member(find_method(method).config.model_validate(values), Run(seed), poses())
 
 
 class Problem:
-    """An 8:1:1 split with a fixed test set, and noise on the training labels."""
+    """The standardised splits on the device, with noise on the training labels."""
 
-    def __init__(self, noise, rate, seed, device):
-        x, y = (part.to(device) for part in poses())
-        tenth, self.classes = len(y) // 10, int(y.max()) + 1
-        rows = np.random.default_rng(0).permutation(len(y))
-        rng = np.random.default_rng(seed)
-        test, rest = rows[:tenth], rng.permutation(rows[tenth:])
-        val, train = rest[:tenth], rest[tenth:]
-        x = (x - x[train].mean(0)) / x[train].std(0).clamp_min(1e-8)
-        shift = 1 if noise == "pairflip" else rng.integers(1, self.classes, len(train))
-        flips = rng.random(len(train)) < rate
-        self.flipped = torch.tensor(flips, device=device)
-        self.x = x[train]
-        self.y = (y[train] + torch.tensor(flips * shift, device=device)) % self.classes
-        self.held_out = {"val": (x[val], y[val]), "test": (x[test], y[test])}
+    def __init__(self, member, device):
+        table, split = member.table, member.split
+        x = torch.from_numpy((table.features - split.mean) / split.scale).float().to(device)
+        y = torch.tensor(table.labels, device=device)
+        self.x, self.y = x[split.train], torch.tensor(member.labels, device=device)
+        self.flipped = torch.tensor(member.flipped, device=device)
+        self.held_out = {
+            "val": (x[split.val], y[split.val]),
+            "test": (x[split.test], y[split.test]),
+        }
+
+
+def network(widths, weights):
+    modules = [m for shape in pairwise(widths) for m in (nn.Linear(*shape), nn.ReLU())]
+    net = nn.Sequential(*modules[:-1])
+    nn.utils.vector_to_parameters(weights, net.parameters())
+    return net
 
 
 def coteaching(logits, labels, keep, weight):
@@ -61,31 +70,27 @@ def standard(logits, labels, keep, weight):
     return F.cross_entropy(logits[0], labels), []
 
 
-def fit(rule, problem, rows, rate, width, lr, epochs, seed, weight):
+def fit(rule, member, problem, lr, epochs, weight):
     """Returns each epoch's metrics, and the rows that the last epoch kept."""
-    layers = list(pairwise((problem.x.shape[1], width, width, problem.classes)))
-    networks = [
-        nn.Sequential(*[m for shape in layers for m in (nn.Linear(*shape), nn.ReLU())][:-1])
-        for _ in range(1 if rule is standard else 2)
-    ]
-    parameters = nn.ModuleList(networks).to(rows.device).parameters()
-    optimizer = torch.optim.Adam(parameters, lr, fused=True)
-    shuffler, curve = torch.Generator().manual_seed(seed), []
+    device, rate = problem.x.device, member.config.noise.rate
+    networks = [network(member.widths, weights) for weights in member.initial_weights()]
+    parameters = nn.ModuleList(networks).to(device).parameters()
+    optimizer, curve = torch.optim.Adam(parameters, lr, fused=True), []
     for epoch in range(epochs):
         optimizer.param_groups[0]["lr"] = lr * min(1, (epochs - epoch) / (epochs * 220 / 300))
         remember = 1 - rate * min((epoch + 1) / 10, 1)
-        order = rows[torch.randperm(len(rows), generator=shuffler)]
+        order = torch.from_numpy(member.order(epoch)).to(device)
         total, chosen = 0, []
         batches = (part.split(BATCH) for part in (order, problem.x[order], problem.y[order]))
         for batch, x, y in zip(*batches, strict=True):
-            keep = max(1, int(remember * len(batch)))
+            keep = max(1, int(remember * len(batch) + 1e-9))
             loss, picks = rule([network(x) for network in networks], y, keep, weight)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             total += loss.detach()
             chosen += [batch[pick] for pick in picks]
-        votes = torch.cat(chosen or [rows]).bincount(minlength=len(problem.y))
+        votes = torch.cat(chosen or [order]).bincount(minlength=len(problem.y))
         kept = votes == max(1, len(picks))
         with torch.no_grad():
             metrics = {
@@ -96,16 +101,20 @@ def fit(rule, problem, rows, rate, width, lr, epochs, seed, weight):
         caught = 100 * int((problem.flipped & ~kept).sum())
         metrics["noise_recall"] = caught / int(problem.flipped.sum())
         metrics["noise_precision"] = caught / max(1, int((~kept).sum()))
-        curve.append(metrics | {"train_loss": float(total) * BATCH / len(rows)})
+        curve.append(metrics | {"train_loss": float(total) * BATCH / len(order)})
     return curve, kept
 
 
 def train(method, noise, rate, width, lr, epochs, seed, weight=None, device="cpu"):
-    torch.manual_seed(seed)
-    problem = Problem(noise, rate, seed, device)
-    settings = (rate, width, lr, epochs, seed, weight)
-    rows = torch.arange(len(problem.y), device=device)
+    rules = {"coteaching": coteaching, "jocor": jocor, "standard": standard}
+    members = {name: draws(name, noise, rate, width, seed) for name in rules}
+    problem = Problem(members["standard"], device)
+
+    def fitted(name):
+        return fit(rules[name], members[name], problem, lr, epochs, weight)
+
     if method != "jocot":
-        return fit({"coteaching": coteaching, "jocor": jocor}[method], problem, rows, *settings)[0]
-    first, second = (fit(rule, problem, rows, *settings)[1] for rule in (coteaching, jocor))
-    return fit(standard, problem, rows[first & second], *settings)[0]
+        return fitted(method)[0]
+    agreed = fitted("coteaching")[1] & fitted("jocor")[1]
+    members["standard"].usable = agreed.nonzero().flatten().cpu().numpy()
+    return fitted("standard")[0]
