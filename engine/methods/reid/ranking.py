@@ -29,14 +29,16 @@ def score_queries(query: Embedded, gallery: Embedded) -> np.ndarray:
     The gallery is ranked by Euclidean distance, and equal distances by their order in it. Junk,
     and items with both the query's identity and its camera, are left out.
     """
-    half_norms = torch.cat([part.square().sum(1) for part in gallery.features.split(1024)]) / 2
+    norms = torch.cat([part.square().sum(1) for part in gallery.features.split(1024)])
+    half_norms = norms.cpu().numpy() / 2
     step = max(1, _CHUNK_DISTANCES // len(half_norms))
     scores = [np.empty((0, 3))]
     for start in range(0, len(query.features), step):
         chunk = query.part(slice(start, start + step))
+        products = _products(chunk.features, gallery.features)
         # Half the squared distance, less a term that is the same along each row.
-        distances = torch.addmm(half_norms, chunk.features, gallery.features.T, alpha=-1)
-        rows, ranks = _match_ranks(distances.cpu().numpy(), chunk, gallery)
+        distances = np.subtract(half_norms, products, out=products)
+        rows, ranks = _match_ranks(distances, chunk, gallery)
         scores.append(_score_ranks(rows, ranks, len(distances)))
     return np.concatenate(scores)
 
@@ -50,6 +52,13 @@ def summarise(scores: np.ndarray) -> dict[str, float]:
         "map_step": 100 * float(step.mean()),
         "skipped_queries": len(scores) - len(first),
     }
+
+
+def _products(query: Tensor, gallery: Tensor) -> np.ndarray:
+    if query.is_cpu:
+        # On AMD cores NumPy's BLAS is nearly twice as fast as PyTorch's.
+        return query.numpy() @ gallery.numpy().T
+    return (query @ gallery.T).cpu().numpy()
 
 
 def _match_ranks(
