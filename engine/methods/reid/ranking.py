@@ -56,7 +56,7 @@ def summarise(scores: np.ndarray) -> dict[str, float]:
 
 def _products(query: Tensor, gallery: Tensor) -> np.ndarray:
     if query.is_cpu:
-        # On AMD cores NumPy's BLAS is nearly twice as fast as PyTorch's.
+        # At these sizes, NumPy's BLAS is half as fast again as PyTorch's on AMD cores.
         return query.numpy() @ gallery.numpy().T
     return (query @ gallery.T).cpu().numpy()
 
