@@ -14,6 +14,7 @@ report:
     test_rank10: Rank-10
     test_rank20: Rank-20
     val_map: validation mAP
+    val_rank1: validation rank-1
     pseudo_label_precision: Pseudo-label precision
     pseudo_labels: Pseudo-labels selected
     expansion_rate: ER

@@ -12,7 +12,11 @@ from engine.methods.reid.published import published
 from engine.methods.reid.schedule import last_round
 
 _FEWEST_IMAGES_PER_WORKER = 4
-_SCORES = ("test_map", *(f"test_rank{k}" for k in (1, 5, 10, 20)), "pseudo_label_precision")
+_RANKING = ("map", "map_step", "rank1", "rank5", "rank10", "rank20")
+_SCORES = (
+    *(f"{split}_{name}" for split in ("val", "test") for name in _RANKING),
+    "pseudo_label_precision",
+)
 
 Side = Annotated[int, Field(ge=8, le=2048)]
 
