@@ -9,7 +9,6 @@ variants:
   w/o camera norm: {camera_norm: false}
   w/o propagation: {neighbours: 0}
   w/o centroids: {centroids: false}
-  w/o continuing: {restart: true}
   SPUE-Net: {method: spue_net}
   Untrained stripes: {epochs: 0}
   Untrained: {method: spue_net, epochs: 0}
@@ -22,7 +21,7 @@ report:
 profiles:
   # The real images at a size that one core trains. Development used none of these seeds.
   cpu:
-    config:
+    config: &small
       backbone: resnet18.a1_in1k
       image_size: [64, 32]
       expansion_rate: 0.25
@@ -35,11 +34,25 @@ profiles:
     overrides:
       - {where: {variant: SPUE-Net}, config: {epochs: 1}}
       - where:
-          variant:
-            [SPUE+, w/o stripes, w/o camera norm, w/o propagation, w/o centroids, w/o continuing]
+          variant: [SPUE+, w/o stripes, w/o camera norm, w/o propagation, w/o centroids]
         config: {epochs: 2}
-    seeds: [100, 101, 102, 103, 104]
+    seeds: [200, 201, 202, 203, 204]
     resources: {workers: 1}
+  # For making choices: as many identities train, and 30 more of the training set are held out.
+  validation:
+    config: {<<: *small, epochs: 2}
+    variants:
+      SPUE+: {}
+      w/o stripes: {stripes: 0}
+      w/o camera norm: {camera_norm: false}
+      w/o propagation: {neighbours: 0}
+      w/o centroids: {centroids: false}
+    grid:
+      dataset:
+        Market-1501, held out: {data.identities: 70, data.val_identities: 30}
+    seeds: [0, 1, 2, 3, 4]
+    resources: {workers: 1}
+    report: {metrics: [val_map, val_rank1]}
   demo: &demo
     config: {expansion_rate: 0.5, adam_lr: 3e-3}
   ddp: *demo

@@ -78,7 +78,7 @@ def test_it_selects_as_many_as_spue_net_and_learns():
 def test_each_idea_changes_the_weights():
     whole = train("spue_plus", plus()).kept_weights()
     ideas = {"stripes": 0, "camera_norm": False, "neighbours": 0, "centroids": False}
-    for key, value in (ideas | {"restart": True}).items():
+    for key, value in ideas.items():
         without = train("spue_plus", plus(**{key: value})).kept_weights()
         assert not without["backbone.conv1.0.weight"].equal(whole["backbone.conv1.0.weight"]), key
 
@@ -97,9 +97,7 @@ def test_hidden_labels_reach_no_weight(monkeypatch):
     assert largest_difference(after.kept_weights(), before.kept_weights()) == 0
 
 
-@pytest.mark.parametrize(
-    "config", [plus(batch_size=12), plus(batch_size=12, restart=True), plus({"labels": "all"})]
-)
+@pytest.mark.parametrize("config", [plus(batch_size=12), plus({"labels": "all"})])
 def test_resuming_from_any_checkpoint_changes_nothing(config):
     saved = []
     whole = train("spue_plus", config, write_checkpoint=lambda c: saved.append(pickle.dumps(c)))
@@ -128,7 +126,7 @@ def test_an_exported_model_reproduces_the_test_score(tracklets):
 
 def test_keys_that_are_called_unused_have_no_effect():
     never = {"head_width": 3, "lr": 1, "backbone_lr": 1}
-    labelling = {"camera_norm": False, "neighbours": 0, "restart": True}
+    labelling = {"camera_norm": False, "neighbours": 0}
     training = {"centroids": False, "adam_lr": 1, "temperature": 1}
     for config, changes in [
         (plus(rounds=1), never),

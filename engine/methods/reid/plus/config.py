@@ -12,7 +12,7 @@ from engine.methods.reid.config import EugConfig
 class SpuePlusConfig(EugConfig):
     """Self-paced rounds that start from the untrained features, and so need no initial model."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
 
     stripes: int = Field(default=8, ge=0, le=64)
     """Horizontal stripes pooled at strides 4, 8 and 16. 0 is the backbone's own pooled vector."""
@@ -22,8 +22,6 @@ class SpuePlusConfig(EugConfig):
     """Labels spread over a graph of so many neighbours. 0 takes the nearest labelled sample's."""
     centroids: bool = True
     """Classifies against each identity's running mean feature, and not against learnt vectors."""
-    restart: bool = False
-    """Starts every round from the first weights, as SPUE-Net does."""
     adam_lr: float = Field(default=3.5e-4, gt=0, allow_inf_nan=False)
     """Adam's learning rate, for the whole network."""
     temperature: float = Field(default=0.15, gt=0, allow_inf_nan=False)
@@ -43,7 +41,7 @@ class SpuePlusConfig(EugConfig):
     def unused(self) -> Collection[str]:
         keys = {*super().unused(), "head_width", "lr", "backbone_lr"}
         if self.steps() == 1:
-            keys |= {"camera_norm", "neighbours", "restart"}
+            keys |= {"camera_norm", "neighbours"}
         if not self.trains:
             keys |= {"centroids", "adam_lr", "temperature"}
         return keys

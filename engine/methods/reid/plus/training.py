@@ -67,7 +67,7 @@ class PlusTrial(Setting[CentroidNetwork]):
         return select(doubts, self._labels[rows], config.expansion_rate, 0, self.run.step)
 
     def fit(self, selection: Selection, resumed: dict[str, Any] | None) -> None:
-        """Trains on the labelled and the selected, from the round's start or from `resumed`."""
+        """Trains on the labelled and the selected, from the first weights or from `resumed`."""
         config, run, lesson = self.config, self.run, self._lesson(selection)
         fitting = CentroidFitting(config, lesson, self.network, self._model, self.frames, run)
         if resumed:
@@ -78,7 +78,7 @@ class PlusTrial(Setting[CentroidNetwork]):
         self.survey()
 
     def _start_round(self, selection: Selection, labels: Tensor) -> None:
-        if self.config.restart and self.run.step > 1:
+        if self.run.step > 1:
             self.network.load_state_dict(self._first_weights)
             self.survey()
         if self.config.centroids:
