@@ -9,6 +9,8 @@ search:
     lambda: {low: 0.05, high: 0.95, step: 0.05}
   trials: 12
 maximize: val_accuracy
+report:
+  title: JoCoT and JoCoR with λ searched, in percent
 profiles:
   demo:
     search: {trials: 6}

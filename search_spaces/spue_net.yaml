@@ -13,6 +13,8 @@ search:
   trials: 20
   config: {data.val_identities: 100}
 maximize: val_map
+report:
+  title: SPUE-Net with its settings searched, in percent
 profiles:
   demo: &demo
     search:
