@@ -14,6 +14,7 @@ from torch import nn
 from engine.method import Run, find_method
 from engine.methods.noisy_labels.data import Data
 from engine.methods.noisy_labels.member import Member
+from engine.methods.noisy_labels.networks import COMPUTE_TYPES
 
 BATCH = 128
 
@@ -23,8 +24,8 @@ def poses():
     return Data().load()
 
 
-def draws(method, noise, rate, width, seed):
-    values = {"noise": {"type": noise, "rate": rate}, "hidden": [width, width]}
+def draws(method, noise, rate, width, seed, precision):
+    values = {"noise": {"type": noise, "rate": rate}, "hidden": [width] * 2, "precision": precision}
     return Member(find_method(method).config.model_validate(values), Run(seed), poses())
 
 
@@ -33,7 +34,8 @@ class Problem:
 
     def __init__(self, member, device):
         table, split = member.table, member.split
-        x = torch.from_numpy((table.features - split.mean) / split.scale).float().to(device)
+        dtype = COMPUTE_TYPES[member.config.precision]
+        x = torch.from_numpy((table.features - split.mean) / split.scale).to(device, dtype)
         y = torch.tensor(table.labels, device=device)
         self.x, self.y = x[split.train], torch.tensor(member.labels, device=device)
         self.flipped = torch.tensor(member.flipped, device=device)
@@ -105,9 +107,11 @@ def fit(rule, member, problem, lr, epochs, weight):
     return curve, kept
 
 
-def train(method, noise, rate, width, lr, epochs, seed, weight=None, device="cpu"):
+def train(
+    method, noise, rate, width, lr, epochs, seed, weight=None, device="cpu", precision="fp32"
+):
     rules = {"coteaching": coteaching, "jocor": jocor, "standard": standard}
-    members = {name: draws(name, noise, rate, width, seed) for name in rules}
+    members = {name: draws(name, noise, rate, width, seed, precision) for name in rules}
     problem = Problem(members["standard"], device)
 
     def fitted(name):
