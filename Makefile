@@ -29,7 +29,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Over an hour on two cores. docs/speed.md has the benchmarks that need Market-1501 or a GPU.
+# Over two hours on two cores. docs/speed.md has the benchmarks that need Market-1501 or a GPU.
 bench: install
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.overhead
