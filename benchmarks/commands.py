@@ -90,7 +90,7 @@ def race(
 def _resident(pid: int) -> int:
     try:
         driver = psutil.Process(pid)
-        writers = [c for c in driver.children() if "engine.api.mirroring" in c.cmdline()]
+        writers = [c for c in driver.children() if "engine.tracking.process" in c.cmdline()]
         return sum(process.memory_info().rss for process in (driver, *writers))
     except psutil.Error:
         return 0

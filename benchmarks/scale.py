@@ -15,17 +15,17 @@ from collections import Counter
 from pathlib import Path
 from unittest.mock import patch
 
-from engine.api.recorder import Recorder
-from engine.api.request import Request
-from engine.api.watcher import Watcher
-from engine.plan.capacity import Capacity
-from engine.plan.packs import Work
+from engine.driver.recorder import Recorder
+from engine.driver.request import Request
+from engine.driver.watcher import Watcher
 from engine.plan.plan import Plan
-from engine.runtime.dispatch import Dispatcher
-from engine.runtime.task import Setting
+from engine.schedule.capacity import Capacity
+from engine.schedule.dispatch import Dispatcher
+from engine.schedule.queue import Task
 from engine.store import Result, Store
 from engine.store.claims import Claims
-from engine.store.mirror.layout import runs_of
+from engine.tracking.layout import runs_of
+from engine.worker.task import Context
 
 ROOT = Path(__file__).parent.parent
 SWEEPS = {"Table 3": "ablations/table3.yaml", "λ search": "search_spaces/jocot.yaml"}
@@ -78,30 +78,30 @@ class Silent(Watcher):
         pass
 
 
-def seconds_of(work: Work) -> float:
-    config = work.trials[0].recipe.config
+def seconds_of(task: Task) -> float:
+    config = task.trials[0].recipe.config
     if hasattr(config, "networks"):
-        return PACK_SECONDS + NETWORK_SECONDS * sum(t.recipe.config.networks for t in work.trials)
+        return PACK_SECONDS + NETWORK_SECONDS * sum(t.recipe.config.networks for t in task.trials)
     alone = sum(
         ROUND_SECONDS[trial.recipe.config.data.format] * max(1, trial.recipe.config.steps() - 1)
-        for trial in work.trials
+        for trial in task.trials
     )
-    start = TRAIN_START_SECONDS if work.workers > 1 else 0
-    return start + alone * (SERIAL_SHARE + (1 - SERIAL_SHARE) / work.workers)
+    start = TRAIN_START_SECONDS if task.workers > 1 else 0
+    return start + alone * (SERIAL_SHARE + (1 - SERIAL_SHARE) / task.workers)
 
 
-def outcomes_of(work: Work) -> dict[str, Result]:
+def outcomes_of(task: Task) -> dict[str, Result]:
     facts = {"steps": 1, "chosen_step": 0, "finished_at": 0, "placement": {}, "config": {}}
     return {
         trial.key: Result.model_construct(
             key=trial.key,
             attempt=trial.key,
-            seconds=seconds_of(work) / len(work.trials),
+            seconds=seconds_of(task) / len(task.trials),
             metrics={"val_accuracy": random.Random(trial.key).random()},
             version="1",
             **facts,
         )
-        for trial in work.trials
+        for trial in task.trials
     }
 
 
@@ -113,16 +113,16 @@ def simulate(spec: str, gpus: int, folder: str) -> str:
     with patch("time.monotonic", clock):
         plan = Plan(sweep, store)
         recorder = Recorder(plan, store, "", None, Silent())
-        setting = Setting(store, sweep.data_root, 0, [], [])
+        context = Context(store, sweep.data_root, 0, [], [])
         dispatcher = Dispatcher(
-            plan, setting, Capacity(gpus, 1, 1), Claims(store, ""), recorder.tick
+            plan, context, Capacity(gpus, 1, 1), Claims(store, ""), recorder.tick
         )
         while not dispatcher.finished:
             while dispatcher.next_task(name := str(next(names))):
                 clock.spent["Tune"] += TUNE_SECONDS
-                work = dispatcher.running[name]
-                heapq.heappush(running, (clock() + seconds_of(work), name))
-                busy += seconds_of(work) * work.workers
+                task = dispatcher.running[name]
+                heapq.heappush(running, (clock() + seconds_of(task), name))
+                busy += seconds_of(task) * task.workers
             clock.spent["waiting"] += max(0, running[0][0] - clock())
             ending = heapq.heappop(running)[1]
             dispatcher.settle(ending, outcomes_of(dispatcher.running[ending]))

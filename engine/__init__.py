@@ -5,15 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from engine.api.python import Incomplete, best, outputs, report, studies, sweep
-    from engine.method import Config, DataPath, Exported, InputError, Need, Run
+    from engine.method import (
+        Config,
+        DataPath,
+        Description,
+        Exported,
+        InputError,
+        Need,
+        Published,
+        Run,
+    )
 
 __all__ = [
     "Config",
     "DataPath",
+    "Description",
     "Exported",
     "Incomplete",
     "InputError",
     "Need",
+    "Published",
     "Run",
     "best",
     "outputs",
@@ -22,13 +33,11 @@ __all__ = [
     "sweep",
 ]
 
-_FOR_METHODS = ("Config", "DataPath", "Exported", "InputError", "Need", "Run")
+_VERBS = ("Incomplete", "best", "outputs", "report", "studies", "sweep")
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use: `engine --help` pays for nothing, and a method needs no Ray.
     if name not in __all__:
         raise AttributeError(f"module 'engine' has no attribute {name!r}")
-    return getattr(
-        import_module("engine.method" if name in _FOR_METHODS else "engine.api.python"), name
-    )
+    return getattr(import_module("engine.api.python" if name in _VERBS else "engine.method"), name)

@@ -2,24 +2,26 @@
 
 import random
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from engine.api.recorder import Recorder
-from engine.api.request import Request
-from engine.api.watcher import Watcher
-from engine.plan.capacity import Capacity
+from engine.driver.context import context_of
+from engine.driver.recorder import Recorder
+from engine.driver.request import Request
+from engine.driver.watcher import Watcher
 from engine.plan.plan import Plan
 from engine.plan.retraining import plan_rerun
 from engine.plan.summary import Counts, count
-from engine.runtime.dispatch import Dispatcher
-from engine.runtime.execute import Placement, execute
-from engine.runtime.task import Setting
+from engine.schedule.capacity import Capacity
+from engine.schedule.dispatch import Dispatcher
 from engine.spec import choose_cells
 from engine.store import Snapshot, Store
 from engine.store.claims import driving
 from engine.store.sweeps import load_snapshot, read_sweep
+from engine.worker.execute import Placement
+from engine.worker.slot import Slot
 
+SLOT = Slot()
 TOY = Path(__file__).with_name("toy.py")
 
 
@@ -75,9 +77,9 @@ def drive(spec, storage="runs", *, slots=1, stop_after=None, **options):
     store.create()
     name, order, tasks, running = plan.sweep.name, random.Random(slots), [], {}
     recorder = Recorder(plan, store, f"engine sweep {spec}", read_sweep(store, name), Watcher())
-    setting = Setting(store, plan.sweep.data_root, 1e9, [], [])
+    context = replace(context_of(plan.sweep, store), checkpoint_seconds=1e9)
     with driving(store, name) as claims:
-        dispatcher = Dispatcher(plan, setting, Capacity(slots, 1, 0), claims, lambda running: None)
+        dispatcher = Dispatcher(plan, context, Capacity(slots, 1, 0), claims, lambda running: None)
         while not dispatcher.finished and len(tasks) - len(running) != stop_after:
             while task := dispatcher.next_task(str(len(tasks))):
                 running[str(len(tasks))] = task
@@ -86,7 +88,7 @@ def drive(spec, storage="runs", *, slots=1, stop_after=None, **options):
                 ending = order.choice(list(running))
                 outcomes = {}
                 for pack in running.pop(ending).packs:
-                    outcomes |= execute(pack, setting, Placement("test"), plan.recipes)
+                    outcomes |= SLOT.train(pack, context, Placement("test"))
                 dispatcher.settle(ending, outcomes)
     recorder.save()
     return Driven(count(plan), load_snapshot(store, name), tasks)

@@ -1,7 +1,7 @@
 """Reading back what MLflow holds."""
 
 from engine.store import Store
-from engine.store.mirror.database import open_client, tracking_uri
+from engine.tracking.database import open_client, tracking_uri
 
 
 def client_of(storage="runs"):

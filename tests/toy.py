@@ -110,3 +110,6 @@ def train_pack(configs, runs):
     for epoch in range(runs[0].step, configs[0].epochs):
         for config, run in zip(configs, runs, strict=True):
             step(config, run, epoch)
+
+
+train.train_pack = train_pack

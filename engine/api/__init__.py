@@ -1,1 +1,1 @@
-"""The engine's verbs, shared by the command line and by Python."""
+"""The verbs, shared by the command line and by Python."""

@@ -12,10 +12,12 @@ from engine.method import InputError
 from engine.spec.writer import spec_text
 from engine.store import CellRecord, Snapshot, Store
 from engine.store.files import redact
-from engine.store.mirror.database import open_client, tracking_uri
 from engine.tables.winners import Winner, axis_winners, search_winners
+from engine.tracking.database import tracking_uri
+from engine.tracking.reading import find_run
 
 _ABSENT = object()
+_CARRIED = ("maximize", "minimize", "resources", "env", "pass_env", "log_models")
 
 
 def best_spec(
@@ -47,21 +49,19 @@ def best_spec(
 def _run_winner(snapshot: Snapshot, store: Store, run_id: str) -> Winner:
     uri = tracking_uri(store)
     try:
-        client = open_client(uri, create=False)
-        run = client.get_run(run_id)
-        experiment = client.get_experiment(run.info.experiment_id).name
+        run = find_run(uri, run_id)
     except Exception as error:
         raise InputError(redact(f"--run {run_id}: MLflow at {uri} says: {error}")) from None
-    if experiment != snapshot.sweep.name:
-        raise InputError(f"--run {run_id} is a run of {experiment}, not of {snapshot.sweep.name}.")
-    tags = run.data.tags
+    if run.sweep != snapshot.sweep.name:
+        raise InputError(f"--run {run_id} is a run of {run.sweep}, not of {snapshot.sweep.name}.")
+    tags = run.tags
     cell = next((cell for cell in snapshot.sweep.cells if cell.id == tags.get("cell")), None)
-    if cell is None or tags.get("settings") == "null" or run.data.params["method"] != cell.method:
+    if cell is None or tags.get("settings") == "null" or run.method != cell.method:
         raise InputError(
-            f"--run {run_id} ({run.info.run_name}) is not a trial of one of the sweep's cells, or "
+            f"--run {run_id} ({run.name}) is not a trial of one of the sweep's cells, or "
             "a cell whose config is settled."
         )
-    return Winner(cell, json.loads(tags["settings"]), f"MLflow run {run_id}: {run.info.run_name}")
+    return Winner(cell, json.loads(tags["settings"]), f"MLflow run {run_id}: {run.name}")
 
 
 def _spec(
@@ -103,7 +103,7 @@ def _spec(
         "grid": grid,
         "exclude": [position for position in everywhere if position not in present],
         "overrides": overrides,
-        **{key: original.get(key) for key in ("maximize", "minimize", "resources", "log_models")},
+        **{key: original.get(key) for key in _CARRIED},
         "seeds": original.get("seeds", 1),
         "report": len(winners) == len(sweep.cells)
         and len(grid) == len(sweep.cells[0].grid)

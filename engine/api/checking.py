@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from engine.api.request import Request
+from engine.api.contract import Finding, check_contract
+from engine.driver.request import Request
 from engine.method import InputError
 from engine.plan.recipes import Recipes
-from engine.runtime.contract import Finding, check_contract
 from engine.spec import choose_cells
 
 
 def check_methods(request: Request) -> Iterator[tuple[str, Finding]]:
     """Of each variant's first chosen cell. Searched keys take the low end of their ranges."""
     sweep = request.sweep()
-    recipes, firsts = Recipes(sweep.data_root), {}
+    recipes, firsts = Recipes(sweep.data_root, sweep.environment), {}
     for cell in choose_cells(sweep.cells, request.where):
         if cell.variant not in firsts:
             params = {key: values.extremes()[0] for key, values in cell.space.items()}
@@ -25,5 +25,5 @@ def check_methods(request: Request) -> Iterator[tuple[str, Finding]]:
                 raise cell.located(error) from None
             firsts[cell.variant] = cell.label, recipe
     for label, recipe in firsts.values():
-        for finding in check_contract(recipe, sweep.data_root):
+        for finding in check_contract(recipe, sweep):
             yield label, finding

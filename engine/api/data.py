@@ -1,8 +1,8 @@
 """`data check`: each data set of a spec, as its method reads it."""
 
-from engine.api.request import Request
+from engine.driver.request import Request
 from engine.method import Description, InputError
-from engine.method.config import sections
+from engine.method.config import hooks_of, sections
 from engine.spec import choose_cells
 from engine.spec.settings import within
 
@@ -17,7 +17,7 @@ def describe_data(request: Request) -> dict[str, Description]:
                 continue
             seen.add(identity)
             try:
-                description = section.describe()
+                description = hooks_of(section).describe()
             except InputError as error:
                 raise cell.located(within(prefix, error)) from None
             if description:

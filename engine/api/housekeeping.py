@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from rich.filesize import decimal
 
-from engine.api.request import owner
+from engine.cluster.copy import StoreCopy
+from engine.driver.request import owner
 from engine.method import InputError, nearest
-from engine.runtime.cluster.copy import StoreCopy
 from engine.store import Store
 from engine.store.housekeeping import Inventory, Removal
 from engine.tables.numbers import counted

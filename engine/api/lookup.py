@@ -4,12 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from engine.cluster.place import Place, lies_on_cluster
 from engine.method import InputError, nearest
 from engine.spec import read_spec
 from engine.spec.grid import Point, matches, read_conditions
-from engine.store import CellRecord, Snapshot, Store
+from engine.store import CellRecord, Snapshot, Store, open_store
 from engine.store.files import redact
 from engine.store.sweeps import load_snapshot, read_sweep, snapshot_of, sweep_names
+from engine.tracking.reading import fetch_snapshot, mirrored_names
 
 
 def sweep_name(sweep: str | Path, profile: str | None = None, sets: Sequence[str] = ()) -> str:
@@ -20,20 +22,25 @@ def sweep_name(sweep: str | Path, profile: str | None = None, sets: Sequence[str
     return f"{sweep}-{profile}" if profile else str(sweep)
 
 
+def find_store(storage: str | Path | None, place: Place) -> Store:
+    """The store to read results from."""
+    if place.file and lies_on_cluster(storage, place):
+        from engine.cluster.reach import copy_of_store
+
+        return copy_of_store(place.file, place.storage(storage))
+    return open_store(place.storage(storage))
+
+
 def find_snapshot(store: Store, name: str) -> Snapshot:
     """From the store or, failing that, from the MLflow at `MLFLOW_TRACKING_URI`."""
     if record := read_sweep(store, name):
         return snapshot_of(store, record)
     if not (uri := os.environ.get("MLFLOW_TRACKING_URI")):
         return load_snapshot(store, name)
-    from engine.store.mirror.database import open_client
-    from engine.store.mirror.sync import fetch_snapshot
-
     try:
-        client = open_client(uri, create=False)
-        if snapshot := fetch_snapshot(client, name):
+        if snapshot := fetch_snapshot(uri, name):
             return snapshot
-        mirrored = [e.name for e in client.search_experiments() if "engine.report" in e.tags]
+        mirrored = mirrored_names(uri)
     except Exception as error:
         cause = (
             f"there is no sweep {name!r} in {store}, and MLflow at {uri} cannot be read: {error}"

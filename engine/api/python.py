@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from engine.api.best import best_spec
-from engine.api.lookup import find_snapshot, sweep_name
+from engine.api.lookup import find_snapshot, find_store, sweep_name
 from engine.api.outputs import output_table
-from engine.api.place import choose_place, cluster_mlflow, find_store
-from engine.api.remote import sweep_at
-from engine.api.request import Request
 from engine.api.status import describe_failures
-from engine.api.watcher import Watcher
+from engine.api.sweeping import sweep_at
+from engine.cluster.place import choose_place
+from engine.driver.request import Request
+from engine.driver.watcher import Watcher
 from engine.tables import arrow_table
 
 if TYPE_CHECKING:
@@ -44,10 +44,13 @@ def sweep(
     local: bool = False,
     cluster: str | Path | None = None,
     address: str | None = None,
+    inline: bool = False,
+    **flags: bool,
 ) -> pa.Table:
     """Trains what `spec` still needs, and returns its table as `report` does.
 
     It runs where `engine sweep` would: on a cluster, if `RAY_ADDRESS` or `./cluster.yaml` has one.
+    With `inline=True` it runs here, without Ray. The command's other flags are keywords too.
 
     >>> engine.sweep("ablations/table3.yaml", profile="demo", set={"config.epochs": 2})
     """
@@ -59,10 +62,14 @@ def sweep(
         str(storage) if storage else None,
         Path(data_root) if data_root else None,
         rerun=rerun,
+        inline=inline,
+        **flags,  # type: ignore[arg-type]
     )
     watcher = Watcher()
     outcome = sweep_at(choose_place(local, cluster, address), request, watcher)
-    assert outcome.snapshot is not None
+    if outcome.snapshot is None:
+        watcher.notice("\n".join(outcome.plan))
+        return pa.table({})
     for warning in outcome.mirrored.warnings:
         watcher.notice(warning)
     table = arrow_table(outcome.snapshot, outcome.cells)
@@ -108,6 +115,8 @@ def best(
     >>> engine.best("jocot-demo", output="final.yaml")
     >>> engine.sweep("final.yaml")
     """
+    from engine.cluster.reach import cluster_mlflow
+
     place = choose_place(local, cluster)
     store = find_store(storage, place)
     snapshot = find_snapshot(store, sweep_name(sweep, profile))

@@ -1,170 +1,20 @@
-"""`sweep`, on the machine that drives it: plan, check, train what is missing, mirror."""
+"""`sweep`: on this machine, or sent to a cluster."""
 
-import os
-import sys
-import time
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import replace
 
-from engine.api.costing import cost_of
-from engine.api.mirroring import Mirrored, MirrorProcess
-from engine.api.recorder import Recorder
-from engine.api.request import Request, owner
-from engine.api.watcher import Watcher
+from engine.cluster.place import Place, lies_on_cluster
+from engine.driver.request import Request
+from engine.driver.sweep import Outcome, run_sweep
+from engine.driver.watcher import Watcher
 from engine.method import InputError
-from engine.plan.allowance import Allowance, stop_notice
-from engine.plan.capacity import Capacity, capacity_of
-from engine.plan.cost import write_pace
-from engine.plan.plan import Plan
-from engine.plan.retraining import plan_rerun, retraining_notes
-from engine.plan.summary import Counts, count, describe
-from engine.runtime.task import Setting
-from engine.spec import choose_cells
-from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
-from engine.store.claims import driving
-from engine.store.files import OUTAGE_SECONDS
-from engine.store.mirror.database import local_folder
-from engine.store.sweeps import read_sweep, safe_name, snapshot_of
-from engine.store.trials import Damaged
-
-CHECKPOINT_SECONDS = 120
-
-_WORTH_PRELOADING = ("pandas", "sklearn", "torch", "torchvision", "timm")
 
 
-@dataclass
-class Outcome:
-    name: str
-    counts: Counts
-    plan: list[str]
-    cells: list[str]
-    """The ids of the chosen cells."""
-    store: Store
-    snapshot: Snapshot | None = None
-    """None after a dry run."""
-    mirrored: Mirrored = field(default_factory=Mirrored)
-    complete: bool = True
-    """Whether every chosen cell has all its seeds, and nothing failed."""
-    estimate: dict[str, float] | None = None
-    """The plan's `device_hours` and `wall_seconds`, if every trial to train had a like one."""
+def sweep_at(place: Place, request: Request, watcher: Watcher) -> Outcome:
+    if not (place.is_local or request.debug or request.inline):
+        from engine.cluster.submit import sweep_on_cluster
 
-
-def run_sweep(request: Request, watcher: Watcher) -> Outcome:
-    """Bad input raises `InputError` before anything is stored."""
-    sweep = request.sweep()
-    chosen = choose_cells(sweep.cells, request.where)
-    store = open_store(request.storage)
-    watcher.notice(f"{sweep.name} runs on {request.place} and stores in {store}")
-    previous = _previous(store, sweep.name)
-    plan = Plan(sweep, store, chosen)
-    notes = retraining_notes(plan, store, previous, guard=not (request.rerun or request.dry_run))
-    if request.rerun:
-        plan, affected = plan_rerun(plan, store)
-        notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
-    cost = cost_of(plan, store, bool(request.address), request.probe, watcher)
-    lines = [*describe(plan), *notes, *([str(cost)] if cost else [])]
-    outcome = Outcome(sweep.name, count(plan), lines, [p.cell.id for p in plan.chosen], store)
-    if cost and cost.known:
-        outcome.estimate = {
-            "device_hours": cost.device_seconds / 3600,
-            "wall_seconds": cost.wall_seconds,
-        }
-    if request.dry_run:
-        return outcome
-    began, slots = time.monotonic(), None
-    setting = Setting(
-        store,
-        sweep.data_root,
-        float(os.environ.get("ENGINE_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS)),
-        import_paths=[str(Path(path).absolute()) for path in sys.path],
-        preload=[name for name in _WORTH_PRELOADING if name in sys.modules],
-    )
-    plan.check()
-    if request.address and plan.ledger.missing():
-        from engine.runtime.cluster.checks import check_cluster
-
-        check_cluster(request.address, plan, setting, watcher.notice)
-    watcher.notice("\n".join(lines))
-    try:
-        store.create()
-    except StoreError as error:
-        raise InputError(str(error)) from None
-    store.patience = OUTAGE_SECONDS
-    recorder = Recorder(plan, store, request.command(), previous, watcher)
-    log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
-    with MirrorProcess(store, sweep.name, setting.import_paths, log_file) as mirror:
-        recorder.on_news = mirror.nudge
-        with ExitStack() as ray:
-            if plan.ledger.missing() and (request.debug or Allowance(plan, store).allows_any()):
-                watcher.begin(cost.wall_seconds if cost and cost.known else None)
-                capacity = _connect(ray, plan, request, log_file)
-                _train(plan, setting, request, recorder, capacity)
-                slots = capacity.slots
-            record = recorder.save()
-            mirror.last_call()  # it works while Ray shuts down
-        outcome.mirrored = mirror.finish()
-    if slots and plan.ledger.trained and not request.debug:
-        write_pace(store, plan, bool(request.address), slots, time.monotonic() - began)
-    if not request.debug and (stopped := stop_notice(plan)):
-        watcher.notice(stopped)
-    outcome.counts = count(plan)
-    outcome.snapshot = snapshot_of(store, record) if request.rerun else recorder.snapshot()
-    outcome.complete = not (outcome.counts.left or outcome.counts.failed) and all(
-        planned.keys is not None for planned in plan.chosen
-    )
-    return outcome
-
-
-def _connect(stack: ExitStack, plan: Plan, request: Request, log: Path) -> Capacity:
-    """Ray stays connected until `stack` ends."""
-    resources = plan.sweep.resources
-    if request.debug:
-        from engine.runtime.debug import debug_capacity
-
-        return debug_capacity(resources)
-    from engine.runtime.connect import connected
-
-    several = resources.workers not in (1, "auto")
-    nodes = stack.enter_context(connected(request.address, several, log))
-    try:
-        return capacity_of(nodes, resources)
-    except InputError as error:
-        place = next(iter(plan.sweep.spec.resources.values()), None)
-        raise (place.error(str(error)) if place else error) from None
-
-
-def _train(
-    plan: Plan, setting: Setting, request: Request, recorder: Recorder, capacity: Capacity
-) -> None:
-    from engine.runtime.debug import train_first
-    from engine.runtime.dispatch import Dispatcher
-
-    with ExitStack() as stack:
-        recorder.save()
-        stack.callback(recorder.save_if_possible)
-        claims = stack.enter_context(driving(setting.store, plan.sweep.name))
-        if request.debug:
-            train_first(plan, setting, capacity, claims)
-        else:
-            from engine.runtime.tuning import run_on_tune
-
-            if request.address:
-                from engine.runtime.cluster.waiting import telling_of_waits
-
-                stack.enter_context(telling_of_waits(claims, recorder.watcher.notice))
-            run_on_tune(Dispatcher(plan, setting, capacity, claims, recorder.tick))
-
-
-def _previous(store: Store, name: str) -> SweepRecord | None:
-    try:
-        previous = read_sweep(store, name)
-    except Damaged:
-        return None
-    if previous and previous.owner != owner():
-        raise InputError(
-            f"the sweep {name!r} in {store} belongs to {previous.owner}. Give yours another name "
-            "with --set name=NAME (finished trials are still shared), or set "
-            "ENGINE_OWNER if that is you."
-        )
-    return previous
+        return sweep_on_cluster(place, request, watcher)
+    if not request.storage and lies_on_cluster(None, place):
+        flag = "--debug" if request.debug else "--inline"
+        raise InputError(f"{flag} trains here, but the store is on {place}. Add --local.")
+    return run_sweep(replace(request, storage=place.storage(request.storage)), watcher)

@@ -1,95 +1,21 @@
 """`ui`: MLflow's UI on a store's results."""
 
-import json
-import os
-import socket
 import sys
 import threading
-from collections.abc import Sequence
-from urllib.parse import quote
 
-from engine.api.mirroring import Mirrored, SweepMirror
-from engine.api.place import Place, cluster_mlflow, find_store
-from engine.api.watcher import Watcher
-from engine.method import InputError
-from engine.store import Store
-from engine.store.claims import driving
-from engine.store.files import redact
-from engine.store.mirror.database import quiet_environment, tracking_uri
-from engine.store.sweeps import sweep_names
-
-PORT = 5000
-
-
-def links(store: Store, mirrored: Mirrored, cells: Sequence[str], port: int = PORT) -> list[str]:
-    """To a sweep's runs, and to its cells side by side."""
-    if mirrored.experiment_id is None:
-        return []
-    uri = mirrored.server or tracking_uri(store)
-    base = (
-        redact(uri).replace("***@", "").rstrip("/")
-        if _is_server(uri)
-        else f"http://127.0.0.1:{port}"
-    )
-    lines = [
-        f"Runs: {base}/#/experiments/{mirrored.experiment_id}/runs?workflowType=machine_learning"
-    ]
-    if len(runs := [mirrored.parents[cell] for cell in cells if cell in mirrored.parents]) > 1:
-        ids = (
-            quote(json.dumps(v, separators=(",", ":"))) for v in (runs, [mirrored.experiment_id])
-        )
-        lines.append("Side by side: {}/#/compare-runs?runs={}&experiments={}".format(base, *ids))
-    return lines if _is_server(uri) else ["In MLflow, once `engine ui` is running:", *lines]
+from engine.api.lookup import find_store
+from engine.cluster.place import Place
+from engine.cluster.reach import cluster_mlflow
+from engine.driver.watcher import Watcher
+from engine.tracking.server import serve
 
 
 def show(place: Place, storage: str | None, port: int, watcher: Watcher) -> None:
     """The MLflow on the cluster's head while that is up, and else one of this machine's own."""
     store = find_store(storage, place)
     with cluster_mlflow(place, storage, port) as tunnelled:
-        serve(store, port, watcher)
+        serve(store, port, watcher.notice)
         if tunnelled:
             sys.stdout.flush()
             watcher.notice(f"That is a tunnel to the MLflow of {place}. Ctrl-C closes it.")
             threading.Event().wait()
-
-
-def serve(store: Store, port: int, watcher: Watcher) -> None:
-    """Catches MLflow up, and then becomes its server, unless it is one already."""
-    uri = tracking_uri(store)
-    if not (names := sweep_names(store)) and "MLFLOW_TRACKING_URI" not in os.environ:
-        raise InputError(
-            f"there are no sweeps in {store}. Run `engine sweep` first, or give --storage."
-        )
-    if not _is_server(uri):
-        _require_free(port)
-    if names:
-        with driving(store, sweep="") as claims:
-            for name in names:
-                for warning in SweepMirror(store, name, claims).sync(final=True).warnings:
-                    watcher.notice(warning)
-    if _is_server(uri):
-        print(redact(uri))
-        return
-    print(f"http://127.0.0.1:{port}", flush=True)
-    watcher.notice("MLflow is starting. Ctrl-C stops it.")
-    environment = {
-        **os.environ,
-        **quiet_environment(),
-        "MLFLOW_BACKEND_STORE_URI": uri,
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes that viewing never needs
-    }
-    options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], environment)
-
-
-def _is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://"))
-
-
-def _require_free(port: int) -> None:
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise InputError(
-            f"cannot listen on port {port}: {error.strerror}. Give another --port."
-        ) from None

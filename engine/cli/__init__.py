@@ -41,8 +41,8 @@ def main() -> None:
     try:
         app(prog_name="engine")
     except Exception as error:
+        from engine.cluster import ClusterError
         from engine.method import InputError
-        from engine.runtime.cluster import ClusterError
         from engine.store import StoreError
 
         if not isinstance(error, InputError | StoreError | ClusterError):

@@ -30,8 +30,9 @@ def best(
     Example: engine best jocot-demo -o final.yaml
     """
     from engine.api.best import best_spec
-    from engine.api.lookup import find_snapshot, sweep_name
-    from engine.api.place import choose_place, cluster_mlflow, find_store
+    from engine.api.lookup import find_snapshot, find_store, sweep_name
+    from engine.cluster.place import choose_place
+    from engine.cluster.reach import cluster_mlflow
 
     place = choose_place(local, cluster)
     store = find_store(storage, place)

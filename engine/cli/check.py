@@ -22,7 +22,7 @@ def check(
     Example: engine check examples/distil.yaml --set config.epochs=4
     """
     from engine.api.checking import check_methods
-    from engine.api.request import Request
+    from engine.driver.request import Request
 
     request = Request(spec, profile, sets or (), where or (), data_root=data_root)
     result, shown, broken = sys.stdout, None, False

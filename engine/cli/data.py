@@ -51,7 +51,7 @@ def check(
     Example: engine data check ablations/table3.yaml --where dataset=Market-1501
     """
     from engine.api.data import describe_data
-    from engine.api.request import Request
+    from engine.driver.request import Request
 
     described = describe_data(Request(spec, profile, sets or (), where or (), data_root=data_root))
     for title, description in described.items():

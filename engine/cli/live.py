@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from engine.api.watcher import Watcher
+from engine.driver.watcher import Watcher
 from engine.plan.summary import Counts
 from engine.store import Snapshot
 from engine.tables.report import Report

@@ -23,9 +23,9 @@ def outputs(
 
     Example: engine outputs single_teacher-demo rejected --where variant=JoCoT -o rejected.csv
     """
-    from engine.api.lookup import find_snapshot, sweep_name
+    from engine.api.lookup import find_snapshot, find_store, sweep_name
     from engine.api.outputs import output_table
-    from engine.api.place import choose_place, find_store
+    from engine.cluster.place import choose_place
     from engine.tables.rows import csv_text
 
     store = find_store(storage, choose_place(local, cluster))

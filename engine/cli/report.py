@@ -1,18 +1,13 @@
 """`engine report`."""
 
-import shutil
 import sys
-from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from engine.cli.options import Cluster, Local, Output, Profile, Sets, Storage, SweepName
 from engine.cli.output import emit
-
-if TYPE_CHECKING:
-    from engine.store import Snapshot
 
 
 def report(
@@ -38,9 +33,10 @@ def report(
 
     Example: engine report table3-demo -o table3.tex --figures figures
     """
-    from engine.api.lookup import find_snapshot, sweep_name
-    from engine.api.place import choose_place, find_store
+    from engine.api.lookup import find_snapshot, find_store, sweep_name
     from engine.api.reporting import laid_out, write_figures
+    from engine.cli.terminal import for_terminal
+    from engine.cluster.place import choose_place
     from engine.tables import FORMATS, render
     from engine.tables.notes import caveats
 
@@ -54,14 +50,3 @@ def report(
     notices = caveats(snapshot.sweep.cells) if format == "json" else []  # it has no place for them
     for line in [*notices, *(write_figures(snapshot, store, figures) if figures else ())]:
         print(line, file=sys.stderr)
-
-
-def for_terminal(snapshot: "Snapshot", cells: Collection[str] | None = None) -> str:
-    """The text format: on a terminal, as wide as it is and with the best values in bold."""
-    from engine.tables.report import Report
-    from engine.tables.text import as_text
-
-    report = Report(snapshot, cells)
-    if not sys.stdout.isatty():
-        return as_text(report)
-    return as_text(report, max(40, shutil.get_terminal_size().columns), ansi=True)

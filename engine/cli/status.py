@@ -22,9 +22,9 @@ def status(
 
     Example: engine status table3-demo
     """
-    from engine.api.lookup import find_snapshot, sweep_name
-    from engine.api.place import choose_place, find_store
+    from engine.api.lookup import find_snapshot, find_store, sweep_name
     from engine.api.status import status_of_store, status_of_sweep
+    from engine.cluster.place import choose_place
 
     store = find_store(storage, choose_place(local, cluster))
     if sweep is None:

@@ -17,8 +17,8 @@ def stop(
     Example: engine stop table3-demo
     """
     from engine.api.lookup import sweep_name
-    from engine.api.place import choose_place
-    from engine.api.remote import stop_sweep
+    from engine.cluster.place import choose_place
+    from engine.cluster.submit import stop_sweep
 
     place = choose_place(cluster=cluster, address=address)
     print(stop_sweep(place, sweep_name(sweep, profile, sets or ())), file=sys.stderr)

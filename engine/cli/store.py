@@ -24,7 +24,8 @@ def show(storage: Storage = None, local: Local = False, cluster: Cluster = None)
     Example: engine store show
     """
     from engine.api.housekeeping import describe_store
-    from engine.api.place import choose_place, find_store
+    from engine.api.lookup import find_store
+    from engine.cluster.place import choose_place
 
     print(describe_store(find_store(storage, choose_place(local, cluster))))
 
@@ -44,8 +45,8 @@ def remove(
     Example: engine store remove table3-demo
     """
     from engine.api.housekeeping import remove_sweep
-    from engine.api.lookup import sweep_name
-    from engine.api.place import choose_place, find_store
+    from engine.api.lookup import find_store, sweep_name
+    from engine.cluster.place import choose_place
 
     store = find_store(storage, choose_place(local, cluster))
     print(remove_sweep(store, sweep_name(sweep, profile, sets or ()), partial(_confirm, yes)))
@@ -66,7 +67,8 @@ def clean(
     Example: engine store clean --outdated
     """
     from engine.api import housekeeping
-    from engine.api.place import choose_place, find_store
+    from engine.api.lookup import find_store
+    from engine.cluster.place import choose_place
 
     store = find_store(storage, choose_place(local, cluster))
     print(housekeeping.clean(store, outdated, partial(_confirm, yes)))

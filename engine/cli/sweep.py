@@ -23,8 +23,8 @@ from engine.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from engine.api.sweeping import Outcome
-    from engine.api.watcher import Watcher
+    from engine.driver.sweep import Outcome
+    from engine.driver.watcher import Watcher
 
 
 def sweep(
@@ -42,6 +42,9 @@ def sweep(
     debug: Annotated[
         bool, Option("--debug", help="Trains the first missing trial in this process, without Ray.")
     ] = False,
+    inline: Annotated[
+        bool, Option("--inline", help="Trains the whole sweep on this machine, without Ray.")
+    ] = False,
     probe: Annotated[
         bool, Option("--probe", help="Trains briefly where the plan's cost is unknown, to time it.")
     ] = False,
@@ -55,10 +58,11 @@ def sweep(
 
     Example: engine sweep ablations/table3.yaml --profile demo
     """
-    from engine.api.place import choose_place
-    from engine.api.remote import Detached, sweep_at
-    from engine.api.request import Request
+    from engine.api.sweeping import sweep_at
     from engine.cli.live import watching
+    from engine.cluster import Detached
+    from engine.cluster.place import choose_place
+    from engine.driver.request import Request
 
     request = Request(
         spec,
@@ -70,6 +74,7 @@ def sweep(
         dry_run=dry_run,
         rerun=rerun,
         debug=debug,
+        inline=inline,
         probe=probe,
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -90,9 +95,9 @@ def sweep(
 
 def _show(outcome: "Outcome", as_json: bool, watcher: "Watcher") -> None:
     from engine.api.status import describe_failures
-    from engine.api.ui import links
-    from engine.cli.report import for_terminal
+    from engine.cli.terminal import for_terminal
     from engine.tables import render
+    from engine.tracking.server import links
 
     snapshot, counts = outcome.snapshot, outcome.counts
     if as_json:

@@ -17,8 +17,8 @@ def ui(
 
     Example: engine ui --port 5001
     """
-    from engine.api.place import choose_place
     from engine.api.ui import show
-    from engine.api.watcher import Watcher
+    from engine.cluster.place import choose_place
+    from engine.driver.watcher import Watcher
 
     show(choose_place(local, cluster), storage, port, Watcher())

@@ -1,4 +1,7 @@
-"""All that a method needs from the engine. Importing it loads no torch, Ray, Optuna or MLflow."""
+"""The interface that any method is written against. The built-in ones are in `engine.methods`.
+
+Importing it loads no torch, Ray, Optuna or MLflow.
+"""
 
 from engine.method.config import Config, Description, Need, Objective, Published
 from engine.method.data import DataPath, digest_files, is_stray

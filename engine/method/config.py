@@ -1,11 +1,14 @@
 """A method's settings, and what the planner may ask of them."""
 
+import inspect
 import keyword
 import re
+import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple
+from copy import copy
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from engine.method.errors import InputError
 
@@ -83,8 +86,9 @@ class Config(BaseModel):
     """A method's settings: a frozen pydantic model whose fields are the keys of a spec's `config`.
 
     A field that is itself a Config is a section (`data.path`). The key `lambda` is the field
-    `lambda_`. Everything below is optional. Planning calls these methods for every cell, so they
-    should be quick and import nothing heavy.
+    `lambda_`. Everything below is an optional hook. Planning calls these for every cell, so they
+    should be quick and import nothing heavy. A field may have a hook's name: it is then a setting
+    like any other, and no hook, apart from `select`.
     """
 
     model_config = ConfigDict(
@@ -117,6 +121,17 @@ class Config(BaseModel):
     select: ClassVar[Literal["last", "best_val"]]
     """Which step is the result: the last (the default), or the one with the best objective."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # pydantic would take the hook for the default of a field that has none of its own.
+        declared = inspect.get_annotations(cls)
+        for name in HOOKS - vars(cls).keys():
+            fields = (getattr(base, "__pydantic_fields__", {}).get(name) for base in cls.__bases__)
+            if name in declared and "ClassVar" not in str(declared[name]):
+                setattr(cls, name, Field())
+            elif name not in declared and (inherited := next(filter(None, fields), None)):
+                setattr(cls, name, copy(inherited))
+
     def needs(self) -> Mapping[str, Need]:
         """Upstream trials by name. They finish first, and arrive as `run.inputs[name]`."""
         return {}
@@ -126,7 +141,7 @@ class Config(BaseModel):
         return ()
 
     def stack_key(self) -> Hashable | None:
-        """Trials with equal stack keys may go to the module's `train_pack` together."""
+        """Trials with equal stack keys may go to their method's `train_pack` together."""
         return None
 
     def pack_limit(self, device: Literal["cpu", "cuda"]) -> int:
@@ -172,6 +187,41 @@ class Config(BaseModel):
         return None
 
 
+HOOKS = {name for name in vars(Config) if not name.startswith(("_", "model_"))}
+
+warnings.filterwarnings("ignore", f'Field name "({"|".join(sorted(HOOKS))})" in .* shadows')
+
+
+class _Hooks:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def __getattr__(self, name: str) -> Any:
+        model = type(self._config)
+        if name not in model.__pydantic_fields__:
+            return getattr(self._config, name)
+        hook = inspect.getattr_static(model, name)  # pydantic keeps no field on the class
+        return hook.__get__(self._config, model) if hasattr(hook, "__get__") else hook
+
+
+def hooks_of(config: Config) -> Config:
+    """What to ask for `config`'s hooks, since a setting of the same name would hide one."""
+    if HOOKS.isdisjoint(type(config).__pydantic_fields__):
+        return config
+    return cast(Config, _Hooks(config))
+
+
+def objective_field(config: Config) -> str | None:
+    """A setting named `objective` also names the objective, if it starts with a direction."""
+    text = vars(config).get("objective")
+    return text if isinstance(text, str) and re.match(r"(min|max)imize \S", text) else None
+
+
+def own_objective(config: Config) -> Objective | None:
+    text = objective_field(config) or hooks_of(config).objective
+    return Objective.parse(text) if text else None
+
+
 def sections(config: Config, prefix: str = "") -> Iterator[tuple[str, Config]]:
     """The config and every Config inside it, each with the prefix of its dotted keys."""
     for name, field in type(config).model_fields.items():
@@ -182,5 +232,7 @@ def sections(config: Config, prefix: str = "") -> Iterator[tuple[str, Config]]:
 
 def unused_keys(config: Config) -> set[str]:
     return {
-        prefix + _spec_key(key) for prefix, section in sections(config) for key in section.unused()
+        prefix + _spec_key(key)
+        for prefix, section in sections(config)
+        for key in hooks_of(section).unused()
     }

@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -38,9 +38,20 @@ class Method:
     def file(self) -> Path:
         return Path(str(self.module.__file__))
 
-    @property
+    @cached_property
     def train_pack(self) -> Callable[..., None] | None:
-        return getattr(self.module, "train_pack", None)
+        """The one bound to the function, or else the module's if no other method shares it."""
+        bound = getattr(self.train, "train_pack", None)
+        wrapped = getattr(self.train, "__wrapped__", None)  # functools.wraps copies attributes
+        if bound and bound is not getattr(wrapped, "train_pack", None):
+            return bound
+        loose = getattr(self.module, "train_pack", None)
+        others = (v for v in vars(self.module).values() if v is not self.train and v is not loose)
+        return None if loose is None or any(_is_like(v, self.train) for v in others) else loose
+
+    @property
+    def has_unbound_pack(self) -> bool:
+        return self.train_pack is None and hasattr(self.module, "train_pack")
 
     @property
     def export(self) -> Callable[..., Any] | None:
@@ -144,6 +155,20 @@ def _config_class(train: Callable[..., None], module: ModuleType, target: str) -
         if isinstance(candidate, type) and issubclass(candidate, Config):
             return candidate
     raise InputError(f"annotate the first argument of {target} with a subclass of engine.Config.")
+
+
+def _is_like(value: Any, train: Callable[..., None]) -> bool:
+    """Whether `value` could be named as a method too, going by its arguments."""
+    if not (inspect.isfunction(value) or isinstance(value, partial)):
+        return False
+    theirs, own = (list(inspect.signature(f).parameters.values()) for f in (value, train))
+    if len(theirs) < 2 or any(
+        p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in theirs[2:]
+    ):
+        return False
+    kind = getattr(theirs[1].annotation, "__name__", str(theirs[1].annotation))
+    takes_config = isinstance(first := theirs[0].annotation, type) and issubclass(first, Config)
+    return takes_config or theirs[1].name in ("run", own[1].name) or kind.endswith("Run")
 
 
 def _reference(train: Callable[..., None]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from engine.method.config import Config, Objective
+from engine.method.config import Config, hooks_of, own_objective
 from engine.method.find import Method, find_method
 from engine.method.randomness import seed_globals
 from engine.method.run import Pack, Run, Stopped, Upstream
@@ -47,16 +47,15 @@ def train_here(
     configs = [method.config.model_validate(values) for values, _ in members]
     for index, (config, (_, seed)) in enumerate(zip(configs, members, strict=True)):
         inputs = {}
-        for name, need in config.needs().items():
+        for name, need in hooks_of(config).needs().items():
             upstream, values = method.upstream(need)
             (done,) = train_here(upstream.reference, [(values, seed)], **placement)
             upstream_config = upstream.config.model_validate(values)
             inputs[name] = Upstream(upstream_config, done.result(), done.outputs, done.kept_weights)
-        by = Objective.parse(config.objective) if config.objective else None
         Run(
             seed,
             inputs=inputs,
-            best_by=by if selects_best(config) else None,
+            best_by=own_objective(config) if selects_best(config) else None,
             pack=pack,
             checkpoint=checkpoints[index] if checkpoints else None,
             **run_options,

@@ -1,1 +1,1 @@
-"""The built-in methods. They reach the engine through entry points, as anyone's can."""
+"""The built-in methods. They use the interface in `engine.method`, as anyone's do."""

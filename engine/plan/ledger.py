@@ -11,7 +11,7 @@ from engine.store import Failure, Result, Store
 from engine.store.trials import Damaged, read_curve, read_result
 
 if TYPE_CHECKING:
-    from engine.plan.pruning import Pruning
+    from engine.plan.search.pruning import Pruning
 
 FIRST_SEARCH_SEED = 1_000_000
 
@@ -114,7 +114,7 @@ class Ledger:
             return trial.weights and result.weights_dropped
         if trial.whole or trial.key not in self.pruned:
             return True
-        from engine.plan.pruning import Judge
+        from engine.plan.search.pruning import Judge
 
         return not all(Judge(rule)(self.curve(trial.key) or []) for rule in trial.rules)
 

@@ -17,7 +17,7 @@ from engine.spec.settings import problems_of
 from engine.store import Failure, Result, Store
 
 if TYPE_CHECKING:
-    from engine.plan.study import Study
+    from engine.plan.search.study import Study
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ class Plan:
     ) -> None:
         """Cells that are not `chosen` are looked up in the store, but not trained."""
         self.sweep = sweep
-        self.recipes = Recipes(sweep.data_root)
+        self.recipes = Recipes(sweep.data_root, sweep.environment)
         self.ledger = Ledger(store, rerun, rerun_at)
         self.cells: list[CellPlan] = []
         self._watchers: dict[str, list[CellPlan]] = defaultdict(list)
@@ -115,7 +115,7 @@ class Plan:
     def _plan_cell(self, cell: Cell, chosen: bool) -> CellPlan:
         if not cell.space:
             return CellPlan(cell, chosen, self.recipe(cell, {}))
-        from engine.plan.study import Study
+        from engine.plan.search.study import Study
 
         probe = self.any_recipe(cell, searching=True)
         objective = _search_objective(probe)
@@ -177,7 +177,7 @@ def _search_objective(recipe: Recipe) -> Objective:
             f"the objective {objective.metric} is test data, which no search may see. Use a "
             "validation metric."
         )
-    recipe.config.check_objective(objective.metric)
+    recipe.hooks.check_objective(objective.metric)
     return objective
 
 

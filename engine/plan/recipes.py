@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from engine.method import Config, DataPath, InputError, Method, MissingData, Objective
-from engine.method.config import sections, unused_keys
+from engine.method.config import hooks_of, own_objective, sections, unused_keys
 from engine.method.data import digest_path
 from engine.method.train import selects_best
-from engine.method.version import code_digest
+from engine.plan.code import code_digest
 from engine.spec.settings import nest, problems_of, validate, within
 
 MAX_CHAIN = 50
@@ -42,11 +42,16 @@ class Recipe:
     """Those of them that are in the key, without the places of data."""
     data: dict[str, list[str]]
     """Digests of the data that each key names."""
+    environment: dict[str, str]
     objective: Objective | None
     needs: dict[str, "Recipe"]
     needs_weights: frozenset[str]
     missing: MissingData | None
     """Set where data was absent, here or upstream. Keys then serve only for counting."""
+
+    @cached_property
+    def hooks(self) -> Config:
+        return hooks_of(self.config)
 
     @property
     def best_by(self) -> Objective | None:
@@ -61,7 +66,7 @@ class Recipe:
             "data": self.data,
             "objective": self.best_by and str(self.best_by),
             "needs": {name: need.digest for name, need in self.needs.items()},
-        }
+        } | ({"env": self.environment} if self.environment else {})
 
     @cached_property
     def digest(self) -> str:
@@ -90,7 +95,8 @@ class Recipe:
 class Recipes:
     """Makes recipes. Code and data are read once, so a new look at them takes a new instance."""
 
-    def __init__(self, data_root: Path) -> None:
+    def __init__(self, data_root: Path, environment: Mapping[str, str]) -> None:
+        self._environment = dict(environment)
         self._data_root = data_root
         self._code: dict[Path, str] = {}
         self._contents: dict[Any, Any] = {}
@@ -113,7 +119,7 @@ class Recipes:
             memo = (type(section), section.model_dump_json())
             if memo not in self._checked:
                 try:
-                    section.check()
+                    hooks_of(section).check()
                 except InputError as error:
                     raise within(prefix, error) from None
                 self._checked.add(memo)
@@ -124,11 +130,11 @@ class Recipes:
         if depth > MAX_CHAIN:
             raise InputError(f"the needs() of {method.name} go in a circle.")
         config = validate(method.config, values, self._data_root)
-        own = Objective.parse(config.objective) if config.objective else None
+        own = own_objective(config)
         # An upstream trial goes by its own objective, as it does where it is a table's row.
         objective = (own or objective) if depth else (objective or own)
         _check_selection(config, objective)
-        needs, wanted = {}, config.needs()
+        needs, wanted = {}, hooks_of(config).needs()
         for name, need in wanted.items():
             upstream, given = method.upstream(need)
             try:
@@ -150,6 +156,7 @@ class Recipes:
         code = self._code[method.file]
         return Recipe(
             method=method,
+            # A setting named `version` has this place in keys too, as in the stores that exist.
             version=code if config.version is None else str(config.version),
             code_digest=code,
             values=values,
@@ -157,6 +164,7 @@ class Recipes:
             settings={key: _plain(value) for key, value in fields.items()},
             keyed=keyed,
             data=data,
+            environment=self._environment,
             objective=objective,
             needs=needs,
             needs_weights=frozenset(
@@ -172,11 +180,12 @@ class Recipes:
         earlier: dict[str, Any] = {}
         missing = None
         for prefix, section in sections(config):
-            earlier |= {prefix + key: _plain(value) for key, value in section.added.items()}
+            hooks = hooks_of(section)
+            earlier |= {prefix + key: _plain(value) for key, value in hooks.added.items()}
             if type(section).contents is Config.contents:
                 continue
             try:
-                found = self._once((type(section), section.model_dump_json()), section.contents)
+                found = self._once((type(section), section.model_dump_json()), hooks.contents)
                 data |= {prefix + key: [value] for key, value in found.items()}
             except MissingData as error:
                 missing = missing or MissingData(str(error), within(prefix, error).key)

@@ -63,7 +63,7 @@ def _code(recipe: Recipe) -> dict[str, str]:
 
 def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
     cell, recipe = planned.cell, planned.recipe
-    primary = recipe.config.primary or ()
+    primary = recipe.hooks.primary or ()
     unchosen = plan.any_recipe(cell, searching=False) if cell.space else recipe
     searching = {key: node.plain() for key, node in cell.search_settings.items() if cell.space}
     space = {key: asdict(values) for key, values in cell.space.items()}
@@ -86,9 +86,9 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         objective=recipe.objective,
         select=getattr(recipe.config, "select", "last"),
         primary=[primary] if isinstance(primary, str) else list(primary),
-        caveats=list(recipe.config.caveats()),
-        directions=dict(recipe.config.metric_directions),
-        published=recipe.config.published_figures(cell.method.name) if is_settled else None,
+        caveats=list(recipe.hooks.caveats()),
+        directions=dict(recipe.hooks.metric_directions),
+        published=recipe.hooks.published_figures(cell.method.name) if is_settled else None,
         keys=None if recipe.missing else planned.keys,
         search=planned.study.record() if planned.study and not recipe.missing else None,
     )

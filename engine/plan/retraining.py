@@ -39,7 +39,7 @@ def retraining_notes(
         causes.update(f"the code of {name} changed" for name in changed)
         if old.data != new.data:
             causes["their data changed"] += 1
-        undeclared = {r.method.name for r in trial.recipe.chain() if r.config.version is None}
+        undeclared = {r.method.name for r in trial.recipe.chain() if r.hooks.version is None}
         if old.data == new.data and changed and changed.keys() <= undeclared:
             digests |= changed
             seconds += spent

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
+from engine.method.config import objective_field
 from engine.plan.plan import CellPlan, Plan
 from engine.plan.recipes import Recipe
 
@@ -76,13 +77,29 @@ def describe(plan: Plan) -> list[str]:
     else:
         lines.append(f"Already finished: {counts.reused}. To train: {about}{counts.left}")
     lines += _differences(plan)
-    lines += sweep.notes
+    lines += [*sweep.notes, *dict.fromkeys(_method_notes(plan))]
     lines += [f"{damage}, so that trial is trained again." for damage in ledger.damage]
     return lines
 
 
 def _n(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _method_notes(plan: Plan) -> Iterator[str]:
+    for recipe in (link for planned in plan.chosen for link in planned.recipe.chain()):
+        method = recipe.method
+        if objective_field(recipe.config) and not plan.sweep.objective:
+            yield (
+                f"The setting `objective` of {method.name} acts as its objective. To say so "
+                "plainly, give the spec `maximize:` or `minimize:`."
+            )
+        if method.has_unbound_pack and recipe.hooks.stack_key() is not None:
+            yield (
+                f"{method.name} is not trained in packs, since its module has several methods and "
+                "train_pack may be another's. If it is this one's, add the line "
+                f"`{method.name.rpartition(':')[2]}.train_pack = train_pack`."
+            )
 
 
 def _differences(plan: Plan) -> Iterator[str]:

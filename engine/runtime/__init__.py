@@ -1,1 +1,1 @@
-"""Training a plan's trials: all of Ray, and what happens on a worker."""
+"""All of Ray: starting or joining it, its nodes, and Tune and Train as the launchers."""

@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from pathlib import Path
 from typing import TextIO
 
-from engine.plan.capacity import NodeType
 from engine.runtime import reaper
-from engine.runtime.cluster.nodes import cluster_node_types
+from engine.runtime.nodes import cluster_node_types
+from engine.schedule.capacity import NodeType
 
 WORKER_ENVIRONMENT = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",

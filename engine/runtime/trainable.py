@@ -1,17 +1,15 @@
-"""The Tune trainable: a reused actor that works through one Task at a time."""
+"""The Tune trainable: a reused actor that works through one task at a time."""
 
 import pickle
-import time
+from functools import cached_property
 from typing import Any
 
 import ray
 from ray import tune
 
-from engine.plan.packs import ROW_SECONDS
-from engine.plan.recipes import Recipes
-from engine.runtime.execute import Placement, execute
-from engine.runtime.isolation import WarmProcess
-from engine.runtime.task import Job, Outcomes, Task
+from engine.worker.execute import Placement
+from engine.worker.slot import Slot
+from engine.worker.task import Outcomes, SentTask
 
 
 class Worker(tune.Trainable):
@@ -21,20 +19,22 @@ class Worker(tune.Trainable):
     the searcher suggest what those outcomes have made ready.
     """
 
-    _warm: WarmProcess | None = None
+    @cached_property
+    def _slot(self) -> Slot:
+        return Slot()
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        task: Task = config["task"]
+        task: SentTask = config["task"]
         if task.workers > 1:
             # Ray Train reserves its workers itself, and this actor, which only waits for them,
             # would starve them if it held a CPU. It stays with the driver, which outlives them.
             here = f"node:{ray.util.get_node_ip_address()}"
             return tune.PlacementGroupFactory([{here: 0.001}])
-        return tune.PlacementGroupFactory([{"CPU": task.setting.cpus, "GPU": task.setting.gpus}])
+        return tune.PlacementGroupFactory([{"CPU": task.context.cpus, "GPU": task.context.gpus}])
 
     def setup(self, config: dict[str, Any]) -> None:
-        self._task: Task | None = config["task"]
+        self._task: SentTask | None = config["task"]
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
@@ -44,26 +44,15 @@ class Worker(tune.Trainable):
         task, self._task = self._task, None
         if task is None:
             return {"done": True}
-        recipes = Recipes(task.setting.data_root)
-        outcomes: Outcomes = {}
-        started = time.monotonic()
-        for pack in task.packs:
-            outcomes |= self._train(pack, task, recipes)
-            if time.monotonic() - started > 3 * ROW_SECONDS:
-                break  # longer than the driver thought: it deals the rest out again
-        return {"outcomes": pickle.dumps(outcomes)}
+        return {"outcomes": pickle.dumps(self._train(task))}
 
     def cleanup(self) -> None:
-        if self._warm:
-            self._warm.close()
+        self._slot.close()
 
-    def _train(self, pack: list[Job], task: Task, recipes: Recipes) -> Outcomes:
+    def _train(self, task: SentTask) -> Outcomes:
         if task.workers > 1:
             from engine.runtime.ddp import train_on_workers
 
-            return train_on_workers(pack[0], task.setting, task.workers)
-        device = "cuda" if task.setting.gpus else "cpu"
-        if not task.isolated:
-            return execute(pack, task.setting, Placement("ray_tune", device=device), recipes)
-        self._warm = self._warm or WarmProcess(task.setting.preload)
-        return self._warm.execute(pack, task.setting, device)
+            return train_on_workers(task.packs[0][0], task.context, task.workers)
+        device = "cuda" if task.context.gpus else "cpu"
+        return self._slot.run(task, Placement("ray_tune", device=device))

@@ -7,8 +7,8 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from engine.runtime.dispatch import Dispatcher
 from engine.runtime.trainable import Worker
+from engine.schedule.dispatch import Dispatcher
 
 
 class _Aborted(BaseException):

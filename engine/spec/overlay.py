@@ -36,6 +36,7 @@ class Spec:
     search: Settings = field(default_factory=dict)
     search_config: Settings = field(default_factory=dict)
     resources: Settings = field(default_factory=dict)
+    env: Settings = field(default_factory=dict)
     report: Settings = field(default_factory=dict)
     profiles: dict[str, list[Node]] = field(default_factory=dict)
     layer: int = 0
@@ -51,6 +52,10 @@ class Spec:
         given = self.whole["variants"].mapping() if "variants" in self.whole else {}
         return {label: with_method(node) for label, node in given.items()}
 
+    def environment(self) -> dict[str, str]:
+        """`env`, with each value as it was typed. An overlay's null removes a variable."""
+        return {name: node.text for name, node in self.env.items() if node.value is not None}
+
     def plain(self) -> dict[str, Any]:
         """The same spec as one file, with nothing left to overlay."""
         parts = {key: node.plain() for key, node in self.whole.items()}
@@ -59,6 +64,7 @@ class Spec:
         if self.search_config:
             parts["search"]["config"] = {k: node.plain() for k, node in self.search_config.items()}
         parts["overrides"] = [node.plain() for node in self.overrides]
+        parts["env"] = self.environment()
         parts["name"] = self.name
         return {key: parts[key] for key in Overlay.model_fields if parts.get(key)}
 
@@ -153,7 +159,7 @@ def _apply(spec: Spec, overlay: Node) -> None:
             spec.overrides += node.items()
         elif key == "search":
             _overlay_search(spec, node)
-        elif key in ("resources", "report"):
+        elif key in ("resources", "env", "report"):
             setattr(spec, key, {} if node.value is None else getattr(spec, key) | node.value)
         elif key in ("extends", "profiles"):
             continue
@@ -237,4 +243,5 @@ def _configs(spec: Spec) -> str:
     search = plain.get("search", {})
     keys = ("method", "config", "variants", "grid", "overrides", "maximize", "minimize")
     parts = [*(plain.get(key) for key in keys), search.get("space"), search.get("config")]
+    parts += [plain["env"]] if "env" in plain else []
     return json.dumps(parts, sort_keys=True)

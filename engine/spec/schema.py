@@ -4,44 +4,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from engine.method import nearest
 from engine.spec import habits
+from engine.spec.kinds import Count, Label, Part, Seed, Settings
 from engine.spec.layout import Layout
+from engine.spec.resources import Resources
 from engine.spec.source import Node
 
-MAX_TRIALS = 200_000
-
-Settings = dict[str, Any]
-Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
-_NUMBER = BeforeValidator(lambda v: str(v) if isinstance(v, bool) else v)  # or true would be 1
-Count = Annotated[int, Field(ge=1, le=MAX_TRIALS), _NUMBER]
-Seed = Annotated[int, Field(ge=0, lt=2**32), _NUMBER]
 Sampler = Literal["tpe", "random", "qmc", "gp", "cmaes", "nsgaii", "nsgaiii"]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
-
-
-class Resources(_Part):
-    """What each trial gets. None of it changes a result."""
-
-    workers: Count | Literal["auto"] = 1
-    """A number of DDP workers, or `auto`: more than one only where GPUs would idle."""
-    cpus: Annotated[float, Field(gt=0)] = 1
-    """CPUs for each worker, above 0."""
-    gpus: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
-    """GPUs for each worker: 0, 1, a fraction to share one, or `auto`."""
-    max_gpu_hours: Annotated[float, Field(gt=0)] | None = None
-    """Starts no more trials once this command has used so many device-hours."""
-
-
-class Search(_Part):
+class Search(Part):
     """One Optuna study for each cell."""
 
-    space: Settings = {}
+    space: Settings = Field(default={})
     """Config key to `{low, high}`, with `step` or `log: true`, or to a list of choices."""
     trials: Count = 20
     """Distinct suggestions for each cell."""
@@ -59,13 +38,13 @@ class Search(_Part):
     """Settings for search trials only."""
 
 
-class Override(_Part):
+class Override(Part):
     where: Settings
     """`variant` or an axis, to a value or a list of values."""
     config: Settings
 
 
-class Overlay(_Part):
+class Overlay(Part):
     """A profile, or what `--set` gives."""
 
     name: Label | None = None
@@ -92,6 +71,10 @@ class Overlay(_Part):
     seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 1
     """A count from 1 up, or a list of whole numbers from 0 up."""
     resources: Resources | None = None
+    env: dict[Variable, str | float | bool | None] | None = None
+    """Environment variables for the trials. They are part of each trial's key."""
+    pass_env: list[Variable] | None = None
+    """Names of your own variables to send to the trials, such as HF_TOKEN. No value is stored."""
     log_models: bool = False
     """Whether each table trial's weights become an MLflow model."""
     report: Layout | None = None

@@ -13,9 +13,11 @@ from engine.spec.cell import Cell
 from engine.spec.conflicts import grid_conflicts, replaced_settings
 from engine.spec.grid import Point, matches, read_axis, read_conditions
 from engine.spec.habits import RANGE_KEYS
+from engine.spec.kinds import MAX_TRIALS
 from engine.spec.layout import check_layout
 from engine.spec.overlay import Spec, method_at
-from engine.spec.schema import MAX_TRIALS, Overlay, Resources, Search, home_of
+from engine.spec.resources import Resources
+from engine.spec.schema import Overlay, Search, home_of
 from engine.spec.settings import METHOD, Settings, fields_of, flatten, knows, over, overlaps
 from engine.spec.source import Node, SpecError
 from engine.spec.space import flatten_space, read_range
@@ -39,6 +41,10 @@ class Sweep:
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.spec.environment()
 
     @property
     def search(self) -> Search:

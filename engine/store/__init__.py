@@ -1,4 +1,4 @@
-"""Trials and sweeps on a pyarrow filesystem, and their mirror in MLflow."""
+"""Trials and sweeps on a pyarrow filesystem."""
 
 from engine.store.files import Store, StoreError, open_store
 from engine.store.records import (

@@ -15,8 +15,8 @@ from typing import TypeVar
 from pyarrow import ArrowException, fs
 
 from engine.method import InputError
-from engine.method.version import STORE_MARKER
 
+STORE_MARKER = "engine-store.json"
 FORMAT = 1
 OUTAGE_SECONDS = 600
 """How long a running sweep waits for a bucket that has stopped answering."""
@@ -57,6 +57,9 @@ class Store:
 
     def __str__(self) -> str:
         return redact(self.uri)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Store) and self.__reduce__() == other.__reduce__()
 
     def __reduce__(self) -> tuple[type, tuple[str, float]]:
         return type(self), (self.uri, self.patience)

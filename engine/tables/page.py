@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
-from engine.plan.cost import duration
+from engine.schedule.cost import duration
 from engine.store import Snapshot, Store
 from engine.tables.figures import Drawing, drawings
 from engine.tables.numbers import counted

@@ -3,7 +3,7 @@
 import optuna
 from optuna.trial import TrialState
 
-from engine.plan.sampling import distribution, to_optuna
+from engine.plan.search.sampling import distribution, to_optuna
 from engine.spec import Choices, Interval
 from engine.store import CellRecord
 

@@ -15,14 +15,14 @@ from botocore.stub import Stubber
 from botocore.validate import validate_parameters
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from engine.api.place import choose_place
+from engine.cluster import NoAnswer
+from engine.cluster.file import read_cluster
+from engine.cluster.head import aws_login
+from engine.cluster.place import choose_place
 from engine.method import InputError
-from engine.plan.capacity import capacity_of
-from engine.runtime.cluster import NoAnswer
-from engine.runtime.cluster.file import read_cluster
-from engine.runtime.cluster.head import aws_login
-from engine.runtime.cluster.nodes import Node, machines_to_come, node_types_of
-from engine.spec.schema import Resources
+from engine.runtime.nodes import Node, machines_to_come, node_types_of
+from engine.schedule.capacity import capacity_of
+from engine.spec.resources import Resources
 from tests.conftest import ROOT
 from tests.driver import with_toy
 from tests.programs import needs

@@ -190,7 +190,7 @@ def test_a_buckets_secret_is_kept_and_its_results_outlast_the_cluster(lab):
     lab.write("bucket.yaml", text.replace("/mnt/runs", f'"{uri}"'))
     done = lab.run(*MINE, "--set", "name=bucket", "--cluster", "bucket.yaml")
     listing = lab.run("ray", "exec", "cluster.yaml", "ray job list").stdout
-    assert "engine.api.job" in listing
+    assert "engine.cluster.job" in listing
     assert services.SECRET not in listing + done.stderr
     for node in (lab.head, lab.worker):
         node.run("grep", "-rlD", "skip", services.SECRET, "/srv/tmp", "/srv/home", code=1)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from engine.api.checking import check_methods
-from engine.api.request import Request
+from engine.driver.request import Request
 from engine.method import find_method
 from engine.method.find import installed_methods
 from tests.conftest import ROOT

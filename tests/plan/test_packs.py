@@ -1,9 +1,9 @@
 import pytest
 
 from engine.method import InputError
-from engine.plan.capacity import Capacity, NodeType, capacity_of
-from engine.plan.packs import Queue
-from engine.spec.schema import Resources
+from engine.schedule.capacity import Capacity, NodeType, capacity_of
+from engine.schedule.queue import Queue
+from engine.spec.resources import Resources
 from tests.conftest import ROOT
 from tests.driver import plan_of, with_toy
 

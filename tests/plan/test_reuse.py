@@ -47,7 +47,7 @@ def test_jocots_teachers_are_its_baselines():
 
 
 def test_trials_go_seed_by_seed_with_longer_chains_first(project, monkeypatch):
-    monkeypatch.setattr("engine.plan.packs.MAX_ROW", 1)
+    monkeypatch.setattr("engine.schedule.queue.MAX_PACKS", 1)
     lone = SPEC.replace("variants:", "variants:\n  Lone: {method: toy.py:train, y: 1}")
     driven = drive(with_toy(project, lone))
     jobs = [task.packs[0][0] for task in driven.tasks]
@@ -139,15 +139,15 @@ def test_a_member_of_a_pack_fails_alone_and_is_retried(project, fault, cause):
 
 
 def test_a_change_of_data_during_a_sweep_is_caught_on_the_worker(project):
-    from engine.runtime.execute import Placement, execute
-    from engine.runtime.task import Job, Setting
+    from engine.worker.execute import Placement, execute
+    from engine.worker.task import Context, SentTrial
 
     project.write("data/a", "one")
     plan = plan_of(with_toy(project, "{method: toy.py:train, config: {data.path: a}}"))
     project.write("data/a", "two")
     Store("runs").create()
-    setting = Setting(Store("runs"), plan.sweep.data_root, 1, [], [])
-    (outcome,) = execute(
-        [Job.of(t) for t in plan.ledger.take_ready()], setting, Placement("test")
-    ).values()
+    context = Context(Store("runs"), plan.sweep.data_root, 1, [], [])
+    _, outcome = execute(
+        [SentTrial.of(t) for t in plan.ledger.take_ready()], context, Placement("test")
+    )
     assert "not what the sweep was planned with" in outcome.reason

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.api.request import Request
+from engine.driver.request import Request
 from engine.method import InputError
 from engine.spec import Interval, choose_cells
 from tests.driver import sweep_of, with_toy

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from engine.api.request import Request
+from engine.driver.request import Request
 from engine.method import InputError
 from engine.spec import read_spec
 from tests.driver import with_toy

@@ -8,12 +8,12 @@ import pytest
 from ruamel.yaml import YAML
 
 import engine
-from engine.api.mirroring import SweepMirror
 from engine.store import Store
 from engine.store.claims import Claims
-from engine.store.mirror.database import open_client, tracking_uri
-from engine.store.mirror.layout import safe_keys
-from engine.store.mirror.writers import ClientWriter
+from engine.tracking.database import open_client, tracking_uri
+from engine.tracking.layout import safe_keys
+from engine.tracking.process import SweepMirror
+from engine.tracking.writers import ClientWriter
 from tests.driver import drive, with_toy
 from tests.mirrored import assert_mirrors, client_of, runs_of
 
@@ -81,7 +81,7 @@ def test_a_failure_a_retry_and_a_rerun_leave_one_run_for_each_trial(project):
 
 def test_a_write_broken_off_anywhere_is_completed(project, monkeypatch):
     snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
-    monkeypatch.setattr("engine.store.mirror.sync.writer_for", ClientWriter)
+    monkeypatch.setattr("engine.tracking.sync.writer_for", ClientWriter)
     client = type(client_of())
     terminate, calls = client.set_terminated, []
 
@@ -107,7 +107,7 @@ def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypat
         assert sync() == []
         with monkeypatch.context() as patch:
             patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/by-client.db")
-            patch.setattr("engine.store.mirror.sync.writer_for", ClientWriter)
+            patch.setattr("engine.tracking.sync.writer_for", ClientWriter)
             assert sync() == []
         assert dump("runs/mlflow.db") == dump("by-client.db")
         Path("broken").unlink(missing_ok=True)

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import torch
 
-from engine.api.mirroring import SweepMirror
 from engine.method import find_method
 from engine.methods.reid.ranking import Embedded
 from engine.methods.reid.samples import cameras, identities
@@ -19,6 +18,7 @@ from engine.methods.reid.synthetic import draw
 from engine.store import Store
 from engine.store.claims import Claims
 from engine.store.sweeps import load_snapshot
+from engine.tracking.process import SweepMirror
 from tests.driver import Driven, drive
 from tests.mirrored import assert_mirrors, runs_of
 from tests.noisy_labels.samples import blobs

@@ -4,7 +4,7 @@ import random
 import textwrap
 from pathlib import Path
 
-from engine.api.request import Request
+from engine.driver.request import Request
 from engine.plan.plan import Plan
 from engine.plan.record import record_of
 from engine.spec import choose_cells

@@ -5,8 +5,8 @@ import sys
 import pytest
 from rich.console import Console
 
-from engine.api import watcher as plain
 from engine.cli.live import LiveWatcher, watching
+from engine.driver import watcher as plain
 from engine.plan.summary import Counts
 from tests.conftest import clean_environment
 from tests.tables.made_up import made_up

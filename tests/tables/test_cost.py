@@ -5,17 +5,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from engine.api.costing import cost_of
-from engine.api.watcher import Watcher
-from engine.plan.allowance import Allowance, stop_notice
-from engine.plan.capacity import Capacity
-from engine.plan.cost import work_left, write_pace
+from engine.driver import probe
+from engine.driver.costing import cost_of
+from engine.driver.watcher import Watcher
 from engine.plan.summary import count
-from engine.runtime import probe
-from engine.runtime.dispatch import Dispatcher
-from engine.runtime.task import Setting
+from engine.schedule.allowance import Allowance, stop_notice
+from engine.schedule.capacity import Capacity
+from engine.schedule.cost import work_left, write_pace
+from engine.schedule.dispatch import Dispatcher
 from engine.store import Failure
 from engine.store.claims import driving
+from engine.worker.task import Context
 from tests.tables.made_up import made_up, plan_for, result_of
 
 TWO = 'variants: {A: {}, B: {method: "made.py:student"}}\n'
@@ -79,8 +79,8 @@ def seeds_trained(folder, spec, hours, fails=lambda trial: False):
     plan, store = plan_for(folder, spec + f"resources: {{max_gpu_hours: {hours}}}")
     store.create()
     with driving(store, "spec") as claims:
-        setting = Setting(store, folder, 1e9, [], [])
-        dispatcher = Dispatcher(plan, setting, Capacity(3, 1, 1), claims, lambda running: None)
+        context = Context(store, folder, 1e9, [], [])
+        dispatcher = Dispatcher(plan, context, Capacity(3, 1, 1), claims, lambda running: None)
         names = map(str, range(10_000))
         while not dispatcher.finished:
             while dispatcher.next_task(next(names)):

@@ -54,6 +54,10 @@ def train_pack(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
     train(configs, runs)
 
 
+for _method in (standard, coteaching, coteaching_plus, jocor, jocot, jocot_plus):
+    _method.train_pack = train_pack  # type: ignore[union-attr]
+
+
 def export(config: StandardConfig, weights: Mapping[str, Any]) -> Exported:
     """A predictor from raw feature rows to label names, with a column for each lone network."""
     from engine.methods.noisy_labels.predictor import predictor

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from engine.method import InputError
-from engine.methods.noisy_labels.sources import DELIMITERS
+from engine.methods.tabular.sources import DELIMITERS
 
 _JOINTS = ["nose"] + [
     f"{side}_{part}"

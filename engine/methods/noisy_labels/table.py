@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from engine.method import InputError, nearest
 from engine.methods.noisy_labels.alphapose import BOOKKEEPING, KEYPOINTS
-from engine.methods.noisy_labels.cells import Numbers, as_text, categories
-from engine.methods.noisy_labels.sources import Source, open_source
+from engine.methods.tabular.columns import Numbers, as_text, categories
+from engine.methods.tabular.sources import Source, open_source
 
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)

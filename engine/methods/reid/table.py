@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from engine.method import InputError, MissingData
-from engine.methods.noisy_labels.cells import as_text, categories
-from engine.methods.noisy_labels.sources import Source, open_source
 from engine.methods.reid.layouts import image_names
 from engine.methods.reid.samples import JUNK, Dataset, Sample
+from engine.methods.tabular.columns import as_text, categories
+from engine.methods.tabular.sources import Source, open_source
 
 _COLUMNS = ("path", "identity", "camera", "split")
 _EXPONENT = re.compile(r"-?\d([.,]\d+)?[eE][+-]\d+")

@@ -1,1 +1,1 @@
-"""MLflow as a mirror of the store. Only `database` can be imported without loading MLflow."""
+"""Module paths that the pickles of logged models name."""

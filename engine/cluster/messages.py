@@ -1,0 +1,60 @@
+"""What the user's machine and a sweep's job on the head say to each other.
+
+The job is sent one `Order`. It answers with events, which are marked lines of its log.
+"""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter
+
+from engine.driver.request import Request
+from engine.driver.sweep import Outcome
+from engine.store import Store
+
+_MARK = "engine-event "
+
+
+@dataclass(frozen=True)
+class Order:
+    versions: dict[str, str]
+    sources: list[str]
+    """These two are read first, and so no release may change them."""
+    folder: str
+    """The user's working directory."""
+    shared_inode: int | None
+    """Of `folder`, where the store is relative to it and so the head must see it too."""
+    default_data_root: str
+    """The user's own, for a head that has no `ENGINE_DATA`."""
+    request: Request
+    environment: dict[str, str]
+
+    def dump(self) -> bytes:
+        return TypeAdapter(Order).dump_json(self)
+
+
+def event_line(kind: str, **values: Any) -> str:
+    """It starts a line of its own, whatever else is writing to the log."""
+    return f"\n{_MARK}{json.dumps({'kind': kind, **values})}\n"
+
+
+def events_in(log: str) -> list[dict[str, Any]]:
+    whole_lines = log.split("\n")[:-1]
+    return [json.loads(line[len(_MARK) :]) for line in whole_lines if line.startswith(_MARK)]
+
+
+def outcome_values(outcome: Outcome) -> dict[str, Any]:
+    return {
+        name: adapter.dump_python(getattr(outcome, name)) for name, adapter in _adapters().items()
+    }
+
+
+def outcome_of(event: dict[str, Any], store: Store) -> Outcome:
+    values = {name: adapter.validate_python(event[name]) for name, adapter in _adapters().items()}
+    return Outcome(store=store, **values)
+
+
+def _adapters() -> dict[str, TypeAdapter[Any]]:
+    types = get_type_hints(Outcome)
+    return {f.name: TypeAdapter(types[f.name]) for f in fields(Outcome) if f.name != "store"}

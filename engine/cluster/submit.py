@@ -1,0 +1,255 @@
+"""`sweep` and `stop` from the user's machine: a Ray job is sent, followed or stopped."""
+
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from engine.cluster import ClusterError, Detached, NoAnswer
+from engine.cluster.bundle import START_SCRIPT, Bundle, bundle_of
+from engine.cluster.jobs import LOOPBACK, Jobs, has_ended
+from engine.cluster.messages import Order, events_in, outcome_of
+from engine.cluster.place import Place, lies_on_cluster
+from engine.cluster.reach import jobs_of, tracking_uri_on
+from engine.driver.request import Request, owner
+from engine.driver.sweep import Outcome
+from engine.driver.watcher import Watcher
+from engine.method import InputError, nearest
+from engine.method.data import default_data_root
+from engine.plan.recipes import digest
+from engine.runtime.connect import WORKER_ENVIRONMENT
+from engine.runtime.versions import ADVICE, mismatch, own_sources, own_versions
+from engine.spec import Spec, read_spec
+from engine.store import Store, StoreError, open_store
+from engine.store.files import redact
+
+POLL_SECONDS = 1
+RECONNECT_SECONDS = 120
+STOP_SECONDS = 20
+
+_PASSED_ON = (
+    "ENGINE_CHECKPOINT_SECONDS",
+    "MLFLOW_TRACKING_PASSWORD",
+    "MLFLOW_TRACKING_TOKEN",
+    "MLFLOW_TRACKING_USERNAME",
+)
+
+
+def sweep_on_cluster(place: Place, request: Request, watcher: Watcher) -> Outcome:
+    storage = request.storage
+    request = replace(request, storage=place.storage(storage))
+    spec = read_spec(request.spec, request.profile, request.sets)
+    order, bundle = _order(place, request, spec), bundle_of(spec)
+    sent = order.request
+    tags = {
+        "engine.sweep": "" if request.dry_run else spec.name,
+        "engine.owner": owner(),
+        "engine.store": redact(str(sent.storage)),
+        "engine.spec": digest([bundle.digest, sent.profile, sent.sets, str(sent.data_root)]),
+        "engine.part": digest([sorted(sent.where), sent.rerun]),
+    }
+    with ExitStack() as connection:
+        jobs = connection.enter_context(_reached(place))
+        if problem := mismatch(
+            order.versions, "this machine", {"ray": jobs.ray_version}, "the head"
+        ):
+            raise InputError(problem)
+        if job := _same_job(jobs, tags, place):
+            watcher.notice(f"{spec.name} is already running on {place}. Attaching.")
+        attaching = job is not None
+        try:
+            job = job or _submit(jobs, order, bundle, tags)
+            ending = _follow(place, connection, jobs, job, attaching, watcher)
+        except NoAnswer as cause:
+            raise ClusterError(
+                f"lost contact with {place} ({cause}). If it is still up, the sweep goes on: the "
+                "same command attaches again."
+            ) from None
+        except KeyboardInterrupt:
+            if job is None or request.dry_run:
+                raise
+            raise Detached(
+                f"Detached. {spec.name} goes on running on {place}: the same command attaches "
+                f"again, and `{_stop_command(spec.name, place)}` stops it."
+            ) from None
+    if ending["kind"] == "error":
+        errors = {"input": InputError, "store": StoreError}
+        raise errors.get(ending["cause"], ClusterError)(ending["text"])
+    outcome = outcome_of(ending, _store_if_readable(storage, place, request.dry_run))
+    _aim_links(outcome, order)
+    return outcome
+
+
+def stop_sweep(place: Place, name: str) -> str:
+    """Returns once the sweep's jobs have ended, with a sentence that says so."""
+    if place.is_local:
+        raise InputError(
+            "`stop` is for a sweep on a cluster: give --cluster or --address. Ctrl-C stops one on "
+            "this machine."
+        )
+    with _reached(place) as jobs:
+        sweeps = {job: tags for job, tags in jobs.running().items() if tags.get("engine.sweep")}
+        named = {job: tags for job, tags in sweeps.items() if tags["engine.sweep"] == name}
+        if not named:
+            running = [tags["engine.sweep"] for tags in sweeps.values()]
+            hint = f" {nearest(name, running)}" if running else ""
+            raise InputError(f"no sweep {name!r} is running on {place}.{hint}")
+        if not (own := [job for job, tags in named.items() if tags["engine.owner"] == owner()]):
+            other = next(iter(named.values()))["engine.owner"]
+            raise InputError(f"{name} belongs to {other}. Set ENGINE_OWNER if that is you.")
+        for job in own:
+            jobs.stop(job)
+        while not all(has_ended(jobs.info(job)) for job in own):
+            time.sleep(POLL_SECONDS)
+    return f"Stopped {name}. Its finished trials are stored, and running it again resumes it."
+
+
+@contextmanager
+def _reached(place: Place) -> Iterator[Jobs]:
+    try:
+        with jobs_of(place) as jobs:
+            yield jobs
+    except NoAnswer as cause:
+        raise place.no_answer(cause) from None
+
+
+def _order(place: Place, request: Request, spec: Spec) -> Order:
+    """A relative path is this machine's. An absolute one, or `~/`, is as the cluster sees it."""
+    storage = str(request.storage)
+    relative = "://" not in storage and not storage.startswith(("/", "~/"))
+    data_root = request.data_root or (place.cluster and place.cluster.data)
+    environment = {
+        name: os.environ.get(name) for name in (*_PASSED_ON, *spec.plain().get("pass_env", ()))
+    }
+    environment |= {"ENGINE_OWNER": owner(), "MLFLOW_TRACKING_URI": tracking_uri_on(place, storage)}
+    return Order(
+        versions=own_versions(own_sources()),
+        sources=own_sources(),
+        folder=str(Path.cwd()),
+        shared_inode=Path.cwd().stat().st_ino if relative else None,
+        default_data_root=_anchored(default_data_root()),
+        request=replace(
+            request,
+            storage=str(Path(storage).absolute()) if relative else storage,
+            data_root=Path(_anchored(data_root)) if data_root else None,
+            place=str(place),
+        ),
+        environment={name: value for name, value in environment.items() if value},
+    )
+
+
+def _anchored(path: str | Path) -> str:
+    return str(path if str(path).startswith("~/") else Path(path).absolute())
+
+
+def _same_job(jobs: Jobs, tags: dict[str, str], place: Place) -> str | None:
+    """Other cells of a running sweep get a job of their own, but another spec is refused."""
+    name = tags["engine.sweep"]
+    for job, theirs in jobs.running().items() if name else ():
+        differing = {key for key in tags if theirs.get(key) != tags[key]}
+        if not differing:
+            return job
+        if "engine.spec" in differing and differing <= {"engine.spec", "engine.part"}:
+            raise InputError(
+                f"{name} is running on {place} with a spec, code or data root other than this. "
+                f"Let it finish, or stop it with `{_stop_command(name, place)}`."
+            )
+    return None
+
+
+def _submit(jobs: Jobs, order: Order, bundle: Bundle, tags: dict[str, str]) -> str:
+    # URIs may hold credentials, and Ray lists a job's command and variables, and unpacks its files
+    # where others can read them. So the order goes only to the head's memory.
+    entrypoint = f"exec sh {START_SCRIPT} -m engine.cluster.job {jobs.upload(order.dump())}"
+    variables = WORKER_ENVIRONMENT | {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}
+    return jobs.submit(
+        entrypoint, {"working_dir": jobs.upload(bundle.archive), "env_vars": variables}, tags
+    )
+
+
+def _follow(
+    place: Place, connection: ExitStack, jobs: Jobs, job: str, attaching: bool, watcher: Watcher
+) -> dict[str, Any]:
+    """Passes the job's notices on, and returns its last event."""
+    seen = 0
+    while True:
+        try:
+            info, log = jobs.info(job), jobs.log(job)  # in this order, an ended job's log is whole
+        except (NoAnswer, ClusterError):
+            watcher.notice(f"Lost contact with {place}. Trying again.")
+            jobs = _reconnect(place, connection, job)
+            continue
+        events = events_in(log)
+        news = events[:1] + events[1:][-3:] if attaching else events[seen:]
+        seen, attaching = max(seen, len(events)), False
+        for event in news:
+            if event["kind"] == "notice":
+                watcher.notice(event["text"])
+        if has_ended(info):
+            if endings := [event for event in events if event["kind"] != "notice"]:
+                return endings[-1]
+            raise _early_end(place, info, log, began=bool(events))
+        time.sleep(POLL_SECONDS)
+
+
+def _reconnect(place: Place, connection: ExitStack, job: str) -> Jobs:
+    """A laptop sleeps, or changes networks."""
+    deadline = time.monotonic() + RECONNECT_SECONDS
+    while True:
+        connection.close()
+        time.sleep(5 * POLL_SECONDS)
+        try:
+            jobs = connection.enter_context(jobs_of(place))
+            jobs.log(job)
+            return jobs
+        except (NoAnswer, ClusterError) as cause:
+            if time.monotonic() > deadline:
+                raise NoAnswer(str(cause)) from None
+
+
+def _early_end(place: Place, info: dict[str, Any], log: str, began: bool) -> Exception:
+    resume = "Finished trials are stored: run the same command to resume."
+    if info["status"] == "STOPPED":
+        return ClusterError(f"the sweep was stopped. {resume}")
+    if not began and info.get("driver_exit_code") in (1, 126, 127):
+        cause = "".join(log.strip().splitlines()[-1:])
+        return InputError(redact(f"the head of {place} cannot run engine: {cause}. {ADVICE}"))
+    cause = "".join(str(info.get("message")).splitlines()[:1]).partition(", last available")[0]
+    return ClusterError(redact(f"the sweep's driver died on {place} ({cause}). {resume}"))
+
+
+def _store_if_readable(storage: str | None, place: Place, dry_run: bool) -> Store:
+    """The table came with the outcome, so a store that only the cluster can read is no error."""
+    if not (dry_run or lies_on_cluster(storage, place)):
+        with suppress(InputError):
+            return open_store(place.storage(storage))
+    return Store("runs")
+
+
+def _aim_links(outcome: Outcome, order: Order) -> None:
+    """Runs have their ids in the head's MLflow, so links must lead there or be left out."""
+    uri = order.environment.get("MLFLOW_TRACKING_URI", "")
+    if uri.startswith(("http://", "https://")):
+        if urlsplit(uri).hostname not in LOOPBACK:  # else `engine ui` opens a tunnel to it
+            outcome.mirrored.server = uri
+    elif (
+        not uri
+        and outcome.mirrored.experiment_id
+        and str(outcome.store.folder) != order.request.storage
+    ):
+        outcome.mirrored.experiment_id = None
+        outcome.mirrored.warnings.append("`engine ui` shows the runs in MLflow.")
+
+
+def _stop_command(name: str, place: Place) -> str:
+    if place.cluster is None:
+        return redact(shlex.join(["engine", "stop", name, "--address", str(place.address)]))
+    default = place.cluster.path == Path("cluster.yaml") and "RAY_ADDRESS" not in os.environ
+    return shlex.join(
+        ["engine", "stop", name, *([] if default else ["--cluster", str(place.cluster.path)])]
+    )

@@ -1,0 +1,112 @@
+"""`sweep`, on the machine that drives it: plan, check, train what is missing, mirror."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from engine.driver.context import context_of
+from engine.driver.costing import cost_of
+from engine.driver.launch import check_launch, train_missing
+from engine.driver.recorder import Recorder
+from engine.driver.request import Request, owner
+from engine.driver.watcher import Watcher
+from engine.method import InputError
+from engine.plan.plan import Plan
+from engine.plan.retraining import plan_rerun, retraining_notes
+from engine.plan.summary import Counts, count, describe
+from engine.schedule.allowance import Allowance, stop_notice
+from engine.schedule.cost import write_pace
+from engine.spec import choose_cells
+from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
+from engine.store.files import OUTAGE_SECONDS
+from engine.store.sweeps import read_sweep, safe_name, snapshot_of
+from engine.store.trials import Damaged
+from engine.tracking.database import local_folder
+from engine.tracking.process import Mirrored, mirroring
+
+
+@dataclass
+class Outcome:
+    name: str
+    counts: Counts
+    plan: list[str]
+    cells: list[str]
+    """The ids of the chosen cells."""
+    store: Store
+    snapshot: Snapshot | None = None
+    """None after a dry run."""
+    mirrored: Mirrored = field(default_factory=Mirrored)
+    complete: bool = True
+    """Whether every chosen cell has all its seeds, and nothing failed."""
+    estimate: dict[str, float] | None = None
+    """The plan's `device_hours` and `wall_seconds`, if every trial to train had a like one."""
+
+
+def run_sweep(request: Request, watcher: Watcher) -> Outcome:
+    """Bad input raises `InputError` before anything is stored."""
+    sweep = request.sweep()
+    chosen = choose_cells(sweep.cells, request.where)
+    store = open_store(request.storage)
+    watcher.notice(f"{sweep.name} runs on {request.place} and stores in {store}")
+    previous = _previous(store, sweep.name)
+    plan = Plan(sweep, store, chosen)
+    notes = retraining_notes(plan, store, previous, guard=not (request.rerun or request.dry_run))
+    if request.rerun:
+        plan, affected = plan_rerun(plan, store)
+        notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
+    cost = cost_of(plan, store, bool(request.address), request.probe, watcher)
+    lines = [*describe(plan), *notes, *([str(cost)] if cost else [])]
+    outcome = Outcome(sweep.name, count(plan), lines, [p.cell.id for p in plan.chosen], store)
+    if cost and cost.known:
+        outcome.estimate = {
+            "device_hours": cost.device_seconds / 3600,
+            "wall_seconds": cost.wall_seconds,
+        }
+    if request.dry_run:
+        return outcome
+    began, slots = time.monotonic(), None
+    plan.check()
+    context = context_of(sweep, store) if plan.ledger.missing() else None
+    if context:
+        check_launch(plan, context, request, watcher.notice)
+    watcher.notice("\n".join(lines))
+    try:
+        store.create()
+    except StoreError as error:
+        raise InputError(str(error)) from None
+    store.patience = OUTAGE_SECONDS
+    recorder = Recorder(plan, store, request.command(), previous, watcher)
+    log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
+    with mirroring(store, sweep.name, log_file) as mirror:
+        recorder.on_news = mirror.nudge
+        with ExitStack() as ray:
+            if context and (request.debug or Allowance(plan, store).allows_any()):
+                watcher.begin(cost.wall_seconds if cost and cost.known else None)
+                slots = train_missing(ray, plan, context, request, recorder, log_file).slots
+            record = recorder.save()
+            mirror.last_call()  # it works while Ray shuts down
+        outcome.mirrored = mirror.finish()
+    if slots and plan.ledger.trained and not request.debug:
+        write_pace(store, plan, bool(request.address), slots, time.monotonic() - began)
+    if not request.debug and (stopped := stop_notice(plan)):
+        watcher.notice(stopped)
+    outcome.counts = count(plan)
+    outcome.snapshot = snapshot_of(store, record) if request.rerun else recorder.snapshot()
+    outcome.complete = not (outcome.counts.left or outcome.counts.failed) and all(
+        planned.keys is not None for planned in plan.chosen
+    )
+    return outcome
+
+
+def _previous(store: Store, name: str) -> SweepRecord | None:
+    try:
+        previous = read_sweep(store, name)
+    except Damaged:
+        return None
+    if previous and previous.owner != owner():
+        raise InputError(
+            f"the sweep {name!r} in {store} belongs to {previous.owner}. Give yours another name "
+            "with --set name=NAME (finished trials are still shared), or set "
+            "ENGINE_OWNER if that is you."
+        )
+    return previous

@@ -1,0 +1,1 @@
+"""Reading users' tables, for every family of methods."""

@@ -1,0 +1,151 @@
+"""Dealing a plan's tasks out and taking their outcomes in. It knows nothing of Ray."""
+
+import random
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import replace
+
+from engine.plan.ledger import Trial
+from engine.plan.plan import Plan
+from engine.schedule.allowance import Allowance
+from engine.schedule.capacity import Capacity
+from engine.schedule.queue import Queue, Task
+from engine.store import Failure, Result, StoreError
+from engine.store.claims import Claims
+from engine.store.trials import write_failure
+from engine.worker.failures import MEMORY_ADVICE, failure
+from engine.worker.task import Context, Outcomes, SentTask, SentTrial
+
+MAX_DEATHS = 4
+"""How often a lone trial's worker may die before the trial fails."""
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        plan: Plan,
+        context: Context,
+        capacity: Capacity,
+        claims: Claims,
+        tick: Callable[[int], None],
+    ) -> None:
+        """`tick` is called often, with the number of trials given out."""
+        self.capacity = capacity
+        self.running: dict[str, Task] = {}
+        self.elsewhere: list[Trial] = []
+        """Trials that another driver has claimed."""
+        self._tick = tick
+        self._plan = plan
+        self._context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
+        self._claims = claims
+        self._queue = Queue(plan.sweep.seeds, capacity, plan.sweep.resources.workers)
+        self._claimed: deque[Task] = deque()
+        self._deaths: Counter[str] = Counter()
+        self._look_again_at = 0.0
+        self._allowance = Allowance(plan, context.store)
+        self._started_at: dict[str, float] = {}
+
+    @property
+    def finished(self) -> bool:
+        self._queue.add(self._allowance.admit(self._plan.ledger.take_ready()))
+        if self._allowance.exhausted:
+            return not self.running
+        return not (self.running or self._claimed or self.elsewhere or self._queue)
+
+    def tick(self) -> None:
+        self._tick(sum(len(pack) for task in self.running.values() for pack in task.packs))
+
+    def next_task(self, name: str) -> SentTask | None:
+        """A task for a free slot, to be settled under `name`."""
+        if self.elsewhere and time.monotonic() > self._look_again_at:
+            self._queue.add(self.elsewhere)
+            self.elsewhere = []
+        if self._allowance.exhausted:
+            return None
+        while not self._claimed and not self.finished and (tasks := self._for_free_slots()):
+            self._claimed += self._claim(tasks)
+        if not self._claimed:
+            return None
+        task = self.running[name] = self._claimed.popleft()
+        self._started_at[name] = time.monotonic()
+        packs = [[SentTrial.of(trial) for trial in pack] for pack in task.packs]
+        return SentTask(self._context, packs, task.workers)
+
+    def settle(self, name: str, outcomes: Outcomes) -> None:
+        """Trials without an outcome were not started, and are dealt out again."""
+        task = self.running.pop(name)
+        held = (time.monotonic() - self._started_at.pop(name)) * task.workers
+        self._allowance.spend(outcomes.values(), held * (self.capacity.gpus or 1))
+        for pack in task.packs:
+            for trial in pack:
+                outcome = outcomes.get(trial.key)
+                if outcome is None:
+                    self._plan.ledger.give_back(trial.key)
+                elif isinstance(outcome, Result):
+                    self._queue.observe(trial, outcome.seconds)
+                    self._plan.settle(trial.key, outcome)
+                elif outcome.kind == "store":
+                    raise StoreError(outcome.reason)
+                elif outcome.kind == "death":
+                    self._after_death(trial, pack, outcome)
+                else:
+                    self._fail(trial, outcome)
+        self._claims.drop([trial.key for trial in task.trials])
+
+    def worker_died(self, name: str) -> None:
+        """The task's first pack without a result is the one that was running."""
+        task = self.running[name]
+        self._plan.look_again(task.trials)
+        unfinished = (p for p in task.packs if any(map(self._plan.ledger.is_missing, p)))
+        cause = failure("its worker or its node died", kind="death")
+        self._plan.ledger.trained.update(
+            t.key for t in task.trials if t.key in self._plan.ledger.results
+        )
+        self.settle(name, {trial.key: cause for trial in next(unfinished, [])})
+
+    def _for_free_slots(self) -> list[Task]:
+        free = self.capacity.slots - sum(task.workers for task in self.running.values())
+        if not (free and self._queue):
+            return []
+        ledger, tasks = self._plan.ledger, []
+        running = (trial for task in self.running.values() for trial in task.trials)
+        coming = {
+            t for trial in running for t in ledger.dependants[trial.key] if ledger.is_missing(t)
+        }
+        while task := self._queue.take(free, coming):
+            tasks.append(task)
+            free -= task.workers
+        return tasks
+
+    def _claim(self, tasks: list[Task]) -> list[Task]:
+        """The parts that are this driver's to train. All at once, since a bucket is slow to ask."""
+        ledger = self._plan.ledger
+        trials = [trial for task in tasks for trial in task.trials]
+        claimed = self._claims.claim([trial.key for trial in trials])
+        self._plan.look_again(trials)
+        done = {trial.key for trial in trials if not ledger.is_missing(trial)}
+        for key in done:
+            ledger.give_back(key)
+        self._claims.drop(done)
+        if rivalled := [t for t in trials if t.key not in claimed and t.key not in done]:
+            self.elsewhere += rivalled
+            # Two drivers may both give way, so they must not both come back at one moment.
+            self._look_again_at = time.monotonic() + random.SystemRandom().uniform(1, 3)
+        mine = claimed - done
+        return [part for task in tasks if (part := task.only(mine)).packs]
+
+    def _after_death(self, trial: Trial, pack: list[Trial], cause: Failure) -> None:
+        if len(pack) > 1:
+            self._queue.halve(pack)  # it may have been too large, or one member may be at fault
+        else:
+            self._deaths[trial.key] += 1
+        if self._deaths[trial.key] < MAX_DEATHS:
+            self._plan.ledger.give_back(trial.key)
+            return
+        reason = f"{cause.reason}, {MAX_DEATHS} times. If memory ran out: {MEMORY_ADVICE}"
+        self._fail(trial, failure(reason, cause.traceback, kind="death"))
+
+    def _fail(self, trial: Trial, cause: Failure) -> None:
+        write_failure(self._context.store, trial.key, cause)
+        self._plan.settle(trial.key, cause)

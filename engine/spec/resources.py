@@ -1,0 +1,39 @@
+"""A spec's `resources:`."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from engine.spec.kinds import Count, Part
+
+_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(s|min|m|h|d) *")
+
+
+def _seconds(value: Any) -> Any:
+    if isinstance(value, bool) or (isinstance(value, str) and _AMOUNT.sub("", value.lower())):
+        raise ValueError("write seconds, or a time such as 90m, 6h or 1h30m")
+    if isinstance(value, str):
+        return sum(float(n) * _UNITS[unit] for n, unit in _AMOUNT.findall(value.lower()))
+    return value
+
+
+Duration = Annotated[
+    float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)
+]
+
+
+class Resources(Part):
+    """What each trial gets. None of it changes a result."""
+
+    workers: Count | Literal["auto"] = 1
+    """A number of DDP workers, or `auto`: more than one only where GPUs would idle."""
+    cpus: Annotated[float, Field(gt=0)] = 1
+    """CPUs for each worker, above 0."""
+    gpus: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
+    """GPUs for each worker: 0, 1, a fraction to share one, or `auto`."""
+    max_gpu_hours: Annotated[float, Field(gt=0)] | None = None
+    """Starts no more trials once this command has used so many device-hours."""
+    timeout: Duration | None = None
+    """Fails a trial that trains for longer at a stretch: seconds, or a time such as 90m or 6h."""

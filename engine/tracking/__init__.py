@@ -1,0 +1,1 @@
+"""All of MLflow, which mirrors the store. A module loads MLflow only when it must."""

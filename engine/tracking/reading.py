@@ -1,0 +1,46 @@
+"""What commands read back from MLflow."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from engine.store import Snapshot
+from engine.tracking.database import open_client
+from engine.tracking.layout import SNAPSHOT_ARTIFACT
+
+
+class FoundRun(NamedTuple):
+    sweep: str
+    name: str
+    method: str | None
+    tags: dict[str, str]
+
+
+def find_run(uri: str, run_id: str) -> FoundRun:
+    client = open_client(uri, create=False)
+    run = client.get_run(run_id)
+    sweep = client.get_experiment(run.info.experiment_id).name
+    return FoundRun(sweep, run.info.run_name, run.data.params.get("method"), run.data.tags)
+
+
+def mirrored_names(uri: str) -> list[str]:
+    experiments = open_client(uri, create=False).search_experiments()
+    return [experiment.name for experiment in experiments if "engine.report" in experiment.tags]
+
+
+def fetch_snapshot(uri: str, name: str) -> Snapshot | None:
+    """A sweep's results from MLflow alone."""
+    client = open_client(uri, create=False)
+    from mlflow.artifacts import download_artifacts
+
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None or "engine.report" not in experiment.tags:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        file = download_artifacts(
+            run_id=experiment.tags["engine.report"],
+            artifact_path=SNAPSHOT_ARTIFACT,
+            dst_path=folder,
+            tracking_uri=client.tracking_uri,
+        )
+        return Snapshot.model_validate_json(Path(file).read_bytes())

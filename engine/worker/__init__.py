@@ -1,0 +1,1 @@
+"""The processes that train trials and write their results. They need no Ray."""

@@ -1,0 +1,88 @@
+"""What the driver sends a worker, and what comes back."""
+
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.method import Objective
+from engine.plan.ledger import Trial
+from engine.store import Failure, Result, Store
+
+if TYPE_CHECKING:
+    from engine.plan.search.pruning import Pruning
+
+TASK_SECONDS = 3
+"""Short trials that cannot be stacked go out in tasks of about this length."""
+
+Outcomes = dict[str, Result | Failure]
+
+
+@dataclass(frozen=True)
+class SentTrial:
+    """One trial. The worker builds its recipe again, and so finds any change of code or data."""
+
+    key: str
+    reference: str
+    values: dict[str, Any]
+    objective: Objective | None
+    seed: int
+    rerun: int
+    keep_weights: bool
+    rules: "list[Pruning]"
+    """It stops early once all of these, if there are any, have pruned it."""
+    reuse_process: bool
+
+    @classmethod
+    def of(cls, trial: Trial) -> "SentTrial":
+        recipe = trial.recipe
+        return cls(
+            trial.key,
+            recipe.method.reference,
+            recipe.values,
+            recipe.objective,
+            trial.seed,
+            trial.rerun,
+            trial.weights,
+            [] if trial.whole else list(trial.rules),
+            recipe.hooks.reuse_process,
+        )
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all of a sweep's tasks have in common."""
+
+    store: Store
+    data_root: Path
+    checkpoint_seconds: float
+    import_paths: list[str]
+    """Where users' modules were found."""
+    preload: list[str]
+    """Libraries for a warm process to import once, on behalf of all its forks."""
+    cpus: float = 1
+    gpus: float = 0
+    environment: dict[str, str] = field(default_factory=dict)
+    """The spec's `env`."""
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    """The variables that the spec's `pass_env` names. They must reach no file."""
+    timeout: float | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def variables(self) -> dict[str, str]:
+        """What a trial's process has from its start. `ray up` exports a thread count of 1."""
+        threads = str(max(1, int(self.cpus)))
+        names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+        return dict.fromkeys(names, threads) | self.environment
+
+
+@dataclass(frozen=True)
+class SentTask:
+    """A `Task` as a worker gets it."""
+
+    context: Context = field(repr=False)
+    packs: list[list[SentTrial]] = field(repr=False)
+    workers: int
+
+    def __deepcopy__(self, memo: Any) -> "SentTask":
+        return self  # Tune copies a trial's config many times

@@ -1,0 +1,195 @@
+"""A warm process, and the forks of it in which trials train.
+
+The warm process is a new interpreter and not its owner, whose threads make it unsafe to fork. It
+imports libraries but never a user's code. When a fork or the owner ends, all that the fork started
+is ended too.
+"""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from importlib import import_module
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from multiprocessing.reduction import recv_handle, send_handle
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+T = TypeVar("T")
+
+WORTH_PRELOADING = ("pandas", "sklearn", "torch", "torchvision", "timm")
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+class Died(Exception):
+    """A fork ended without an answer. Its text says how."""
+
+
+class WarmProcess:
+    """It has at most one fork at a time."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        """`environment` is what libraries must find when they are imported."""
+        self.environment = dict(environment)
+        self._control, theirs = Pipe()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-B", "-m", __name__, str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            env=os.environ | self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C is for the driver
+        )
+        theirs.close()
+        self._fork: Connection | None = None
+        self._preload: set[str] = set()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def has_fork(self) -> bool:
+        return self._fork is not None
+
+    def fork(self, preload: Collection[str], secrets: Mapping[str, str], log: Path | None) -> None:
+        """It has this process's folder and environment, and without a `log` its output too."""
+        self.end_fork()
+        self._preload.update(preload)
+        self._fork, theirs = Pipe()
+        environment = {**os.environ, **self.environment, **secrets}
+        with theirs, open(log or os.dup(2), "ab") as output:  # noqa: PTH123
+            self._control.send((sorted(self._preload), environment, Path.cwd()))
+            for descriptor in (theirs.fileno(), output.fileno()):
+                send_handle(self._control, descriptor, self._process.pid)
+
+    def call(self, function: Callable[..., T], *arguments: Any, seconds: float | None = None) -> T:
+        """`function(*arguments)` in the fork. Raises `Died`, or after `seconds` `TimeoutError`."""
+        assert self._fork is not None
+        with suppress(EOFError, OSError):
+            self._fork.send((function, arguments))
+            if not (ready := wait([self._fork, self._control], seconds)):
+                self.end_fork()
+            elif self._fork in ready:
+                answer, loaded = self._fork.recv()
+                self._preload.update(loaded)
+                return answer
+        if self._fork is None:
+            raise TimeoutError
+        status = self.end_fork(patience=1)
+        raise Died(signal.Signals(-status).name if status < 0 else f"exit code {status}")
+
+    def end_fork(self, patience: float = 0) -> int:
+        """Its exit code, once it has ended by itself within `patience` seconds or been killed."""
+        fork, self._fork = self._fork, None
+        if fork is None:
+            return 0
+        with fork, suppress(EOFError, OSError):
+            self._control.poll(patience)
+            self._control.send(None)
+            return int(self._control.recv())
+        return -signal.SIGKILL
+
+    def interrupt(self) -> None:
+        """Ends the fork from another thread, whose `call` then raises `Died`."""
+        with suppress(OSError):
+            self._control.send(None)
+
+    def close(self) -> None:
+        self.end_fork()
+        self._process.kill()
+        self._process.wait()
+        self._control.close()
+
+
+def _serve(owner: Connection) -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # so that a fork's orphans are found
+    ended, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    while True:
+        if (request := owner.recv()) is None:
+            continue  # the fork had ended before it was told to
+        preload, environment, folder = request
+        connection, output = Connection(recv_handle(owner)), recv_handle(owner)
+        for library in preload:
+            with suppress(Exception):  # the trial's own import then says what is wrong
+                import_module(library)
+        if (fork := os.fork()) == 0:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            owner.close()
+            _work(connection, output, environment, folder)
+        connection.close()
+        os.close(output)
+        while not (found := os.waitpid(fork, os.WNOHANG))[0] and owner not in wait([owner, ended]):
+            os.read(ended, 4096)
+        owner.send(_end(fork, found[1] if found[0] else None))
+
+
+def _end(fork: int, status: int | None) -> int:
+    with suppress(OSError):
+        os.killpg(fork, signal.SIGKILL)
+    if status is None:
+        os.kill(fork, signal.SIGKILL)
+        status = os.waitpid(fork, 0)[1]
+    with suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:  # some had left its process group
+                for process in psutil.Process().children(recursive=True):
+                    with suppress(psutil.Error):
+                        process.kill()
+    return os.waitstatus_to_exitcode(status)
+
+
+def _work(owner: Connection, output: int, environment: Mapping[str, str], folder: Path) -> None:
+    try:
+        os.setsid()
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        for stream in (1, 2):
+            os.dup2(output, stream)
+        os.set_inheritable(owner.fileno(), False)
+        os.environ.clear()
+        os.environ.update(environment)
+        os.chdir(folder)
+        while True:
+            function, arguments = owner.recv()
+            answer = function(*arguments)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            owner.send((answer, loaded_libraries()))
+    except EOFError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def loaded_libraries() -> list[str]:
+    """Those of this process that a warm one should import, once for all its forks."""
+    return [name for name in WORTH_PRELOADING if name in sys.modules]
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+if __name__ == "__main__":
+    from engine.worker.execute import warm_up
+
+    warm_up()
+    os.chdir("/")
+    with suppress(EOFError, OSError):
+        _serve(Connection(int(sys.argv[1])))
+    os._exit(0)

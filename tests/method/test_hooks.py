@@ -1,0 +1,101 @@
+"""Settings that have a hook's name, and which function a train_pack belongs to."""
+
+import pytest
+from pydantic import ValidationError, create_model
+
+import engine
+from engine.method.config import HOOKS
+from engine.plan.summary import describe
+from tests.driver import drive, plan_of
+
+NAMED = """
+    import engine
+
+    class Part(engine.Config):
+        {name}: {kind} = {value!r}
+
+    class Base(Part):
+        part: Part = Part()
+
+    class Config(Base):
+        x: float = 0
+
+    def train(config: Config, run):
+        run.report({{"val": config.x, "seen": config.{name} == config.part.{name} == {value!r}}})
+"""
+SEARCH = "search: {space: {x: [0, 1]}, pruner: median}, maximize: val, resources: {workers: auto}"
+
+TWO = """
+    import engine
+
+    class Config(engine.Config):
+        def stack_key(self):
+            return "same shape"
+
+    def baseline(config: Config, run):
+        run.report({"test_score": 1.0})
+
+    def ours(config: Config, run):
+        run.report({"test_score": 2.0})
+
+    def train_pack(configs, runs):
+        for config, run in zip(configs, runs):
+            baseline(config, run)
+"""
+BOTH = "{variants: {Baseline: {method: m.py:baseline}, Ours: {method: m.py:ours}}, seeds: 3}"
+
+
+def test_the_hooks_are_those_documented():
+    assert len(HOOKS) == 18 and {"steps", "version", "needs"} <= HOOKS and "select" not in HOOKS
+
+
+@pytest.mark.parametrize("name", sorted(HOOKS))
+@pytest.mark.parametrize("value", [3, "loss"])
+def test_any_hooks_name_can_be_a_setting(project, name, value):
+    project.write("m.py", NAMED.format(name=name, kind=type(value).__name__, value=value))
+    done = drive(project.write("spec.yaml", f"{{method: m.py:train, {SEARCH}}}"))
+    assert done.values("seen") == {"m.py:train": [1]}
+    (cell,) = done.snapshot.sweep.cells
+    assert (cell.config[name], cell.config[f"part.{name}"], cell.primary) == (value, value, [])
+
+
+@pytest.mark.parametrize("name", sorted(HOOKS))
+def test_such_a_setting_can_be_required(name):
+    model = create_model("Mine", __base__=engine.Config, **{name: int})
+    for kind in (model, create_model("Child", __base__=model)):
+        assert getattr(kind(**{name: 2}), name) == 2
+        with pytest.raises(ValidationError, match="Field required"):
+            kind()
+
+
+def test_an_objective_setting_with_a_direction_still_acts_with_a_note(project):
+    project.write("m.py", NAMED.format(name="objective", kind="str", value="minimize val"))
+    spec = project.write("spec.yaml", "{method: m.py:train, search: {space: {x: [1, 0, 2]}}}")
+    assert any("`objective` of m:train acts as" in line for line in describe(plan_of(spec)))
+    assert drive(spec).snapshot.sweep.cells[0].params == {"x": 0}
+
+
+def pack_sizes(done):
+    return {r.method: r.placement["pack_size"] for r in done.snapshot.results.values()}
+
+
+def test_a_train_pack_beside_two_methods_is_unused_with_a_note(project):
+    project.write("m.py", TWO)
+    spec = project.write("spec.yaml", BOTH)
+    assert any("`baseline.train_pack = train_pack`" in line for line in describe(plan_of(spec)))
+    done = drive(spec)
+    assert done.values() == {"Baseline": [1, 1, 1], "Ours": [2, 2, 2]}
+    assert pack_sizes(done) == {"m:baseline": 1, "m:ours": 1}
+
+
+def test_a_bound_train_pack_serves_only_its_function(project):
+    project.write("m.py", TWO + "\n    baseline.train_pack = train_pack\n")
+    done = drive(project.write("spec.yaml", BOTH))
+    assert done.values() == {"Baseline": [1, 1, 1], "Ours": [2, 2, 2]}
+    assert pack_sizes(done) == {"m:baseline": 3, "m:ours": 1}
+
+
+def test_a_train_pack_beside_one_method_needs_no_binding(project):
+    project.write("m.py", TWO.replace("ours(config: Config, run)", "accuracy(model, run_time)"))
+    done = drive(project.write("spec.yaml", "{method: m.py:baseline, seeds: 3}"))
+    assert pack_sizes(done) == {"m:baseline": 3}
