@@ -33,4 +33,6 @@ def restore_globals(states: dict[str, Any]) -> None:
     np.random.set_state(states["numpy"])
     torch.set_rng_state(states["torch"])
     if states["cuda"] is not None and torch.cuda.is_available():
+        # Until CUDA starts, torch queues both this state and the seed, and applies the seed last.
+        torch.cuda.init()
         torch.cuda.set_rng_state(states["cuda"])

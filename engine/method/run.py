@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import math
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -137,7 +138,7 @@ class Run:
         `state` is all that is needed to go on from here; it is saved when a checkpoint is due.
         `weights` (by default `state`) is what is kept if this step is the trial's result. Either
         may be a function without arguments, called only if the value is wanted: at the latest
-        just after the training function returns.
+        just after the training function returns. What is kept is copied to the CPU.
         """
         if not self.active:
             return
@@ -152,7 +153,7 @@ class Run:
             self.chosen_step = len(self.curve) - 1
             kept = state if weights is None else weights
             lazy = _is_function(kept) and self._best_by is None
-            self._weights = None if self.rank else kept if lazy else copy.deepcopy(_value(kept))
+            self._weights = None if self.rank else kept if lazy else _host_copy(_value(kept))
         if self._should_prune and self._should_prune(self.curve):
             self.pruned = True
             self._stop_if_last()
@@ -177,7 +178,7 @@ class Run:
 
     def output(self, name: str, value: Any) -> None:
         """Keeps a value for later trials: tensors, arrays, plain Python, or an Arrow table."""
-        self.outputs[name] = copy.deepcopy(value)
+        self.outputs[name] = _host_copy(value)
 
     def fail(self, reason: str) -> None:
         """Fails this trial and not the rest of its pack."""
@@ -221,6 +222,15 @@ def _is_function(value: Any) -> bool:
 
 def _value(value: Any) -> Any:
     return value() if _is_function(value) else value
+
+
+def _host_copy(value: Any) -> Any:
+    """A deep copy whose tensors are on the CPU, so that it takes none of a GPU's memory."""
+    copies = {}
+    if torch := sys.modules.get("torch"):
+        leaves = torch.utils._pytree.tree_leaves(value)
+        copies = {id(t): t.detach().cpu() for t in leaves if torch.is_tensor(t) and not t.is_cpu}
+    return copy.deepcopy(value, copies)
 
 
 def _number(name: str, value: Any) -> float:
