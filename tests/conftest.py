@@ -1,13 +1,19 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from typer.testing import CliRunner
+
+from engine import cli
+from tests.driver import small_machine
 
 ROOT = Path(__file__).parent.parent
 
@@ -32,13 +38,14 @@ class Project:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "engine", *map(str, words)],
             cwd=self.folder,
-            env=clean_environment() | (env or {}),
+            env=clean_environment() | {"TEST_PROJECT": str(self.folder)} | (env or {}),
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
             text=True,
             start_new_session=True,
         )
 
     def run(self, *words, code=0, env=None, timeout=900):
+        """In a process of its own, with the mirror, and with Ray unless the words say not."""
         process = self.start(*words, env=env)
         try:
             stdout, stderr = process.communicate(timeout=timeout)
@@ -47,11 +54,30 @@ class Project:
         assert process.returncode == code, stderr
         return subprocess.CompletedProcess(words, code, stdout, stderr)
 
+    def invoke(self, *words, code=0, env=None):
+        """In this process, which saves seconds. A sweep needs `--inline`, and is not mirrored."""
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+        with (
+            small_machine(),
+            patch.dict(os.environ, env or {}),
+            CliRunner().isolation() as streams,
+            pytest.raises(SystemExit) as ended,
+        ):
+            try:
+                cli.run([*map(str, words)])
+            finally:
+                signal.signal(signal.SIGTERM, on_sigterm)
+                sys.stdout.flush()
+                sys.stderr.flush()
+                stdout, stderr = (stream.getvalue().decode() for stream in streams[:2])
+        assert (ended.value.code or 0) == code, stderr
+        return subprocess.CompletedProcess(words, code, stdout, stderr)
+
     def sweep(self, *words, **options):
         return json.loads(self.run("sweep", *words, "--json", **options).stdout)
 
     def report(self, *words, **options):
-        return json.loads(self.run("report", *words, "--format", "json", **options).stdout)
+        return json.loads(self.invoke("report", *words, "--format", "json", **options).stdout)
 
 
 def clean_environment():
@@ -61,8 +87,25 @@ def clean_environment():
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """The test itself also runs in the project's folder."""
+    """The test itself also runs in the project's folder, which trials find in `TEST_PROJECT`."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TEST_PROJECT", str(tmp_path))
     for name in os.environ.keys() - clean_environment().keys():
         monkeypatch.delenv(name)
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    from engine.tracking.database import open_client
+
+    file = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    open_client(f"sqlite:///{file}")
+    return file
+
+
+@pytest.fixture
+def database(project, empty_database):
+    """The project's MLflow database, copied, since MLflow takes seconds to make one."""
+    (project.folder / "runs").mkdir(exist_ok=True)
+    return Path(shutil.copy(empty_database, project.folder / "runs"))

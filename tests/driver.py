@@ -1,27 +1,28 @@
-"""Drives a sweep in the test's own process: the real plan, workers' code and store, without Ray."""
+"""Runs a sweep inline, from the test's own process."""
 
 import random
 import shutil
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
-from engine.driver.context import context_of
-from engine.driver.recorder import Recorder
+from engine.driver import inline
 from engine.driver.request import Request
+from engine.driver.sweep import run_sweep
 from engine.driver.watcher import Watcher
 from engine.plan.plan import Plan
-from engine.plan.retraining import plan_rerun
-from engine.plan.summary import Counts, count
-from engine.schedule.capacity import Capacity
+from engine.plan.summary import Counts
+from engine.schedule.capacity import NodeType
 from engine.schedule.dispatch import Dispatcher
 from engine.spec import choose_cells
 from engine.store import Snapshot, Store
-from engine.store.claims import driving
-from engine.store.sweeps import load_snapshot, read_sweep
+from engine.store.sweeps import load_snapshot
+from engine.tracking.process import NoMirror
 from engine.worker.execute import Placement
 from engine.worker.slot import Slot
 
-SLOT = Slot()
 TOY = Path(__file__).with_name("toy.py")
 
 
@@ -68,27 +69,52 @@ def plan_of(spec, storage="runs", **options):
     return Plan(sweep, Store(storage), choose_cells(sweep.cells, request.where))
 
 
-def drive(spec, storage="runs", *, slots=1, stop_after=None, **options):
-    """With several `slots`, tasks end in a shuffled order."""
-    store, plan = Store(storage), plan_of(spec, storage, **options)
-    if options.get("rerun"):
-        plan, _ = plan_rerun(plan, store)
-    plan.check()
-    store.create()
-    name, order, tasks, running = plan.sweep.name, random.Random(slots), [], {}
-    recorder = Recorder(plan, store, f"engine sweep {spec}", read_sweep(store, name), Watcher())
-    context = replace(context_of(plan.sweep, store), checkpoint_seconds=1e9)
-    with driving(store, name) as claims:
-        dispatcher = Dispatcher(plan, context, Capacity(slots, 1, 0), claims, lambda running: None)
-        while not dispatcher.finished and len(tasks) - len(running) != stop_after:
-            while task := dispatcher.next_task(str(len(tasks))):
-                running[str(len(tasks))] = task
-                tasks.append(task)
+@contextmanager
+def small_machine(cpus=1):
+    """Inline sweeps find `cpus` cores and no GPU, and no sweep is mirrored."""
+    with (
+        patch("engine.driver.launch.this_machine", return_value=NodeType("test", cpus, 0)),
+        patch("engine.driver.sweep.mirroring", return_value=nullcontext(NoMirror())),
+    ):
+        yield
+
+
+def drive(spec, storage="runs", *, cpus=1, slots=1, stop_after=None, **options):
+    """`engine sweep --inline` on `cpus` cores, without the mirror.
+
+    With several `slots`, that many tasks are given out at once, and they end in a shuffled order.
+    With `stop_after`, the sweep is cut off once that many have ended.
+    """
+    tasks, next_task = [], Dispatcher.next_task
+
+    def noting(dispatcher, name):
+        if task := next_task(dispatcher, name):
+            tasks.append(task)
+        return task
+
+    request = Request(Path(spec), storage=str(storage), inline=True, **options)
+    with ExitStack() as stack:
+        stack.enter_context(small_machine(max(cpus, slots)))
+        stack.enter_context(patch.object(Dispatcher, "next_task", noting))
+        if slots > 1 or stop_after is not None:
+            stack.enter_context(
+                patch("engine.driver.launch.run_inline", partial(_shuffled, stop_after))
+            )
+        outcome = run_sweep(request, Watcher())
+    return Driven(outcome.counts, load_snapshot(outcome.store, outcome.name), tasks)
+
+
+def _shuffled(stop_after, dispatcher, *_):
+    """Real slots would end their tasks in an order that no test could repeat."""
+    order, running, ended = random.Random(dispatcher.capacity.slots), {}, 0
+    slot = inline._idle.pop(0) if inline._idle else Slot()
+    try:
+        while not dispatcher.finished and ended != stop_after:
+            while task := dispatcher.next_task(name := str(ended + len(running))):
+                running[name] = task
             if running:
-                ending = order.choice(list(running))
-                outcomes = {}
-                for pack in running.pop(ending).packs:
-                    outcomes |= SLOT.train(pack, context, Placement("test"))
-                dispatcher.settle(ending, outcomes)
-    recorder.save()
-    return Driven(count(plan), load_snapshot(store, name), tasks)
+                name, ended = order.choice(list(running)), ended + 1
+                dispatcher.settle(name, slot.run(running.pop(name), Placement("inline")))
+    finally:
+        slot.rest()
+        inline._idle.insert(0, slot)

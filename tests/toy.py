@@ -64,14 +64,18 @@ class StudentConfig(Config):
         return {"teacher": engine.Need(train, self, weights=self.needs_weights)}
 
 
+def in_project(name):
+    return Path(os.environ["TEST_PROJECT"], name)
+
+
 def note(*words):
-    with Path("journal").open("a") as journal:
+    with in_project("journal").open("a") as journal:
         journal.write(" ".join(map(str, words)) + "\n")
 
 
 def step(config, run, epoch, bonus=0.0):
     time.sleep(config.pause)
-    broken = epoch == 1 and config.x > config.fault_above and Path("broken").exists()
+    broken = epoch == 1 and config.x > config.fault_above and in_project("broken").exists()
     fault = config.fault if broken else ""
     if fault == "raise":
         raise RuntimeError("the toy broke")
@@ -105,7 +109,7 @@ def student(config: StudentConfig, run):
 
 def train_pack(configs, runs):
     note("pack", len(runs))
-    if Path("small memory").exists() and len(runs) > 2:
+    if in_project("small memory").exists() and len(runs) > 2:
         bytearray(2**60)
     for epoch in range(runs[0].step, configs[0].epochs):
         for config, run in zip(configs, runs, strict=True):

@@ -38,8 +38,13 @@ def main() -> None:
     # On a descriptor of its own, so that a sweep can send descriptor 2 to its log.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    run(sys.argv[1:])
+
+
+def run(words: list[str]) -> None:
+    """Raises `SystemExit`, whose code is 2 for bad input."""
     try:
-        app(prog_name="engine")
+        app(words, prog_name="engine")
     except Exception as error:
         from engine.cluster import ClusterError
         from engine.method import InputError

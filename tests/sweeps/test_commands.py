@@ -112,7 +112,7 @@ def test_a_dry_run_counts_and_writes_nothing(project):
 
 def test_another_owners_sweep_name_is_refused(project):
     drive(with_toy(project, "method: toy.py:train"))
-    refusal = project.run("sweep", "spec.yaml", code=2, env={"ENGINE_OWNER": "another"})
+    refusal = project.invoke("sweep", "spec.yaml", code=2, env={"ENGINE_OWNER": "another"})
     assert "--set name=" in refusal.stderr
 
 
