@@ -4,7 +4,7 @@ import os
 import socket
 import tempfile
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from engine.schedule.capacity import NodeType
@@ -15,6 +15,9 @@ from engine.worker.execute import Placement
 from engine.worker.failures import failure, lost_a_peer
 from engine.worker.slot import Slot
 from engine.worker.task import Outcomes, SentTask
+
+_CAUSE_SECONDS = 10
+"""Once a rank has lost a peer, how long the others have to say why."""
 
 _idle: list[Slot] = []
 """Their warm processes serve this process's next sweep too, as in a notebook."""
@@ -68,21 +71,25 @@ def _train(task: SentTask, slots: Sequence[Slot]) -> Outcomes:
     outcome = None
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(task.workers) as threads:
         meeting = Path(folder, "ranks").as_uri()
-        ranks = [
+        ranks = {
             threads.submit(
                 slot.run, task, Placement("inline", rank, len(slots), device, hosts, meeting)
             )
             for rank, slot in enumerate(slots)
-        ]
-        for ended in as_completed(ranks):
-            found = ended.result().get(trial.key)
-            if found is None or (isinstance(found, Failure) and lost_a_peer(found)):
-                continue
-            outcome = found
-            if isinstance(found, Failure) or found.pruned:  # the others may be waiting for it
-                for slot in slots:
-                    slot.interrupt()
-                break
+        }
+        patience = None
+        while ended := wait(ranks, patience, FIRST_COMPLETED).done:
+            ranks -= ended
+            for found in filter(None, (rank.result().get(trial.key) for rank in ended)):
+                if isinstance(found, Failure) and lost_a_peer(found):
+                    patience = _CAUSE_SECONDS
+                    continue
+                outcome = found
+                if isinstance(found, Failure) or found.pruned:  # the others may be waiting for it
+                    ranks = set()
+                    break
+        for slot in slots:
+            slot.interrupt()
     for slot in slots:
         slot.rest()
     return {trial.key: outcome or failure("one of its workers died", kind="death")}

@@ -27,6 +27,7 @@ from engine.store import Failure, Result, Store, StoreError
 from engine.store import trials as stored
 from engine.store.values import dump_table, dump_value
 from engine.worker.failures import explain, failure, without
+from engine.worker.ranks import ending_together
 from engine.worker.task import Context, Outcomes, SentTrial
 
 log = logging.getLogger(__name__)
@@ -227,7 +228,8 @@ def _train(
     pack = Pack(context.checkpoint_seconds)
     with ThreadPoolExecutor(1) as writer:
         runs = [member.start(pack, placement, writer, share) for member in members]
-        call_method(members[0].recipe.method, [member.recipe.config for member in members], runs)
+        with ending_together(runs[0]):
+            call_method(members[0].recipe.method, [m.recipe.config for m in members], runs)
     seconds = share()
     seen = {
         "launcher": placement.launcher,

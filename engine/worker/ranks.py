@@ -1,0 +1,77 @@
+"""Finding a rank that waits in a collective for one that has returned.
+
+The backends would wait for 10 to 30 minutes, and a shorter limit would end a rank 0 that only
+evaluates. So ranks compare how many collectives each has begun, which needs no clock.
+"""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from engine.method import InputError, Run
+
+if TYPE_CHECKING:
+    from torch.distributed import Store
+
+_TELL_SECONDS = 1
+_LOOK_SECONDS = 0.05
+
+
+@contextmanager
+def ending_together(run: Run) -> Iterator[None]:
+    """A rank that returns waits here for the others, and raises if one of them waits for it."""
+    if run.world_size == 1:
+        yield
+        return
+    import torch.distributed as dist
+
+    store = dist.group.WORLD.get_group_store()  # type: ignore[union-attr]
+    returned = threading.Event()
+
+    def tell() -> None:
+        with suppress(RuntimeError, ValueError):  # a rank died, or a group was destroyed
+            while not returned.wait(_TELL_SECONDS):
+                if store.check(["engine/returned"]):
+                    store.set(f"engine/begun/{run.rank}", json.dumps(_collectives()))
+
+    threading.Thread(target=tell, daemon=True).start()
+    try:
+        yield
+    finally:
+        returned.set()
+    if run.active:  # or else the launcher ends the others
+        _await_others(store, run)
+
+
+def _await_others(store: "Store", run: Run) -> None:
+    own = _collectives()
+    store.set("engine/returned", "")
+    store.set(f"engine/returned/{run.rank}", "")
+    while not store.check([f"engine/returned/{rank}" for rank in range(run.world_size)]):
+        for rank in range(run.world_size):
+            key = f"engine/begun/{rank}"
+            theirs = json.loads(store.get(key)) if store.check([key]) else {}
+            if any(theirs.get(group, 0) > begun for group, begun in own.items()):
+                raise InputError(
+                    f"rank {run.rank} returned while rank {rank} waits for it in a collective. "
+                    "Give every rank the same number of batches, or use "
+                    "DistributedDataParallel's join()."
+                )
+        time.sleep(_LOOK_SECONDS)
+
+
+def _collectives() -> dict[str, int]:
+    """How many this rank has begun in each of its groups. Torch has no public count."""
+    import torch.distributed as dist
+    from torch._C._distributed_c10d import _dump_fr_trace_json  # type: ignore[attr-defined]
+
+    # Gloo's own count includes sends, in which ranks may differ. Its flight recorder's does not.
+    recorded = json.loads(_dump_fr_trace_json()).get("entries", [])
+    counts = {entry["process_group"][0]: entry["collective_seq_id"] for entry in recorded}
+    for group, name in list(dist.distributed_c10d._world.pg_names.items()):
+        if dist.get_backend(group) == "nccl":
+            counts[name] = group._get_sequence_number_for_group()  # type: ignore[attr-defined]
+    return counts
