@@ -60,7 +60,7 @@ def sweep(
         _texts(set),
         _texts(where),
         str(storage) if storage else None,
-        Path(data_root) if data_root else None,
+        data_root or None,
         rerun=rerun,
         inline=inline,
         **flags,  # type: ignore[arg-type]

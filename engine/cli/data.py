@@ -1,13 +1,14 @@
-"""`engine data check` and `engine data import`."""
+"""`engine data check`, `engine data upload` and `engine data import`."""
 
 import sys
 from importlib.metadata import entry_points
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from engine.cli.options import DataRoot, Profile, Sets, SpecFile, Where
+from engine.cli.options import Cluster, DataRoot, Profile, Sets, SpecFile, Where
 
 
 class _Importers(TyperGroup):
@@ -25,7 +26,8 @@ class _Importers(TyperGroup):
 
 
 app = typer.Typer(
-    help="Describes and converts data sets.\n\nExample: engine data check ablations/table3.yaml",
+    help="Describes, uploads and converts data sets.\n\n"
+    "Example: engine data check ablations/table3.yaml",
     no_args_is_help=True,
 )
 app.add_typer(
@@ -60,6 +62,25 @@ def check(
             print(f"  {name}: {_words(fact)}")
         for warning in description.warnings:
             print(f"Warning: {warning}", file=sys.stderr)
+
+
+@app.command()
+def upload(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A data set's folder.")],
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="URI", help="The data root. [default: the cluster's, or ENGINE_DATA]"),
+    ] = None,
+    cluster: Cluster = None,
+) -> None:
+    """Puts a folder in a bucket as one archive, which nodes fetch when they need it.
+
+    Example: engine data upload data/MARS
+    """
+    from engine.api.data import upload_data
+    from engine.cluster.place import choose_place
+
+    print(upload_data(folder, to, choose_place(cluster=cluster)))
 
 
 def _words(fact: Any) -> str:

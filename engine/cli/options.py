@@ -50,9 +50,9 @@ Address = Annotated[
     Option("--address", metavar="ADDRESS", help="A running Ray cluster. [default: RAY_ADDRESS]"),
 ]
 DataRoot = Annotated[
-    Path | None,
+    str | None,
     Option(
-        metavar="FOLDER", help="What data.path is relative to. [default: ENGINE_DATA or ./data]"
+        metavar="PATH|URI", help="What data.path is relative to. [default: ENGINE_DATA or ./data]"
     ),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Writes to a file.")]

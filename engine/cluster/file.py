@@ -23,7 +23,7 @@ class ClusterFile:
     """The places of the placeholders that are left."""
     storage: str | None = None
     data: str | None = None
-    """The data root on every node."""
+    """The data root: a bucket's URI, or a folder that every node has."""
     mlflow: str | None = None
     """The tracking URI, as the head reaches it."""
 

@@ -66,7 +66,7 @@ def _carry_out(given: dict[str, Any]) -> Outcome:
     folder.mkdir(parents=True, exist_ok=True)
     os.chdir(folder)
     data_root = order.request.data_root or os.environ.get("ENGINE_DATA") or order.default_data_root
-    request = replace(order.request, data_root=Path(data_root), address=os.environ["RAY_ADDRESS"])
+    request = replace(order.request, data_root=data_root, address=os.environ["RAY_ADDRESS"])
     return run_sweep(request, _Relay())
 
 

@@ -20,7 +20,7 @@ from engine.driver.request import Request, owner
 from engine.driver.sweep import Outcome
 from engine.driver.watcher import Watcher
 from engine.method import InputError, nearest
-from engine.method.data import default_data_root
+from engine.method.data import default_data_root, is_uri
 from engine.plan.recipes import digest
 from engine.runtime.connect import WORKER_ENVIRONMENT
 from engine.runtime.versions import ADVICE, mismatch, own_sources, own_versions
@@ -136,7 +136,7 @@ def _order(place: Place, request: Request, spec: Spec) -> Order:
         request=replace(
             request,
             storage=str(Path(storage).absolute()) if relative else storage,
-            data_root=Path(_anchored(data_root)) if data_root else None,
+            data_root=_anchored(data_root) if data_root else None,
             place=str(place),
         ),
         environment={name: value for name, value in environment.items() if value},
@@ -144,7 +144,7 @@ def _order(place: Place, request: Request, spec: Spec) -> Order:
 
 
 def _anchored(path: str | Path) -> str:
-    return str(path if str(path).startswith("~/") else Path(path).absolute())
+    return str(path if is_uri(path) or str(path).startswith("~/") else Path(path).absolute())
 
 
 def _same_job(jobs: Jobs, tags: dict[str, str], place: Place) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 
-from engine.method.data import default_data_root
+from engine.method.data import full_data_root
 from engine.spec import Sweep, expand, read_spec
 
 
@@ -19,7 +19,8 @@ class Request:
     sets: Sequence[str] = ()
     where: Sequence[str] = ()
     storage: str | None = None
-    data_root: Path | None = None
+    data_root: Path | str | None = None
+    """A folder, or a bucket's URI."""
     _: KW_ONLY
     address: str | None = None
     """A Ray cluster that this machine belongs to. Without one, a Ray is started here."""
@@ -33,8 +34,7 @@ class Request:
     """Whether to time, by training a little, the trials that nothing stored is like."""
 
     def sweep(self) -> Sweep:
-        root = (self.data_root or default_data_root()).expanduser().absolute()
-        cells = partial(expand, data_root=root)
+        cells = partial(expand, data_root=full_data_root(self.data_root))
         return cells(read_spec(self.spec, self.profile, self.sets, check=cells))
 
     def command(self) -> str:

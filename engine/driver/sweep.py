@@ -49,7 +49,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     store = open_store(request.storage)
     watcher.notice(f"{sweep.name} runs on {request.place} and stores in {store}")
     previous = _previous(store, sweep.name)
-    plan = Plan(sweep, store, chosen)
+    plan = Plan(sweep, store, chosen, notice=watcher.notice)
     notes = retraining_notes(plan, store, previous, guard=not (request.rerun or request.dry_run))
     if request.rerun:
         plan, affected = plan_rerun(plan, store)

@@ -28,15 +28,30 @@ class DataPath(PosixPath):
     ) -> core_schema.CoreSchema:
         def resolve(path: Path, info: core_schema.ValidationInfo) -> DataPath:
             root = (info.context or {}).get("data_root") or default_data_root()
-            resolved = cls(Path(root).expanduser().absolute() / path.expanduser())
+            if callable(root):
+                resolved = cls(root(path))
+            else:  # a bucket's data has its real place only in a plan
+                folder = cache_folder() / "data" if is_uri(root) else Path(root).expanduser()
+                resolved = cls(folder.absolute() / path.expanduser())
             resolved.given = Path(path)
             return resolved
 
         return core_schema.with_info_after_validator_function(resolve, handler(Path))
 
 
-def default_data_root() -> Path:
-    return Path(os.environ.get("ENGINE_DATA") or "data")
+def is_uri(root: Path | str) -> bool:
+    return "://" in str(root)
+
+
+def default_data_root() -> Path | str:
+    root = os.environ.get("ENGINE_DATA") or "data"
+    return root if is_uri(root) else Path(root)
+
+
+def full_data_root(given: Path | str | None) -> Path | str:
+    """A folder's absolute path, or a bucket's URI."""
+    root = given or default_data_root()
+    return root if is_uri(root) else Path(root).expanduser().absolute()
 
 
 def is_stray(name: str) -> bool:
@@ -56,11 +71,16 @@ def digest_path(path: Path) -> str:
             f"there is no data at {path}. Put it there, or name the folder that holds it with "
             "--data-root or ENGINE_DATA."
         )
+    return digest_files(files_in(path))
+
+
+def files_in(path: Path) -> list[tuple[str, Path]]:
+    """A folder's files of data at any depth, each with its path from the folder."""
     files = []
     for folder, subfolders, names in os.walk(path, followlinks=True):
         subfolders[:] = [name for name in subfolders if not is_stray(name)]
         files += [Path(folder, name) for name in names if not is_stray(name)]
-    return digest_files((file.relative_to(path).as_posix(), file) for file in files)
+    return [(file.relative_to(path).as_posix(), file) for file in files]
 
 
 def digest_files(files: Iterable[tuple[str, str | Path]]) -> str:

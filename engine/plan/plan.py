@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from engine.plan.recipes import Recipe, Recipes
 from engine.spec import Cell, SpecError, Sweep
 from engine.spec.settings import problems_of
 from engine.store import Failure, Result, Store
+from engine.store.data import DataRoot
 
 if TYPE_CHECKING:
     from engine.plan.search.study import Study
@@ -42,23 +43,27 @@ class Plan:
         *,
         rerun: Collection[str] = (),
         rerun_at: int = 0,
+        notice: Callable[[str], None] | None = None,
     ) -> None:
         """Cells that are not `chosen` are looked up in the store, but not trained."""
         self.sweep = sweep
-        self.recipes = Recipes(sweep.data_root, sweep.environment)
+        self.recipes = Recipes(DataRoot(sweep.data_root, notice), sweep.environment, fetch=False)
         self.ledger = Ledger(store, rerun, rerun_at)
         self.cells: list[CellPlan] = []
         self._watchers: dict[str, list[CellPlan]] = defaultdict(list)
         _refuse_test_objective(sweep)
-        picked = set(sweep.cells if chosen is None else chosen)
+        picked = self._picked = set(sweep.cells if chosen is None else chosen)
         problems = []
-        for cell in sweep.cells:
+        # The chosen go first, since only they may fetch data, which the others then find.
+        for cell in sorted(sweep.cells, key=lambda cell: cell not in picked):
             try:
                 self.cells.append(self._plan_cell(cell, cell in picked))
             except InputError as error:
                 problems.append(str(cell.located(error)))
         if problems:
             raise SpecError(problems)
+        order = {cell: number for number, cell in enumerate(sweep.cells)}
+        self.cells.sort(key=lambda planned: order[planned.cell])
         self._advance(self.cells)
 
     @property
@@ -66,7 +71,9 @@ class Plan:
         return [planned for planned in self.cells if planned.chosen]
 
     def recipe(self, cell: Cell, params: dict[str, Any], searching: bool = False) -> Recipe:
-        return self.recipes.make(cell.method, cell.values(params, searching), self.sweep.objective)
+        values = cell.values(params, searching)
+        with self.recipes.data.fetching(cell in self._picked):
+            return self.recipes.make(cell.method, values, self.sweep.objective)
 
     def settle(self, key: str, outcome: Result | Failure) -> None:
         if isinstance(outcome, Failure) and outcome.kind == "objective":

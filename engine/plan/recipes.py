@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from engine.method.data import digest_path
 from engine.method.train import selects_best
 from engine.plan.code import code_digest
 from engine.spec.settings import nest, problems_of, validate, within
+from engine.store.data import DataRoot
 
 MAX_CHAIN = 50
 
@@ -95,9 +96,13 @@ class Recipe:
 class Recipes:
     """Makes recipes. Code and data are read once, so a new look at them takes a new instance."""
 
-    def __init__(self, data_root: Path, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, data_root: Path | str | DataRoot, environment: Mapping[str, str], fetch: bool = True
+    ) -> None:
+        """Without `fetch` they are for planning, and a bucket's data may not be on this machine."""
         self._environment = dict(environment)
-        self._data_root = data_root
+        self.data = data_root if isinstance(data_root, DataRoot) else DataRoot(data_root)
+        self._fetch = fetch
         self._code: dict[Path, str] = {}
         self._contents: dict[Any, Any] = {}
         self._checked: set[tuple[type, str]] = set()
@@ -108,7 +113,7 @@ class Recipes:
     ) -> Recipe:
         """`objective` is the spec's. Raises `ValidationError` if the Config refuses `values`."""
         values = to_jsonable_python(values)
-        memo = json.dumps([method.reference, values, objective])
+        memo = json.dumps([method.reference, values, objective, self.data.may_fetch])
         if memo not in self._made:
             self._made[memo] = self._make(method, values, objective, depth)
         return self._made[memo]
@@ -117,9 +122,10 @@ class Recipes:
         """Runs the method's own checks of a config, once for each distinct section."""
         for prefix, section in sections(recipe.config):
             memo = (type(section), section.model_dump_json())
-            if memo not in self._checked:
+            if memo not in self._checked and type(section).check is not Config.check:
                 try:
-                    hooks_of(section).check()
+                    asker = f"check {recipe.code_digest} {recipe.config.version}"
+                    self.data.ask(section, hooks_of(section).check, asker)
                 except InputError as error:
                     raise within(prefix, error) from None
                 self._checked.add(memo)
@@ -129,7 +135,7 @@ class Recipes:
     ) -> Recipe:
         if depth > MAX_CHAIN:
             raise InputError(f"the needs() of {method.name} go in a circle.")
-        config = validate(method.config, values, self._data_root)
+        config = validate(method.config, values, self.data.place)
         own = own_objective(config)
         # An upstream trial goes by its own objective, as it does where it is a table's row.
         objective = (own or objective) if depth else (objective or own)
@@ -150,10 +156,12 @@ class Recipes:
             for key, value in _fields(config)
             if not any(f"{key}.".startswith(f"{name}.") for name in unused)
         }
-        keyed, data, missing = self._keyed(config, fields)
         if method.file not in self._code:
             self._code[method.file] = code_digest(method.file)
         code = self._code[method.file]
+        if self._fetch:
+            self.data.fetch(fields)
+        keyed, data, missing = self._keyed(config, fields, f"contents {code} {config.version}")
         return Recipe(
             method=method,
             # A setting named `version` has this place in keys too, as in the stores that exist.
@@ -174,7 +182,7 @@ class Recipes:
         )
 
     def _keyed(
-        self, config: Config, fields: Mapping[str, Any]
+        self, config: Config, fields: Mapping[str, Any], asker: str
     ) -> tuple[dict[str, Any], dict[str, list[str]], MissingData | None]:
         data: dict[str, list[str]] = {}
         earlier: dict[str, Any] = {}
@@ -185,7 +193,8 @@ class Recipes:
             if type(section).contents is Config.contents:
                 continue
             try:
-                found = self._once((type(section), section.model_dump_json()), hooks.contents)
+                memo = (type(section), section.model_dump_json())
+                found = self._once(memo, section, hooks.contents, asker)
                 data |= {prefix + key: [value] for key, value in found.items()}
             except MissingData as error:
                 missing = missing or MissingData(str(error), within(prefix, error).key)
@@ -200,16 +209,18 @@ class Recipes:
             keyed[key] = plain
             try:
                 if paths and missing is None:
-                    data[key] = [self._once(path, digest_path, path) for path in paths]
+                    data[key] = [
+                        self._once(path, path, partial(digest_path, path)) for path in paths
+                    ]
             except MissingData as error:
                 missing = MissingData(str(error), key)
             if paths and missing:
                 data[key] = [str(path) for path in paths]
         return keyed, data, missing
 
-    def _once(self, memo: Any, function: Any, *arguments: Any) -> Any:
+    def _once(self, memo: Any, subject: Any, question: Callable[[], Any], asker: str = "") -> Any:
         if memo not in self._contents:
-            self._contents[memo] = function(*arguments)
+            self._contents[memo] = self.data.ask(subject, question, asker)
         return self._contents[memo]
 
 

@@ -20,6 +20,7 @@ from engine.runtime.versions import mismatch, node_versions, own_sources
 from engine.schedule.capacity import Capacity, NodeType, capacity_of
 from engine.spec.resources import Resources
 from engine.store import Store, StoreError
+from engine.store.files import redact
 from engine.worker.task import Context, SentTrial
 
 PATIENCE_SECONDS = 15
@@ -134,7 +135,7 @@ def _samples(plan: Plan) -> list[SentTrial]:
 
 
 def _data_problem(trials: Sequence[SentTrial], context: Context) -> str | None:
-    recipes = Recipes(context.data_root, context.environment)
+    recipes = Recipes(context.data_root, context.environment, fetch=False)
     for trial in trials:
         try:
             recipe = recipes.make(find_method(trial.reference), trial.values, trial.objective)
@@ -144,7 +145,7 @@ def _data_problem(trials: Sequence[SentTrial], context: Context) -> str | None:
             return str(recipe.missing)
         if recipe.key(trial.seed) != trial.key:
             return (
-                f"the data under {context.data_root}, or the code of {recipe.method.name}, differs "
-                "from the head's. Give every node the same."
+                f"the data under {redact(str(context.data_root))}, or the code of "
+                f"{recipe.method.name}, differs from the head's. Give every node the same."
             )
     return None

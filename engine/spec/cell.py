@@ -39,7 +39,7 @@ class Cell:
     space: Mapping[str, Choices | Interval]
     space_nodes: Settings
     search_settings: Settings
-    data_root: Path
+    data_root: Path | str
 
     @property
     def variant(self) -> str:

@@ -1,7 +1,7 @@
 """Dotted config keys, and how they become a method's Config."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -98,7 +98,9 @@ def nest(model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
-def validate(model: type[Config], nested: Mapping[str, Any], data_root: Path) -> Config:
+def validate(
+    model: type[Config], nested: Mapping[str, Any], data_root: Path | str | Callable[[Path], Path]
+) -> Config:
     return model.model_validate(nested, context={"data_root": data_root})
 
 

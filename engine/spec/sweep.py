@@ -36,7 +36,7 @@ class Sweep:
     objective: Objective | None
     """The spec's `maximize` or `minimize`."""
     notes: list[str]
-    data_root: Path
+    data_root: Path | str
 
     @property
     def name(self) -> str:
@@ -55,7 +55,7 @@ class Sweep:
         return self.options.resources or Resources()
 
 
-def expand(spec: Spec, data_root: Path) -> Sweep:
+def expand(spec: Spec, data_root: Path | str) -> Sweep:
     options = Overlay.model_validate(spec.plain())
     seeds = list(range(options.seeds)) if isinstance(options.seeds, int) else options.seeds
     problems: list[str] = []
@@ -164,7 +164,7 @@ def _cells(
     spec: Spec,
     positions: Sequence[Position],
     space: Settings,
-    data_root: Path,
+    data_root: Path | str,
     problems: list[str],
     notes: list[str],
 ) -> list[Cell]:

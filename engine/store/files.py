@@ -6,7 +6,7 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +20,8 @@ STORE_MARKER = "engine-store.json"
 FORMAT = 1
 OUTAGE_SECONDS = 600
 """How long a running sweep waits for a bucket that has stopped answering."""
+
+_PART_BYTES = 16 * 2**20
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -72,21 +74,73 @@ class Store:
             self.write(STORE_MARKER, json.dumps({"format": FORMAT}).encode())
 
     def read(self, path: str) -> bytes | None:
-        def read() -> bytes | None:
-            try:
+        def read_file() -> bytes:
+            with self._fs.open_input_file(self._path(path)) as stream:
+                return bytes(stream.read())
+
+        def read_object() -> bytes:
+            # pyarrow asks for an object's size and then for that many bytes, of whatever is there
+            # by then. So the bytes count only if the object is the same afterwards.
+            before, got = None, b""
+            failed: OSError | None = None
+            while True:
                 with self._fs.open_input_file(self._path(path)) as stream:
-                    return bytes(stream.read())
-            except FileNotFoundError:
-                return None
+                    if (version := (stream.size(), stream.metadata())) == before:
+                        if failed:
+                            raise failed
+                        return got
+                    try:
+                        before, failed, got = version, None, bytes(stream.read())
+                    except OSError as error:
+                        before, failed = version, error
+
+        def read() -> bytes | None:
+            with suppress(FileNotFoundError):
+                return read_file() if self.folder else read_object()
+            return None
 
         return self._call("read", read)
 
-    def write(self, path: str, content: bytes) -> None:
-        target = self._path(path)
+    def download(self, files: Mapping[str, tuple[int, Path]]) -> None:
+        """Copies each path, of the given size, to a file of this machine. Many parts go at once."""
 
-        def put(path: str) -> None:
-            with self._fs.open_output_stream(path, compression=None) as stream:
+        def copy(part: tuple[str, int]) -> None:
+            path, start = part
+
+            def get() -> bytes:
+                with self._fs.open_input_file(self._path(path)) as stream:
+                    return bytes(stream.read_at(_PART_BYTES, start))
+
+            with files[path][1].open("r+b") as file:
+                file.seek(start)
+                file.write(self._call("read", get))
+
+        for _, file in files.values():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(b"")
+        parts = ((path, at) for path, (n, _) in files.items() for at in range(0, n, _PART_BYTES))
+        self.each(copy, parts)
+
+    def upload(self, file: Path, path: str) -> None:
+        def put(target: str) -> None:
+            fs.copy_files(
+                str(file),
+                target,
+                source_filesystem=fs.LocalFileSystem(),
+                destination_filesystem=self._fs,
+            )
+
+        self._put(path, put)
+
+    def write(self, path: str, content: bytes) -> None:
+        def put(target: str) -> None:
+            with self._fs.open_output_stream(target, compression=None) as stream:
                 stream.write(content)
+
+        self._put(path, put)
+
+    def _put(self, path: str, put: Callable[[str], None]) -> None:
+        target = self._path(path)
 
         def put_and_rename() -> None:
             draft = f"{target}.{uuid.uuid4().hex[:8]}.part"
@@ -102,8 +156,11 @@ class Store:
         is_bucket = self._fs.type_name in ("s3", "gcs")  # where an object appears only when whole
         self._call("write", (lambda: put(target)) if is_bucket else put_and_rename)
 
+    def info(self, path: str) -> fs.FileInfo:
+        return self._call("read", lambda: self._fs.get_file_info(self._path(path)))
+
     def size(self, path: str) -> int | None:
-        info = self._call("read", lambda: self._fs.get_file_info(self._path(path)))
+        info = self.info(path)
         return info.size if info.is_file else None
 
     def entries(self, folder: str) -> list[fs.FileInfo]:
@@ -116,10 +173,13 @@ class Store:
 
     def files_under(self, folder: str) -> list[tuple[str, int]]:
         """At any depth: each one's path from `folder`, and its size."""
+        return [(path, info.size) for path, info in self.infos_under(folder).items()]
+
+    def infos_under(self, folder: str) -> dict[str, fs.FileInfo]:
         root = self._path(folder).rstrip("/")
         selector = fs.FileSelector(root, allow_not_found=True, recursive=True)
         found = self._call("read", lambda: self._fs.get_file_info(selector))
-        return [(info.path[len(root) + 1 :], info.size) for info in found if info.is_file]
+        return {info.path[len(root) + 1 :]: info for info in found if info.is_file}
 
     def delete_folder(self, folder: str) -> None:
         self._call("write", lambda: self._fs.delete_dir(self._path(folder)))

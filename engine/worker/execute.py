@@ -72,7 +72,9 @@ def execute(
 
 
 @lru_cache(1)
-def _recipes(data_root: Path, environment: tuple[tuple[str, str], ...], sweep: str) -> Recipes:
+def _recipes(
+    data_root: Path | str, environment: tuple[tuple[str, str], ...], sweep: str
+) -> Recipes:
     """A process looks at code and data once for each `sweep`."""
     return Recipes(data_root, dict(environment))
 

@@ -54,7 +54,7 @@ class Context:
     """What all of a sweep's tasks have in common."""
 
     store: Store
-    data_root: Path
+    data_root: Path | str
     checkpoint_seconds: float
     import_paths: list[str]
     """Where users' modules were found."""
