@@ -1,6 +1,8 @@
 # yaml-language-server: $schema=../spec.schema.json
 # What the re-ID specs share. The methods' defaults are the SPUE-Net paper's.
 method: spue_net
+# The fast path for a GPU. On a CPU, or for results that repeat exactly, use `--profile fp32`.
+config: {precision: bf16, fast_gpu: true}
 grid:
   dataset:
     Market-1501: {data.format: market1501}
@@ -26,9 +28,13 @@ report:
   digits: 1
   curves: [test_map, test_rank1, pseudo_label_precision]
 profiles:
+  # The methods' own arithmetic, with repeatable convolutions.
+  fp32:
+    config: &exact {precision: fp32, fast_gpu: false}
   # Small drawn people and an untrained toy network: it shows the engine at work, and no more.
   demo: &demo
     config:
+      <<: *exact
       backbone: test_resnet
       pretrained: false
       image_size: [32, 16]

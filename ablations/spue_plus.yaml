@@ -22,6 +22,8 @@ profiles:
   # The real images at a size that one core trains. Development used none of these seeds.
   cpu:
     config: &small
+      precision: fp32
+      fast_gpu: false
       backbone: resnet18.a1_in1k
       image_size: [64, 32]
       expansion_rate: 0.25

@@ -11,7 +11,7 @@ from engine.methods.reid import data, export, trial
 from engine.methods.reid.plus.config import SpuePlusConfig
 from engine.methods.reid.plus.fitting import pulled
 from engine.methods.reid.plus.labelling import neighbour_graph, propagate, standardise
-from engine.methods.reid.plus.network import stripe_means
+from engine.methods.reid.plus.stripes import stripe_means
 from engine.methods.reid.ranking import Embedded
 from engine.methods.reid.samples import cameras, identities
 from engine.methods.reid.synthetic import draw, synthetic_dataset

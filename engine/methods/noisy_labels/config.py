@@ -93,7 +93,12 @@ class StandardConfig(Config):
         return self.epochs
 
     def published_figures(self, method: str) -> Published | None:
-        return published(self, method)
+        """Only for the paper's settings, which are the defaults. It tuned λ, so any λ will do."""
+        papers = type(self)()
+        changed = {name for name, value in self if value != getattr(papers, name)}
+        if changed - {"data", "noise", "lambda_"}:
+            return None
+        return published(self.data, method, self.noise.type, self.noise.rate)
 
     def caveats(self) -> Collection[str]:
         caveats = list(self.data.caveats())

@@ -1,6 +1,5 @@
 """Reading a table: which columns are the label, the group and the features."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ import pyarrow as pa
 from engine.method import InputError, nearest
 from engine.methods.noisy_labels.alphapose import BOOKKEEPING, KEYPOINTS
 from engine.methods.tabular.columns import Numbers, as_text, categories
-from engine.methods.tabular.sources import Source, open_source
+from engine.methods.tabular.sources import Source, open_source, reading
 
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
@@ -43,15 +42,8 @@ def read_table(
     decimal: str | None = None,
 ) -> Table:
     """Reads a file block by block, so that memory holds its numbers and never all of its text."""
-    try:
+    with reading(path):
         return _read(open_source(path, label), label, group, drop, decimal)
-    except InputError as error:
-        raise InputError(f"{path}: {error}", key=error.key or "path") from None
-    except (UnicodeError, OSError, csv.Error, pa.ArrowInvalid) as error:
-        raise InputError(
-            f"cannot read {path}: {error}. It must be Parquet, or CSV or TSV saved as UTF-8.",
-            key="path",
-        ) from None
 
 
 def _read(
@@ -66,8 +58,7 @@ def _read(
     used, skipped = _features(source, set(roles.values()), drop)
 
     def place(column: int, places: np.ndarray, row: int) -> str:
-        where = f"line {places[row]}" if source.delimiter else f"row {places[row]} (from 0)"
-        return f"{where}, column {names[column]!r}"
+        return f"{source.row_name(places[row])}, column {names[column]!r}"
 
     numbers = Numbers(decimal, source.delimiter)
     blocks, block_places = [], []

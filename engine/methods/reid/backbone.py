@@ -9,20 +9,19 @@ import torch
 from torch import nn
 
 from engine.method import InputError, nearest
-from engine.methods.reid.config import ReidConfig
 
 _HUB_FILE = "model.safetensors"
 
 
-def build_backbone(config: ReidConfig, pretrained: bool) -> Any:
+def build_backbone(name: str, size: tuple[int, int], pretrained: bool | Path) -> Any:
     """A network from images [N, 3, H, W] to pooled features [N, D]."""
     options: dict[str, Any] = {}
-    if getattr(timm.get_pretrained_cfg(config.backbone), "fixed_input_size", False):
-        options["img_size"] = config.image_size
+    if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+        options["img_size"] = size
     if pretrained:
-        file = _weights_file(config)
+        file = _weights_file(name, pretrained)
         options["pretrained_cfg_overlay"] = {"file": file, "custom_load": file.endswith(".npz")}
-    return timm.create_model(config.backbone, pretrained=pretrained, num_classes=0, **options)
+    return timm.create_model(name, pretrained=bool(pretrained), num_classes=0, **options)
 
 
 def early_modules(backbone: Any) -> list[nn.Module]:
@@ -40,44 +39,46 @@ def early_modules(backbone: Any) -> list[nn.Module]:
     return [modules[name] for name in before if not last.startswith(f"{name}.")]
 
 
-def check_backbone(config: ReidConfig) -> None:
+def check_backbone(
+    name: str, size: tuple[int, int], pretrained: bool | Path, freeze_early: bool
+) -> None:
     """Raises `InputError` unless the backbone exists, gets its weights and takes the images."""
-    name, _, tag = config.backbone.partition(".")
-    if not timm.is_model(name):
-        hint = nearest(name, timm.list_models())
+    model, _, tag = name.partition(".")
+    if not timm.is_model(model):
+        hint = nearest(model, timm.list_models())
         hint = "timm.list_models() gives the names." if hint.startswith("Known") else hint
-        raise InputError(f"timm has no backbone {name!r}. {hint}", "backbone")
-    tagged = timm.list_pretrained(f"{name}.*")
-    if tag and config.backbone not in tagged:
-        hint = nearest(config.backbone, tagged)
-        raise InputError(f"timm has no weights named {config.backbone!r}. {hint}", "backbone")
-    file = _weights_file(config) if config.pretrained else None
+        raise InputError(f"timm has no backbone {model!r}. {hint}", "backbone")
+    tagged = timm.list_pretrained(f"{model}.*")
+    if tag and name not in tagged:
+        hint = nearest(name, tagged)
+        raise InputError(f"timm has no weights named {name!r}. {hint}", "backbone")
+    file = _weights_file(name, pretrained) if pretrained else None
     try:
-        backbone = build_backbone(config, bool(config.pretrained)).eval()
+        backbone = build_backbone(name, size, pretrained).eval()
     except Exception as error:  # each of timm's file formats has errors of its own
         what = f"load {file} into" if file else "build"
-        message = f"cannot {what} {config.backbone}: {_gist(error)}"
+        message = f"cannot {what} {name}: {_gist(error)}"
         raise InputError(message, "pretrained" if file else "backbone") from None
     try:
         with torch.no_grad():
-            backbone(torch.zeros(1, 3, *config.image_size))
+            backbone(torch.zeros(1, 3, *size))
     except (RuntimeError, AssertionError, ValueError) as error:
-        message = f"{config.backbone} cannot take images of this size: {_gist(error)}"
+        message = f"{name} cannot take images of this size: {_gist(error)}"
         raise InputError(message, "image_size") from None
-    if config.freeze_early:
+    if freeze_early:
         early_modules(backbone)
 
 
-def _weights_file(config: ReidConfig) -> str:
-    if isinstance(config.pretrained, Path):
-        return str(config.pretrained)
+def _weights_file(name: str, pretrained: bool | Path) -> str:
+    if isinstance(pretrained, Path):
+        return str(pretrained)
     advice = (
         "Set `pretrained` to a file of its weights, choose another `backbone`, or set "
         "`pretrained: false` to start from random weights."
     )
-    repository = getattr(timm.get_pretrained_cfg(config.backbone), "hf_hub_id", None)
+    repository = getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
     if not repository:
-        raise InputError(f"the Hugging Face Hub has no {config.backbone}. {advice}", "backbone")
+        raise InputError(f"the Hugging Face Hub has no {name}. {advice}", "backbone")
     if isinstance(cached := hub.try_to_load_from_cache(repository, _HUB_FILE), str):
         return cached
     try:

@@ -1,4 +1,4 @@
-"""Batch normalisation over the rows of all workers, on any back end."""
+"""Batch normalisation over the rows of all workers, where they have no GPUs."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,6 +1,8 @@
 """A round's batches. All that is random is drawn for the global batch, and then sliced."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import tee
 from typing import NamedTuple
 
 import torch
@@ -10,8 +12,9 @@ from engine.method import Run
 from engine.methods.parallel import shard
 from engine.methods.reid.augment import apply_views, random_views, sample_frames
 from engine.methods.reid.config import ReidConfig
+from engine.methods.reid.decoding import Decoders
 from engine.methods.reid.encoder import Encoder
-from engine.methods.reid.frames import Frames
+from engine.methods.reid.frames import Frames, ResidentFrames
 from engine.methods.reid.network import IdentityBatch, IndexBatch
 from engine.methods.reid.samples import Sample
 
@@ -60,6 +63,8 @@ class Batches:
         self._streams = {
             name: torch.Generator().manual_seed(run.rng(f"{name}/{run.step}")) for name in _STREAMS
         }
+        self._samples = {"augmentation": lesson.labelled, "index augmentation": lesson.unselected}
+        self._coming: dict[str, Iterator[tuple[list[str], Tensor]]] = {}
 
     def state_dict(self) -> dict[str, Tensor]:
         return {name: stream.get_state() for name, stream in self._streams.items()}
@@ -68,8 +73,24 @@ class Batches:
         for name, stream in self._streams.items():
             stream.set_state(states[name])
 
+    @contextmanager
+    def foreseeing(
+        self, labelled: Iterable[Tensor], unselected: Iterable[Tensor]
+    ) -> Iterator[None]:
+        """Decodes ahead for these batches of rows, which must then be asked for in order."""
+        with Decoders() as decoders:
+            if not isinstance(self._frames, ResidentFrames):
+                self._coming = {
+                    stream: self._foresee(stream, rows, decoders)
+                    for stream, rows in zip(self._samples, (labelled, unselected), strict=True)
+                }
+            try:
+                yield
+            finally:
+                self._coming = {}
+
     def labelled_clips(self, rows: Tensor) -> Tensor:
-        return self._clips([self._lesson.labelled[row] for row in rows.tolist()], "augmentation")
+        return self._clips("augmentation", rows)
 
     def labelled(self, rows: Tensor) -> IdentityBatch:
         count, width = len(rows), self._config.head_width
@@ -82,23 +103,40 @@ class Batches:
         )
 
     def unselected(self, rows: Tensor) -> IndexBatch:
-        samples = [self._lesson.unselected[row] for row in rows.tolist()]
         return IndexBatch(
-            self._clips(samples, "index augmentation"),
+            self._clips("index augmentation", rows),
             self._dropout(len(rows), 2 * self._config.head_width, "index dropout"),
         )
 
-    def _clips(self, samples: Sequence[Sample], stream: str) -> Tensor:
-        generator, length = self._streams[stream], 1
-        clips = [sample.frames() for sample in samples]
+    def _clips(self, stream: str, rows: Tensor) -> Tensor:
+        names, views = self._draw(stream, rows, self._streams[stream])
+        if self._coming:
+            foreseen, images = next(self._coming[stream])
+            assert foreseen == names, "batches were not asked for as foreseen"
+        else:
+            images = self._frames.load(names)
+        views = self._mine(views)
+        images = apply_views(self._network.place(images), views.flatten(0, 1))
+        return images.view(*views.shape[:2], *images.shape[1:])
+
+    def _draw(
+        self, stream: str, rows: Tensor, generator: torch.Generator
+    ) -> tuple[list[str], Tensor]:
+        """This worker's frames, and the whole batch's views [B, T, 2, 3]."""
+        clips, length = [self._samples[stream][row].frames() for row in rows.tolist()], 1
         if self._config.data.video:
             length = self._config.frames
             clips = [[c[i] for i in sample_frames(len(c), length, generator)] for c in clips]
         views = random_views(len(clips) * length, generator).view(len(clips), length, 2, 3)
-        clips = clips[shard(len(clips), self._run)]
-        images = self._network.place(self._frames.load([name for clip in clips for name in clip]))
-        images = apply_views(images, self._mine(views).flatten(0, 1))
-        return images.view(len(clips), length, *images.shape[1:])
+        return [name for clip in clips[shard(len(clips), self._run)] for name in clip], views
+
+    def _foresee(
+        self, stream: str, batches: Iterable[Tensor], decoders: Decoders
+    ) -> Iterator[tuple[list[str], Tensor]]:
+        # A copy draws ahead, so that a checkpoint holds the stream as far as training has come.
+        generator = self._streams[stream].clone_state()
+        names, wanted = tee(self._draw(stream, rows, generator)[0] for rows in batches)
+        return zip(names, self._frames.load_each(wanted, decoders), strict=True)
 
     def _dropout(self, count: int, width: int, stream: str) -> Tensor:
         return 2 * self._mine(torch.rand(count, width, generator=self._streams[stream]) < 0.5)

@@ -21,7 +21,7 @@ _SCORES = (
 Side = Annotated[int, Field(ge=8, le=2048)]
 
 
-class Recipe(NamedTuple):
+class Formulation(NamedTuple):
     """All that tells SPUE-Net, PL and EUG apart. The defaults train a plain classifier."""
 
     gamma: float = 1.0
@@ -77,8 +77,8 @@ class ReidConfig(Config):
                     object.__setattr__(self, name, value)
         return self
 
-    def recipe(self) -> Recipe:
-        return Recipe()
+    def formulation(self) -> Formulation:
+        return Formulation()
 
     @property
     def has_unlabelled(self) -> bool:
@@ -113,7 +113,7 @@ class ReidConfig(Config):
         from engine.methods.reid.backbone import check_backbone
 
         self.contents()  # a missing weights file is named before timm meets it
-        check_backbone(self)
+        check_backbone(self.backbone, self.image_size, self.pretrained, self.freeze_early)
 
     def check_objective(self, metric: str) -> None:
         if metric.startswith("val_") and not self.data.val_identities:
@@ -124,6 +124,29 @@ class ReidConfig(Config):
             )
 
     def caveats(self) -> Collection[str]:
+        caveats = list(self._data_caveats())
+        if self.precision == "bf16":
+            caveats.append(
+                "Our backbones computed in bf16, with their weights, the heads and the losses in "
+                "fp32."
+            )
+        return caveats
+
+    def published_figures(self, method: str) -> Published | None:
+        """Only for the paper's settings, which are the defaults, with or without the fast path."""
+        papers = type(self).model_validate({"data": {"format": self.data.format}})
+        changed = {name for name, value in self if value != getattr(papers, name)}
+        changed -= {"data", "expansion_rate", "fast_gpu", *self.unused()}
+        if self.precision == "bf16":  # a caveat says so
+            changed.remove("precision")
+        if method == "spue_net" and changed == {"rounds"} and self.steps() == 1:
+            return published(self.data, "initial", None)
+        if method == "spue_net" and changed == {"alpha"} and self.formulation().alpha == 1:
+            method, changed = "without_c", set()
+        rate = getattr(self, "expansion_rate", None)
+        return None if changed else published(self.data, method, rate)
+
+    def _data_caveats(self) -> Collection[str]:
         if self.data.format == "synthetic":
             return ["These numbers come from synthetic data and are no evidence about the methods."]
         if self.data.identities:
@@ -132,9 +155,6 @@ class ReidConfig(Config):
                 "a quick look, not comparable with published figures."
             ]
         return ()
-
-    def published_figures(self, method: str) -> Published | None:
-        return published(self, method)
 
     def _initial_model(self) -> dict[str, Any]:
         values = {
@@ -193,8 +213,8 @@ class PlConfig(EugConfig):
     gamma: float = Field(default=0.8, gt=0, le=1)
     """The weight of the identity loss. The exclusive loss has the rest."""
 
-    def recipe(self) -> Recipe:
-        return Recipe(gamma=self.gamma if self.has_unlabelled else 1.0)
+    def formulation(self) -> Formulation:
+        return Formulation(gamma=self.gamma if self.has_unlabelled else 1.0)
 
     def unused(self) -> Collection[str]:
         return {*super().unused(), *(() if self.has_unlabelled else ["gamma"])}
@@ -212,9 +232,9 @@ class SpueNetConfig(PlConfig):
     feature: Literal["pooled", "mean"] = "pooled"
     """What ranks and labels: the backbone's pooled vector, or the Gaussian's mean."""
 
-    def recipe(self) -> Recipe:
-        return Recipe(
-            gamma=super().recipe().gamma,
+    def formulation(self) -> Formulation:
+        return Formulation(
+            gamma=super().formulation().gamma,
             alpha=self.alpha,
             kl_weight=self.lambda_,
             gaussian=True,

@@ -78,7 +78,7 @@ class Data(Config):
         if problems := self._problems(dataset):
             raise problems[0]
         if self.format != "synthetic":
-            from engine.methods.reid.frames import check_readable
+            from engine.methods.reid.decoding import check_readable
 
             check_readable(dataset)
 

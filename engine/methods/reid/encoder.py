@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Self
 
 import torch
-from timm.layers import DropPath
+from timm.layers import DropPath, convert_sync_batchnorm
 from torch import Tensor, nn
 
 from engine.methods.reid.backbone import build_backbone, early_modules
@@ -21,7 +21,9 @@ class Encoder(nn.Module):
 
     def __init__(self, config: ReidConfig, pretrained: bool) -> None:
         super().__init__()
-        self.backbone = build_backbone(config, pretrained)
+        self.backbone = build_backbone(
+            config.backbone, config.image_size, pretrained and config.pretrained
+        )
         self.pooled_width: int = getattr(
             self.backbone, "head_hidden_size", self.backbone.num_features
         )
@@ -47,6 +49,13 @@ class Encoder(nn.Module):
         """Goes to `device`, in the memory format that is used there."""
         self.to(device)
         return self.to(memory_format=torch.channels_last) if self._channels_last else self
+
+    def synchronise_norms(self) -> None:
+        """Makes every batch norm torch's SyncBatchNorm, which runs only on GPUs."""
+        # Conversion replaces the modules, and a frozen one must stay frozen.
+        names = [name for name, module in self.named_modules() if module in self._never_training]
+        convert_sync_batchnorm(self)
+        self._never_training = [self.get_submodule(name) for name in names]
 
     @property
     def _channels_last(self) -> bool:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from engine.method import Run
 from engine.methods.parallel import gather_rows, shard
+from engine.methods.reid.decoding import Decoders
 from engine.methods.reid.encoder import Encoder
 from engine.methods.reid.frames import Frames
 from engine.methods.reid.ranking import Embedded, score_queries, summarise
@@ -38,11 +39,14 @@ def pooled_features(
     """Every sample's pooled features, [N, D]. A tracklet's frames are averaged, up to 900."""
     network.eval()
     mine = samples[shard(len(samples), run)]
-    features = _frame_features(network, frames, chain.from_iterable(map(_scored_frames, mine)))
+    batches = _in_batches(chain.from_iterable(map(_scored_frames, mine)))
     pooled = network.place(torch.empty(0)).new_empty((len(mine), network.pooled_width))
-    for row, sample in enumerate(mine):
-        rows = list(islice(features, min(sample.length, MOST_FRAMES)))
-        pooled[row] = rows[0] if len(rows) == 1 else torch.stack(rows).mean(0)
+    with Decoders() as decoders:
+        loaded = frames.load_each(batches, decoders)
+        features = chain.from_iterable(map(network.frame_features, loaded))
+        for row, sample in enumerate(mine):
+            rows = list(islice(features, min(sample.length, MOST_FRAMES)))
+            pooled[row] = rows[0] if len(rows) == 1 else torch.stack(rows).mean(0)
     return finite(gather_rows(pooled, len(samples), run), run)
 
 
@@ -56,13 +60,14 @@ def embed_frames(
     mine = samples[shard(len(samples), run)]
     features = network.place(torch.empty(0)).new_empty((len(mine), length, network.pooled_width))
     step = IMAGES_AT_ONCE // length
-    for start in range(0, len(mine), step):
-        clips = [sample.frames() for sample in mine[start : start + step]]
-        images = frames.load([clip[i] for clip in clips for i in evenly_spaced(len(clip), length)])
-        if not video:
-            images[1::2] = images[1::2].flip(-1)
-        unit = F.normalize(network.frame_features(images))
-        features[start : start + step] = unit.unflatten(0, (-1, length))
+    clips = (sample.frames() for sample in mine)
+    names = (clip[i] for clip in clips for i in evenly_spaced(len(clip), length))
+    with Decoders() as decoders:
+        for number, images in enumerate(frames.load_each(_in_batches(names), decoders)):
+            if not video:
+                images[1::2] = images[1::2].flip(-1)
+            unit = F.normalize(network.frame_features(images))
+            features[number * step : (number + 1) * step] = unit.unflatten(0, (-1, length))
     return finite(gather_rows(features, len(samples), run), run)
 
 
@@ -97,7 +102,7 @@ def _scored_frames(sample: Sample) -> list[str]:
     return [names[number] for number in evenly_spaced(len(names), MOST_FRAMES)]
 
 
-def _frame_features(network: Encoder, frames: Frames, names: Iterable[str]) -> Iterator[Tensor]:
+def _in_batches(names: Iterable[str]) -> Iterator[list[str]]:
     remaining = iter(names)
     while batch := list(islice(remaining, IMAGES_AT_ONCE)):
-        yield from network.frame_features(frames.load(batch))
+        yield batch

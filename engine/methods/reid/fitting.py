@@ -1,5 +1,6 @@
 """A round of SPUE-Net, PL or EUG: Eq. 8, by SGD."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -28,9 +29,9 @@ class Fitting(Loop):
         run: Run,
     ) -> None:
         super().__init__(config, lesson, network, model, frames, run, _optimizer(config, network))
-        self._recipe = config.recipe()
+        self._formulation = config.formulation()
         # Batch norm needs two rows, and a lone sample has nothing to be told apart from.
-        indexed = len(lesson.unselected) if self._recipe.gamma < 1 else 0
+        indexed = len(lesson.unselected) if self._formulation.gamma < 1 else 0
         indexed = indexed if indexed > 1 else 0
         self._index_order = Order(indexed, config.batch_size, run, f"index order/{run.step}")
         self._memory = network.place(torch.zeros(indexed, 2 * config.head_width))
@@ -41,6 +42,9 @@ class Fitting(Loop):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._memory.copy_(state["memory"])
+
+    def _unselected_rows(self, iterations: range) -> Iterable[Tensor]:
+        return map(self._index_order.rows, iterations)
 
     def _step(self, rows: Tensor, late: bool) -> Tensor:
         run, exclusive = self._run, len(self._memory) > 0 and not late
@@ -54,7 +58,7 @@ class Fitting(Loop):
             indices = self._network.send(indices)
             each = losses.exclusive_loss(features, self._memory, indices[shard(len(indices), run)])
             apart = self._share_of_mean(each, len(indices))
-            loss = losses.total_loss(loss, apart, self._recipe.gamma)
+            loss = losses.total_loss(loss, apart, self._formulation.gamma)
         self._descend(loss)
         if indices is not None and features is not None:
             features = gather_rows(features, len(indices), run)
@@ -69,7 +73,7 @@ class Fitting(Loop):
             return identity
         kl = losses.kl_to_standard_normal(outputs.mean, outputs.log_variance)
         uncertain = self._network.place(rows < self._lesson.uncertain)
-        return losses.uncertainty_loss(identity, kl, uncertain, self._recipe.kl_weight)
+        return losses.uncertainty_loss(identity, kl, uncertain, self._formulation.kl_weight)
 
 
 def _optimizer(config: ReidConfig, network: Network) -> torch.optim.SGD:

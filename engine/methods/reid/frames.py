@@ -1,22 +1,21 @@
 """Pixels: still images are decoded once and kept, and a video's frames are streamed."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from threading import Lock
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
-from engine.method import InputError
 from engine.methods.reid.data import Data
+from engine.methods.reid.decoding import Decoders, decode
 from engine.methods.reid.device import upload
-from engine.methods.reid.samples import Dataset
 from engine.methods.reid.synthetic import draw
 
 _KEPT_BYTES = 4 * 2**30
+_UPLOADED_AT_ONCE = 256
 
 
 class Frames:
@@ -27,27 +26,34 @@ class Frames:
         self._size = size
         self._room = room
         self._kept: dict[str, Tensor] = {}
+        self._keeping = Lock()
 
     def load(self, names: Sequence[str]) -> Tensor:
-        """uint8 images, [N, 3, H, W]."""
-        new = [name for name in dict.fromkeys(names) if name not in self._kept]
-        decoded = dict(zip(new, _in_threads(self._read_small, new), strict=True))
-        for name, image in decoded.items():
-            if image.nbytes <= self._room:
-                self._kept[name] = image
-                self._room -= image.nbytes
-        images = [decoded[name] if name in decoded else self._kept[name] for name in names]
+        """uint8 images, [N, 3, H, W]. Several threads may call it at once."""
+        distinct = {name: self._small(name) for name in dict.fromkeys(names)}
+        images = [distinct[name] for name in names]
         if not images:
             return torch.empty((0, 3, *self._size), dtype=torch.uint8)
         if len({image.shape for image in images}) == 1:
-            return resized(torch.stack(images), self._size)
-        return torch.stack([resized(image, self._size) for image in images])
+            return resized(_stacked(images), self._size)
+        return _stacked([resized(image, self._size) for image in images])
 
-    def _read_small(self, name: str) -> Tensor:
+    def load_each(self, batches: Iterable[Sequence[str]], decoders: Decoders) -> Iterator[Tensor]:
+        """`map(self.load, batches)`, with the next few batches under way."""
+        return decoders.ahead(self.load, batches)
+
+    def _small(self, name: str) -> Tensor:
+        if name in self._kept:
+            return self._kept[name]
         # Enlarging waits until the image is used: Market-1501 then takes 0.8 GB, not 3.2.
         image = self._read(name)
-        larger = image.shape[1] * image.shape[2] > self._size[0] * self._size[1]
-        return resized(image, self._size) if larger else image
+        if image.shape[1] * image.shape[2] > self._size[0] * self._size[1]:
+            image = resized(image, self._size)
+        with self._keeping:
+            if image.nbytes <= self._room and name not in self._kept:
+                self._kept[name] = image
+                self._room -= image.nbytes
+        return image
 
 
 class ResidentFrames(Frames):
@@ -63,49 +69,38 @@ class ResidentFrames(Frames):
         super().__init__(read, size, room=0)
         self._rows = {name: row for row, name in enumerate(names)}
         self._images = torch.empty((len(names), 3, *size), dtype=torch.uint8, device=device)
-        for start in range(0, len(names), 256):
-            self._images[start : start + 256].copy_(super().load(names[start : start + 256]))
+        parts = [slice(n, n + _UPLOADED_AT_ONCE) for n in range(0, len(names), _UPLOADED_AT_ONCE)]
+        with Decoders() as decoders:
+            loaded = decoders.ahead(super().load, (names[part] for part in parts))
+            for part, images in zip(parts, loaded, strict=True):
+                self._images[part].copy_(images)
 
     def load(self, names: Sequence[str]) -> Tensor:
         rows = torch.tensor([self._rows[name] for name in names], dtype=torch.long)
         return self._images[upload(rows, self._images.device, pinned=True)]
 
+    def load_each(self, batches: Iterable[Sequence[str]], decoders: Decoders) -> Iterator[Tensor]:
+        return map(self.load, batches)
+
 
 def open_frames(data: Data, size: tuple[int, int], device: torch.device | None = None) -> Frames:
     """The loader that the last trial in this process used, unless its files have changed since.
 
-    With a `device`, still images are kept on it.
+    With a `device`, still images are kept on it, if they take no more than 4 GiB.
     """
     drawn = data.format == "synthetic"
     if data.video and not drawn:
         return Frames(decode, size, 0)
     files = "" if drawn else f"{data.path}/{data.contents()['path']}"
     names = () if device is None else tuple(file for _, file in data.read().labelled_files())
+    if len(names) * 3 * size[0] * size[1] > _KEPT_BYTES:
+        names, device = (), None
     return _frames(_drawn if drawn else decode, size, files, names, device)
 
 
 def resized(images: Tensor, size: tuple[int, int]) -> Tensor:
     """uint8 images, [..., 3, h, w], at `size`."""
     return transforms.resize(images, list(size), antialias=True)
-
-
-def decode(file: str) -> Tensor:
-    """A file's uint8 image, [3, h, w]. torchvision's own decoder is deprecated."""
-    try:
-        with Image.open(file) as image:
-            # Pillow's conversion clips 16-bit grey, where it should scale it.
-            scaled = image.point(lambda value: value / 256) if image.mode == "I;16" else image
-            pixels = np.array(scaled.convert("RGB"))
-    except (OSError, SyntaxError, ValueError):
-        raise InputError(f"cannot read the image {file}. Replace or remove it.", "path") from None
-    return torch.from_numpy(pixels).permute(2, 0, 1)
-
-
-def check_readable(dataset: Dataset) -> None:
-    """Decodes every still image, and the first frame of every tracklet."""
-    files = [sample.frames()[0] for split in dataset.splits.values() for sample in split]
-    for start in range(0, len(files), 256):
-        _in_threads(decode, files[start : start + 256])
 
 
 @lru_cache(maxsize=1)
@@ -125,8 +120,7 @@ def _drawn(name: str) -> Tensor:
     return torch.from_numpy(draw(name)).permute(2, 0, 1)
 
 
-def _in_threads(read: Callable[[str], Tensor], names: Sequence[str]) -> list[Tensor]:
-    if len(names) < 2 or torch.get_num_threads() == 1:
-        return [read(name) for name in names]
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(read, names))
+def _stacked(images: Sequence[Tensor]) -> Tensor:
+    # torch.stack would start a team of OpenMP threads under each decoder.
+    batch = np.empty((len(images), *images[0].shape), np.uint8)
+    return torch.from_numpy(np.stack([image.numpy() for image in images], out=batch))

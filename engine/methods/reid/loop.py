@@ -1,6 +1,6 @@
 """One round's training: the only loop of the family."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any
 
@@ -56,25 +56,35 @@ class Loop:
     def finish(self, save: Callable[[dict[str, Any]], None]) -> None:
         """Trains to the round's end, calling `save` with the state when a checkpoint is due."""
         epochs, per_epoch = self._config.epochs, self._order.batches_per_pass
+        left = range(self._iteration, epochs * per_epoch)
         self._network.train()
-        for epoch in range(self._iteration // per_epoch, epochs):
-            late = is_late(epoch, epochs)
-            for group, rate in zip(self._optimizer.param_groups, self._rates, strict=True):
-                group["lr"] = rate / 10 if late else rate
-            total = self._network.place(torch.zeros(()))
-            while self._iteration < (epoch + 1) * per_epoch:
-                total += self._step(self._order.rows(self._iteration), late)
-                self._iteration += 1
-                if self._run.save_due and total.isfinite():
-                    save(self.state_dict())
-            self._fail_unless_finite(total, epoch)
+        with self._batches.foreseeing(map(self._order.rows, left), self._unselected_rows(left)):
+            for epoch in range(self._iteration // per_epoch, epochs):
+                self._finish_epoch(epoch, save)
+
+    def _finish_epoch(self, epoch: int, save: Callable[[dict[str, Any]], None]) -> None:
+        late = is_late(epoch, self._config.epochs)
+        for group, rate in zip(self._optimizer.param_groups, self._rates, strict=True):
+            group["lr"] = rate / 10 if late else rate
+        total = self._network.place(torch.zeros(()))
+        while self._iteration < (epoch + 1) * self._order.batches_per_pass:
+            total += self._step(self._order.rows(self._iteration), late)
+            self._iteration += 1
+            if self._run.save_due and total.isfinite():
+                save(self.state_dict())
+        self._fail_unless_finite(total, epoch)
+
+    def _unselected_rows(self, iterations: range) -> Iterable[Tensor]:
+        """The batches of unselected rows that these steps would take. Late steps take none."""
+        return ()
 
     def _step(self, rows: Tensor, late: bool) -> Tensor:
         """Trains on these rows of the lesson, and returns the loss without its gradient."""
         raise NotImplementedError
 
     def _forward(self, *inputs: Any) -> Any:
-        with GlobalBatchNorm() if self._run.world_size > 1 else nullcontext():
+        shared = self._run.world_size > 1 and self._run.device.type != "cuda"
+        with GlobalBatchNorm() if shared else nullcontext():
             return self._model(*inputs)
 
     def _descend(self, loss: Tensor) -> None:

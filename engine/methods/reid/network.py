@@ -42,14 +42,16 @@ class Network(Encoder):
 
     def __init__(self, config: ReidConfig, classes: int, pretrained: bool) -> None:
         super().__init__(config, pretrained)
-        recipe, width = config.recipe(), config.head_width
+        formulation, width = config.formulation(), config.head_width
         self.mean = _projection(self.pooled_width, width)
         self.classifier = nn.Linear(width, classes)
         nn.init.normal_(self.classifier.weight, std=0.001)
         nn.init.zeros_(self.classifier.bias)
-        self.exclusive = _projection(self.pooled_width, 2 * width) if recipe.gamma < 1 else None
-        self.log_variance = _projection(self.pooled_width, width) if recipe.gaussian else None
-        self._retrieves_mean = recipe.retrieves_mean
+        self.exclusive = (
+            _projection(self.pooled_width, 2 * width) if formulation.gamma < 1 else None
+        )
+        self.log_variance = _projection(self.pooled_width, width) if formulation.gaussian else None
+        self._retrieves_mean = formulation.retrieves_mean
         self.to(dtype_of(config))
 
     def embedding(self, pooled: Tensor) -> Tensor:

@@ -3,13 +3,9 @@
 import csv
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from engine.method import InputError, Published
 from engine.methods.reid.data import Data
-
-if TYPE_CHECKING:
-    from engine.methods.reid.config import ReidConfig
 
 SOURCE = (
     "as printed in Self-Paced Uncertainty Estimation for One-shot Person Re-Identification "
@@ -25,23 +21,11 @@ _SIZES = {
 """Training, query and gallery samples, without junk."""
 
 
-def published(config: "ReidConfig", method: str) -> Published | None:
-    """Only for the paper's settings, which are the defaults, on a whole benchmark."""
-    data = config.data
-    if data.format not in _SIZES:
+def published(data: Data, row: str, expansion_rate: float | None) -> Published | None:
+    """A row of the paper's tables, if `data` is a whole benchmark under the paper's protocol."""
+    if data.identities or data.val_identities or data.labels != "one_shot":
         return None
-    papers = type(config).model_validate({"data": {"format": data.format}})
-    changed = {name for name, value in config if value != getattr(papers, name)}
-    changed -= {"data", "expansion_rate", "fast_gpu", *config.unused()}
-    row = method
-    if row == "spue_net" and changed == {"rounds"} and config.steps() == 1:
-        row, changed = "initial", set()
-    elif row == "spue_net" and changed == {"alpha"} and config.recipe().alpha == 1:
-        row, changed = "without_c", set()
-    if changed or data.identities or data.val_identities or data.labels != "one_shot":
-        return None
-    rate = None if row == "initial" else getattr(config, "expansion_rate", None)
-    values = _figures().get((data.format, row, rate))
+    values = _figures().get((data.format, row, expansion_rate))
     return Published(SOURCE, values) if values and _is_whole(data) else None
 
 

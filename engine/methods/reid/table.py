@@ -1,6 +1,5 @@
 """A user's own images or tracklets, listed in a table of path, identity, camera and split."""
 
-import csv
 import os
 import re
 from collections import Counter
@@ -14,7 +13,7 @@ from engine.method import InputError, MissingData
 from engine.methods.reid.layouts import image_names
 from engine.methods.reid.samples import JUNK, Dataset, Sample
 from engine.methods.tabular.columns import as_text, categories
-from engine.methods.tabular.sources import Source, open_source
+from engine.methods.tabular.sources import Source, open_source, reading
 
 _COLUMNS = ("path", "identity", "camera", "split")
 _EXPONENT = re.compile(r"-?\d([.,]\d+)?[eE][+-]\d+")
@@ -31,14 +30,17 @@ def read_table(file: Path | None, tracklets: bool) -> Dataset:
             "--data-root or ENGINE_DATA.",
             "path",
         )
+    with reading(file):
+        return _dataset(_open(file), file.parent, tracklets)
+
+
+def _open(file: Path) -> Source:
     try:
-        return _dataset(open_source(file, "identity"), file.parent, tracklets)
+        return open_source(file, "identity")
     except InputError as error:
-        message = f"there is no identity column. {_HEADER}" if error.key == "label" else error
-        raise InputError(f"{file}: {message}", "path") from None
-    except (UnicodeError, OSError, csv.Error, pa.ArrowInvalid) as error:
-        message = f"cannot read {file}: {error}. It must be Parquet, or CSV or TSV saved as UTF-8."
-        raise InputError(message, "path") from None
+        if error.key == "label":
+            raise InputError(f"there is no identity column. {_HEADER}") from None
+        raise
 
 
 def _dataset(source: Source, root: Path, tracklets: bool) -> Dataset:
@@ -81,7 +83,7 @@ def _columns(source: Source) -> tuple[dict[str, pa.Array], list[str]]:
     parts: dict[str, list[pa.Array]] = {name: [] for name in _COLUMNS}
     places: list[str] = []
     for block in source.blocks:
-        here = [f"line {n}" if source.delimiter else f"row {n} (from 0)" for n in block.places]
+        here = [source.row_name(place) for place in block.places]
         for name, part in parts.items():
             part.append(as_text(block.columns[names.index(name)], partial(_at, here, name)))
         places += here

@@ -27,7 +27,7 @@ def train_self_paced(config: EugConfig, run: Run) -> None:
             estimate["distances"],
             estimate["labels"],
             config.expansion_rate,
-            config.recipe().alpha,
+            config.formulation().alpha,
             round_,
         )
         trial.fit(selection, state.get("fitting"), partial(_save, run, {"estimate": estimate}))

@@ -25,7 +25,7 @@ from engine.methods.reid.splits import hold_out, one_shot
 Net = TypeVar("Net", bound=Encoder)
 
 
-class Setting(Generic[Net]):
+class BaseTrial(Generic[Net]):
     """A trial's samples, and the network that `build` makes for them. It scores that network."""
 
     def __init__(
@@ -55,6 +55,8 @@ class Setting(Generic[Net]):
         self._first_weights = self.weights()
         self._model: nn.Module = self.network
         if run.world_size > 1:
+            if run.device.type == "cuda":
+                self.network.synchronise_norms()
             # The exclusive head rests in a round's late epochs.
             self._model = DistributedDataParallel(self.network, find_unused_parameters=True)
 
@@ -79,7 +81,7 @@ class Setting(Generic[Net]):
     def selection_metrics(self, selection: Selection) -> dict[str, float]:
         """A selection's size and precision. Nothing else reads the withheld labels."""
         metrics: dict[str, float] = {"pseudo_labels": len(selection.rows)}
-        if self.config.recipe().gaussian:
+        if self.config.formulation().gaussian:
             metrics["subset_a"] = selection.in_subset_a
         if len(selection.rows):
             right = selection.labels == self._withheld_labels[selection.rows]
@@ -103,7 +105,7 @@ class Setting(Generic[Net]):
         return box[0]
 
 
-class Trial(Setting[Network]):
+class Trial(BaseTrial[Network]):
     """Trains and labels as the papers do, with a network that every round starts afresh."""
 
     def __init__(self, config: ReidConfig, run: Run) -> None:

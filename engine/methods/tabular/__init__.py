@@ -1,1 +1,1 @@
-"""Reading users' tables, for every family of methods."""
+"""Reading users' tables, for every family of methods. It imports none of them."""

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,24 @@ class Source(NamedTuple):
     """None for Parquet."""
     index_columns: list[str]
     """The columns that pandas saved as its index."""
+
+    def row_name(self, place: int) -> str:
+        """What a message calls the row at one of a block's `places`."""
+        return f"line {place}" if self.delimiter else f"row {place} (from 0)"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns what goes wrong while a table is read into an `InputError` that names the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}", key=error.key or "path") from None
+    except (UnicodeError, OSError, csv.Error, pa.ArrowInvalid) as error:
+        raise InputError(
+            f"cannot read {path}: {error}. It must be Parquet, or CSV or TSV saved as UTF-8.",
+            key="path",
+        ) from None
 
 
 def open_source(path: Path, label: str) -> Source:
@@ -64,7 +83,7 @@ def _header(path: Path, label: str) -> tuple[list[str], str, int]:
         rows += [([cell.strip() for cell in row], delimiter, reader.line_num) for row in reader]
     rows = sorted((row for row in rows if sum(map(bool, row[0])) > 1), key=lambda row: row[2])
     if not rows:
-        raise InputError("it needs a header, then rows that hold features and a label.")
+        raise InputError("it needs a header, then rows with two cells or more.")
     named = [row for row in rows if label.strip().casefold() in map(str.casefold, row[0])]
     # A title can hold the label's name too, but it has fewer cells than the header.
     header = max(named or rows, key=lambda row: sum(map(bool, row[0])))

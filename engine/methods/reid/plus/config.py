@@ -47,7 +47,9 @@ class SpuePlusConfig(EugConfig):
         return keys
 
     def check(self) -> None:
-        from engine.methods.reid.plus.network import build_centroid_network
+        from engine.methods.reid.backbone import build_backbone
+        from engine.methods.reid.plus.stripes import prune_to_stripes
 
         super().check()
-        build_centroid_network(self, 2, 0, pretrained=False)
+        if self.stripes:
+            prune_to_stripes(build_backbone(self.backbone, self.image_size, pretrained=False))

@@ -1,16 +1,12 @@
 """Stripes of a backbone's early stages, standardised, and one unit vector for each identity."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from engine.method import InputError
 from engine.methods.reid.encoder import Encoder, dtype_of, seeded
 from engine.methods.reid.plus.config import SpuePlusConfig
-
-_STRIDES = (4, 8, 16)
+from engine.methods.reid.plus.stripes import prune_to_stripes, striped_features
 
 
 class CentroidNetwork(Encoder):
@@ -20,8 +16,7 @@ class CentroidNetwork(Encoder):
         super().__init__(config, pretrained)
         self._stripes = config.stripes
         if config.stripes:
-            self._stages = _striped_stages(self.backbone)
-            self.backbone.prune_intermediate_layers(self._stages)
+            self._stages = prune_to_stripes(self.backbone)
             with torch.no_grad():
                 blank = torch.zeros(1, 3, *config.image_size)
                 self.pooled_width = self.eval()._features(blank).shape[1]
@@ -47,17 +42,7 @@ class CentroidNetwork(Encoder):
     def _features(self, images: Tensor) -> Tensor:
         if not self._stripes:
             return super()._features(images)
-        maps = self.backbone.forward_intermediates(
-            images, indices=self._stages, stop_early=True, intermediates_only=True
-        )
-        return torch.cat([stripe_means(one, self._stripes, images.dtype) for one in maps], 1)
-
-
-def stripe_means(maps: Tensor, stripes: int, dtype: torch.dtype) -> Tensor:
-    """Channel means over horizontal bands, of a row or more: [N, C, H, W] -> [N, C × bands]."""
-    # The backward pass of adaptive pooling is not repeatable on CUDA.
-    bands = maps.mean(3, dtype=dtype).tensor_split(min(stripes, maps.shape[2]), 2)
-    return torch.cat([band.mean(2) for band in bands], 1)
+        return striped_features(self.backbone, self._stages, self._stripes, images)
 
 
 def build_centroid_network(
@@ -66,15 +51,3 @@ def build_centroid_network(
     """A network on the CPU whose random weights depend on `seed` alone."""
     with seeded(seed):
         return CentroidNetwork(config, classes, pretrained)
-
-
-def _striped_stages(backbone: Any) -> list[int]:
-    info = getattr(backbone, "feature_info", [])
-    last = {stage["reduction"]: i for i, stage in enumerate(getattr(info, "info", info))}
-    stages = [last[stride] for stride in _STRIDES if stride in last]
-    if not stages or not hasattr(backbone, "prune_intermediate_layers"):
-        raise InputError(
-            "timm gives no feature maps of stride 4, 8 or 16 for this backbone. Set stripes: 0.",
-            "stripes",
-        )
-    return stages

@@ -14,7 +14,7 @@ from engine.methods.reid.plus.labelling import propagate, standardise
 from engine.methods.reid.plus.network import CentroidNetwork, build_centroid_network
 from engine.methods.reid.samples import cameras
 from engine.methods.reid.selection import Selection, nearest_labelled, no_selection, select
-from engine.methods.reid.trial import Setting
+from engine.methods.reid.trial import BaseTrial
 
 
 @with_cudnn_flags
@@ -36,7 +36,7 @@ def train_spue_plus(config: SpuePlusConfig, run: Run) -> None:
         run.report(metrics, state=state, weights=state["network"])
 
 
-class PlusTrial(Setting[CentroidNetwork]):
+class PlusTrial(BaseTrial[CentroidNetwork]):
     """Keeps the training set's features, which give both the labels and the first centroids."""
 
     config: SpuePlusConfig
