@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
+# A file's tests stay in one process, since they share servers and stores.
+PARALLEL := --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test test-slow test-lab lint bench
 
@@ -15,13 +18,13 @@ demo: install
 	$(BIN)/engine sweep ablations/table3.yaml --profile demo --local
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not slow'
+	$(PYTEST) $(PARALLEL) -m 'not slow'
 
 test-slow: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow --ignore tests/cluster
+	$(PYTEST) $(PARALLEL) -m slow --ignore tests/cluster/test_lab.py
 
 test-lab: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow tests/cluster
+	$(PYTEST) tests/cluster/test_lab.py
 
 lint: install
 	$(BIN)/ruff check

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -19,6 +20,8 @@ ROOT = Path(__file__).parent.parent
 
 # A shell starts background jobs with Ctrl-C ignored, which the tests' children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(100_000)  # as the command does: imports make many objects, and little garbage
+os.environ.setdefault("HF_HUB_OFFLINE", "1")
 
 
 @dataclass
@@ -99,8 +102,8 @@ def project(tmp_path, monkeypatch):
 def empty_database(tmp_path_factory):
     from engine.tracking.database import open_client
 
-    file = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
-    open_client(f"sqlite:///{file}")
+    file = tmp_path_factory.mktemp("a b é%20") / "mlflow.db"  # a path that a URI must quote
+    open_client(f"sqlite:///{file}".replace("%", "%25"))
     return file
 
 

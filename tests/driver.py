@@ -107,14 +107,21 @@ def drive(spec, storage="runs", *, cpus=1, slots=1, stop_after=None, **options):
 def _shuffled(stop_after, dispatcher, *_):
     """Real slots would end their tasks in an order that no test could repeat."""
     order, running, ended = random.Random(dispatcher.capacity.slots), {}, 0
-    slot = inline._idle.pop(0) if inline._idle else Slot()
-    try:
+    with warm_slot() as slot:
         while not dispatcher.finished and ended != stop_after:
             while task := dispatcher.next_task(name := str(ended + len(running))):
                 running[name] = task
             if running:
                 name, ended = order.choice(list(running)), ended + 1
                 dispatcher.settle(name, slot.run(running.pop(name), Placement("inline")))
+
+
+@contextmanager
+def warm_slot():
+    """One that an inline sweep has left, since a new one imports its libraries again."""
+    slot = inline._idle.pop(0) if inline._idle else Slot()
+    try:
+        yield slot
     finally:
         slot.rest()
         inline._idle.insert(0, slot)

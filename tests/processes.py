@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -20,6 +21,6 @@ def ray_processes(project):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.cwd() == str(project.folder) and process.pid != os.getpid():
+            if Path(process.cwd()).is_relative_to(project.folder) and process.pid != os.getpid():
                 found.append(process.cmdline())
     return found

@@ -8,11 +8,14 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
 
+mp.set_forkserver_preload(["engine", "pandas", "pytest", "timm"])  # once, and not for every rank
+
 
 def on_workers(world_size, function, *args):
     """What `function(rank, world_size, *args)` returns on rank 0. It must be importable."""
     with tempfile.TemporaryDirectory() as folder:
-        mp.spawn(_work, (world_size, Path(folder), function, args), nprocs=world_size)
+        arguments = (world_size, Path(folder), function, args)
+        mp.start_processes(_work, arguments, world_size, start_method="forkserver")
         return torch.load(Path(folder, "result"), weights_only=False)
 
 

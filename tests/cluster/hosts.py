@@ -86,6 +86,9 @@ class Namespaces:
         self._first = psutil.Process(self._process.pid).children()[0]
         self.pid = self._first.pid
 
+    def are_alive(self):
+        return self._process.poll() is None
+
     def enter(self):
         return ["nsenter", f"--target={self.pid}", *(f"--{kind}" for kind in self._kinds)]
 

@@ -41,6 +41,22 @@ class Lab:
             node.make_environment("engine-node/.venv")
         self.checkout = self.laptop.home / "checkout"
         self._check_out()
+        self._is_up = False
+
+    def bring_up(self):
+        """Both nodes run Ray, and the laptop holds no results."""
+        shutil.rmtree(self.checkout / "runs", ignore_errors=True)
+        for host in (self.laptop, self.worker):
+            if not host.spaces.are_alive():
+                host.boot()  # the head's autoscaler starts Ray on the worker again
+        if not self._is_up:
+            self.run("ray", "up", "-y", "cluster.yaml")
+            self._is_up = True
+        self.await_worker()
+
+    def bring_down(self):
+        self._is_up = False
+        self.run("ray", "down", "-y", "cluster.yaml")
 
     def write(self, name, text):
         file = self.checkout / name

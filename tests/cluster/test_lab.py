@@ -1,4 +1,4 @@
-"""The real `ray up` and `engine`, on a laptop, a head and a worker. The tests run in order."""
+"""The real `ray up` and `engine`, on a laptop, a head and a worker."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from engine.store import Store
+from engine.store.sweeps import load_snapshot
 from engine.store.trials import read_result, read_weights
 from tests.cluster import services
 from tests.cluster.hosts import ADDRESSES, signal_command, why_no_hosts
@@ -28,7 +29,7 @@ ASK_HEALTH = "exec 3<>/dev/tcp/127.0.0.1/5000"
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def hosts(tmp_path_factory):
     if reason := why_no_hosts():
         pytest.skip(reason)
     with ExitStack() as stack:
@@ -37,8 +38,15 @@ def lab(tmp_path_factory):
         shutil.copy(Path(__file__).with_name("gated.py"), lab.checkout / "own")
         lab.write("specs/_base.yaml", "{method: ../own/gated.py:train, config: {notes: /mnt}}")
         lab.write("specs/mine.yaml", "{extends: _base.yaml, grid: {x: [1, 2]}, seeds: 1}")
-        lab.run("ray", "up", "-y", "cluster.yaml")
+        (lab.shared / "gate").touch()
         yield lab
+
+
+@pytest.fixture
+def lab(hosts):
+    """The whole cluster is up, whatever the test before did to it."""
+    hosts.bring_up()
+    return hosts
 
 
 def test_table_3_is_printed_and_no_trial_ran_on_the_laptop(lab):
@@ -47,43 +55,48 @@ def test_table_3_is_printed_and_no_trial_ran_on_the_laptop(lab):
     assert all(label in done.stdout for label in ("SPUE-Net", "w/o C", "w/o C&U"))
     assert done.stdout == lab.run("engine", "report", "table3-demo").stdout
     assert {row["n"] for row in lab.report("table3-demo")} == {2}
-    hosts = {host for result in lab.results().values() for host in result["placement"]["hosts"]}
-    assert hosts == {"head", "worker"}
+    keys = load_snapshot(Store(str(lab.shared / "runs")), "table3-demo").results
+    placements = [result["placement"] for key, result in lab.results().items() if key in keys]
+    assert {host for placed in placements for host in placed["hosts"]} == {"head", "worker"}
     assert not (lab.checkout / "runs").exists()
 
 
 def test_a_sweep_outlives_the_laptop_and_is_attached_to_stopped_and_resumed(lab):
-    journal = lab.shared / "journal"
-    first = lab.start(*MINE)
+    """It has its own gate, which starts shut."""
+    (lab.shared / "held").mkdir()
+    lab.write("specs/held.yaml", "{extends: mine.yaml, name: held, config: {notes: /mnt/held}}")
+    held, journal = ("engine", "sweep", "specs/held.yaml"), lab.shared / "held/journal"
+    first = lab.start(*held)
     wait_until(lambda: journal.exists() and journal.read_text().count("start") == 2, first)
     signal_command(first, signal.SIGINT)
     printed, said = first.communicate()
     assert (first.returncode, printed) == (130, "")
-    assert "`engine stop mine` stops it" in said
+    assert "`engine stop held` stops it" in said
 
     lab.laptop.spaces.kill()
     lab.laptop.boot()
-    assert "mine: 2 running" in lab.run("engine", "status", "mine").stdout
-    assert "other than this" in lab.run(*MINE, "--set", "seeds=3", code=2).stderr
-    as_bob = lab.run("engine", "stop", "mine", env={"ENGINE_OWNER": "bob"}, code=2)
+    assert "held: 2 running" in lab.run("engine", "status", "held").stdout
+    assert "other than this" in lab.run(*held, "--set", "seeds=3", code=2).stderr
+    as_bob = lab.run("engine", "stop", "held", env={"ENGINE_OWNER": "bob"}, code=2)
     assert "belongs to alice" in as_bob.stderr
 
-    second = lab.start(*MINE)
+    second = lab.start(*held)
     read_until(second.stderr, "Attaching")
-    lab.run("engine", "stop", "specs/mine.yaml")
+    lab.run("engine", "stop", "specs/held.yaml")
     assert "was stopped" in second.communicate()[1]
     assert second.returncode == 1
     assert journal.read_text().count("start") == 2
-    assert "to go on: engine sweep specs/mine.yaml" in lab.run("engine", "status", "mine").stdout
+    assert "to go on: engine sweep specs/held.yaml" in lab.run("engine", "status", "held").stdout
 
-    (lab.shared / "gate").touch()
-    assert json.loads(lab.run(*MINE, "--json").stdout)["trained"] == 2
-    record = json.loads((lab.shared / "runs/sweeps/mine/sweep.json").read_text())
+    (lab.shared / "held/gate").touch()
+    assert json.loads(lab.run(*held, "--json").stdout)["trained"] == 2
+    record = json.loads((lab.shared / "runs/sweeps/held/sweep.json").read_text())
     assert record["owner"] == "alice"
     assert {cell["reference"] for cell in record["cells"]} == {f"{CHECKOUT}/own/gated.py:train"}
 
 
 def test_the_best_config_runs_from_python(lab):
+    lab.run(*MINE)
     lab.run("engine", "best", "mine", "--over", "x", "-o", "final.yaml")
     script = "import engine, json; print(json.dumps(engine.sweep('final.yaml').to_pylist()))"
     final = json.loads(lab.run("python", "-c", script).stdout)
@@ -168,17 +181,17 @@ def test_in_fp64_killing_the_worker_host_changes_no_result(lab, workers):
         results = [read_result(store, key) for store in stores]
         assert results[0].metrics == results[1].metrics
         torch.testing.assert_close(*map(read_weights, stores, results), rtol=0, atol=1e-9)
-    if workers == 1:
-        lab.worker.boot()
 
 
 def test_ui_is_a_tunnel_to_the_heads_mlflow(lab):
+    lab.run(*MINE)
     with _ui(lab) as ui:
         read_until(ui.stderr, "tunnel")
-        assert "table3-demo" in lab.run("python", "-c", ASK_MLFLOW).stdout.split()
+        assert "mine" in lab.run("python", "-c", ASK_MLFLOW).stdout.split()
 
 
 def test_a_buckets_secret_is_kept_and_its_results_outlast_the_cluster(lab):
+    lab.run(*MINE)
     (lab.head.folder / "s3").mkdir()
     ports = range(8333, 8341)
     command = services.s3_command(lab.head.folder / "s3", "/srv/s3", ADDRESSES["head"], ports)
@@ -195,12 +208,12 @@ def test_a_buckets_secret_is_kept_and_its_results_outlast_the_cluster(lab):
     for node in (lab.head, lab.worker):
         node.run("grep", "-rlD", "skip", services.SECRET, "/srv/tmp", "/srv/home", code=1)
 
-    lab.run("ray", "down", "-y", "cluster.yaml")
+    lab.bring_down()
     lab.head.run("sh", "-c", "kill -9 $(ps -o sid= -C flock | xargs ps -o pid= -s)")  # its MLflow
     refused = lab.run(*MINE, code=2).stderr
     assert "`ray up cluster.yaml`" in refused
     assert "--local" in refused
-    assert lab.report("table3-demo")
+    assert [row["n"] for row in lab.report("mine")] == [1] * 4
     assert lab.run("engine", "report", "bucket", "--cluster", "bucket.yaml").stdout == done.stdout
     with _ui(lab, "--cluster", "bucket.yaml") as ui:
         wait_until(lambda: lab.start("bash", "-c", ASK_HEALTH).communicate()[1] == "", ui)

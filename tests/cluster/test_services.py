@@ -18,6 +18,8 @@ from tests.driver import drive, journal, plan_of, with_toy
 from tests.mirrored import assert_mirrors
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "mlflow-secret-77e2b9"
 
 OTHER_MACHINE = """
@@ -44,14 +46,14 @@ def s3(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def database():
+def postgresql():
     with services.postgresql() as uri:
         yield uri
 
 
 @pytest.fixture(scope="module")
-def mlflow(tmp_path_factory, database):
-    with services.mlflow_server(tmp_path_factory.mktemp("mlflow"), database) as port:
+def mlflow(tmp_path_factory, postgresql):
+    with services.mlflow_server(tmp_path_factory.mktemp("mlflow"), postgresql) as port:
         yield port
 
 
@@ -70,7 +72,7 @@ def test_a_refused_key_is_named_without_its_secret(s3):
 
 
 def test_training_goes_on_while_mlflow_and_the_bucket_are_down(
-    project, monkeypatch, s3, mlflow, database
+    project, monkeypatch, s3, mlflow, postgresql
 ):
     shutil.copy(Path(__file__).with_name("gated.py"), project.folder)
     config = f"{{notes: {project.folder}, stateful: true}}"
@@ -102,7 +104,7 @@ def test_training_goes_on_while_mlflow_and_the_bucket_are_down(
         assert_mirrors(load_snapshot(Store(storage), "spec"))
 
     logs = "".join(file.read_text() for file in project.folder.glob("runs/logs/*"))
-    with psycopg.connect(database) as connection:
+    with psycopg.connect(postgresql) as connection:
         tables = ("experiments", "experiment_tags", "runs", "tags", "params")
         held = str([connection.execute(f"select * from {name}").fetchall() for name in tables])
     assert "gated" in held

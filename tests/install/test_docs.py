@@ -65,6 +65,7 @@ def test_a_guides_commands_run(project, name):
     for line in lines:
         program, *words = shlex.split(line, comments=True)
         assert program == "engine"
-        done = project.run(*words)
+        inline = ["--inline"] if words[0] == "sweep" and "--debug" not in words else []
+        done = project.invoke(*words, *inline)
         if "nothing retrained" in line:
             assert "\n0 trained" in done.stderr

@@ -62,13 +62,13 @@ def test_the_shell_completes_sweeps_and_methods(project):
 
 def test_init_gives_working_files_and_overwrites_none(project):
     project.write("my étude/ablations/table1.yaml", "mine")
-    assert "Kept your my étude/ablations/table1.yaml" in project.run("init", "my étude").stderr
+    assert "Kept your my étude/ablations/table1.yaml" in project.invoke("init", "my étude").stderr
     assert Path("my étude/ablations/table1.yaml").read_text() == "mine"
     assert len(plan_of("my étude/ablations/jocot_pairflip.yaml", profile="demo").cells) == 12
     for name in ("cluster.yaml", "clusters/lab.yaml"):
         sources = YAML().load(Path("my étude", name))["file_mounts"].values()
         assert [Path(source).exists() for source in sources] == [True] * 4
-    assert "Wrote 0 files" in project.run("init", "my étude").stderr
+    assert "Wrote 0 files" in project.invoke("init", "my étude").stderr
 
 
 def test_results_are_utf8_in_any_locale(project):

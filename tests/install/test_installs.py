@@ -85,8 +85,9 @@ class Installed:
         return run(*command, env=self.variables, cwd=self.work)
 
     def assert_demos_run(self):
+        """Inline, since each test's search shows that Ray's workers find the package."""
         for demo, row in zip(DEMOS, ("Co-teaching teacher only", "w/o C&U"), strict=True):
-            assert row in self.run("engine", "sweep", *demo)
+            assert row in self.run("engine", "sweep", *demo, "--inline")
 
 
 def test_a_wheel_runs_both_demos_and_a_search_under_uv(tmp_path, source):

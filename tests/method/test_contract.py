@@ -9,6 +9,7 @@ from engine.driver.request import Request
 from engine.method import find_method
 from engine.method.find import installed_methods
 from tests.conftest import ROOT
+from tests.driver import warm_slot
 
 SMALL = {
     "noisy_labels": {"hidden": [8], "epochs": 3, "batch_size": 1024, "noise.rate": 0.4},
@@ -45,6 +46,11 @@ def train_pack(configs, runs):
 """
 
 
+@pytest.fixture(autouse=True)
+def _one_warm_process_for_all_checks(monkeypatch):
+    monkeypatch.setattr("engine.api.contract.closing", lambda _: warm_slot())
+
+
 def verdicts(spec, **options):
     return [finding.verdict for _, finding in check_methods(Request(spec, **options))]
 
@@ -66,7 +72,7 @@ def test_each_broken_promise_is_found(project):
     faults = ["none", "unseeded", "forgets", "leaks", "raises in a pack"]
     variants = {fault: {"fault": fault} for fault in faults}
     project.write("spec.yaml", json.dumps({"method": "faulty.py:train", "variants": variants}))
-    lines = project.run("check", "spec.yaml", code=1).stdout.splitlines()
+    lines = project.invoke("check", "spec.yaml", code=1).stdout.splitlines()
     broken = {
         fault: ["BROKEN" in line for line in lines[lines.index(fault) + 1 :][:3]]
         for fault in faults

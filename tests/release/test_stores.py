@@ -4,9 +4,13 @@ Each holds a user's method, specs, data, the zipped store, and `report`'s JSON a
 `mine`, seed 2 of "Alone" was interrupted, and has a checkpoint.
 """
 
+import csv
+import io
 import json
+import re
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -19,10 +23,13 @@ from engine.tables import FORMATS, render
 from tests.driver import drive
 
 SWEEPS = ("mine", "papers")
+PRINTED = {"mine": (["test_loss"], 3), "papers": (["test_accuracy", "test_map", "test_rank1"], 2)}
+"""Each table's columns, and its digits."""
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
-def release(project, request):
+def release(project, request, monkeypatch):
+    monkeypatch.setenv("ENGINE_OWNER", "researcher")
     shutil.copytree(Path(__file__).with_name(f"format{request.param}"), ".", dirs_exist_ok=True)
     shutil.unpack_archive("runs.zip", "runs")
 
@@ -44,18 +51,60 @@ def test_it_opens_whole_and_reports_the_same(release, name):
     for row, old in zip(now, then, strict=True):
         for key, value in old.items():
             assert row[key] == (pytest.approx(value) if isinstance(value, float) else value)
-    assert all(render(snapshot, format, store) for format in FORMATS if format != "html")
+    printed = list(csv.DictReader(io.StringIO(render(snapshot, "csv", store))))
+    for row, old in zip(printed, then, strict=True):
+        assert (row["variant"], row["metric"]) == (old["variant"], old["metric"])
+        for key in ("n", "values", "mean", "sd", "diff", "ci_low", "ci_high", "p_holm"):
+            assert json.loads(row[key] or "null") == pytest.approx(old[key])
+
+
+@pytest.mark.parametrize("format", sorted({*FORMATS} - {"csv", "json"}))
+@pytest.mark.parametrize("name", SWEEPS)
+def test_its_tables_print_the_numbers_of_the_time(release, name, format):
+    metrics, digits = PRINTED[name]
+    then = json.loads(Path(f"{name}.json").read_text())
+    page = render(load_snapshot(Store("runs"), name), format, Store("runs"))
+    if format == "html":  # a line for each row, as in the other formats
+        page = re.sub("<[^>]*>", " ", re.sub("</?tr[^>]*>", "\n", " ".join(page.split())))
+    for variant in {row["variant"] for row in then}:
+        rows = [r for m in metrics for r in then if (r["variant"], r["metric"]) == (variant, m)]
+        first, *later = re.findall(rf"(?m)^[| ]*{variant} +(?=[|&\d–+-])(.*)", page)
+        assert numbers(first) == rounded(rows, ("mean", "sd"), digits)
+        if differences := rounded(rows, ("diff", "ci_low", "ci_high", "p_holm"), digits):
+            assert numbers(later[0]) == differences
+
+
+def numbers(line):
+    signed = line.replace("$-$", "-").replace("−", "-")
+    return [float(number) for number in re.findall(r"-?\d+\.\d+", signed)]
+
+
+def rounded(rows, keys, digits):
+    return [round(row[key], digits) for row in rows for key in keys if row[key] is not None]
 
 
 def test_it_is_extended_without_retraining(release):
+    before = sorted(Path("runs/trials").rglob("*"))
     assert [drive(f"{name}.yaml").counts.trained for name in SWEEPS] == [0, 0]
     engine.best("mine", output="final.yaml")
     assert drive("final.yaml").counts.trained == 0
     assert engine.outputs("mine", "guesses").num_rows == 4
-    assert not Path("steps").exists()
+    assert sorted(Path("runs/trials").rglob("*")) == before
 
-    assert drive("mine.yaml", sets=["seeds=3"], where=["variant=Alone"]).counts.trained == 1
-    assert Path("steps").read_text().splitlines() == [f"2 {step}" for step in range(4, 10)]
+    steps, report = [], engine.Run.report
+
+    def noting(run, *arguments):
+        steps.append((run.seed, run.step))
+        report(run, *arguments)
+
+    third = {"sets": ["seeds=3"], "where": ["variant=Alone"]}
+    with patch.object(engine.Run, "report", noting):
+        resumed = drive("mine.yaml", debug=True, **third)
+    assert (resumed.counts.trained, steps) == (1, [(2, step) for step in range(4, 10)])
+    assert (
+        resumed.values("test_loss")["Alone"]
+        == drive("mine.yaml", "anew", **third).values("test_loss")["Alone"]
+    )
     assert drive("mine.yaml", sets=["seeds=3", "search.trials=7"]).counts.failed == 0
 
 
@@ -67,5 +116,5 @@ def test_a_store_from_a_later_release_is_refused_untouched(release, project):
 
     before = contents()
     for words in (("sweep", "mine.yaml"), ("report", "mine"), ("store", "clean", "--yes")):
-        assert "Upgrade engine" in project.run(*words, code=2).stderr
+        assert "Upgrade engine" in project.invoke(*words, code=2).stderr
     assert contents() == before

@@ -28,12 +28,12 @@ def two(project):
 
 def test_remove_shows_what_would_go_and_spares_what_another_sweep_uses(project, two):
     teachers, students = two
-    shown = project.run("store", "show").stdout
+    shown = project.invoke("store", "show").stdout
     assert "5 trials" in shown and "students" in shown
-    asked = project.run("store", "remove", "teachers")
+    asked = project.invoke("store", "remove", "teachers")
     assert "the sweep teachers, with 1 trial" in asked.stderr and "2 more trials" in asked.stderr
     assert trials() == teachers | students
-    project.run("store", "remove", "teachers.yaml", "--yes")
+    project.invoke("store", "remove", "teachers.yaml", "--yes")
     assert trials() == students
     assert drive("students.yaml").counts.trained == 0
     with pytest.raises(engine.InputError, match="no sweep 'teachers'"):
@@ -80,4 +80,6 @@ def test_no_name_leads_out_of_the_store(project, name):
     assert [path.name for path in Path("deep").glob("*/*")] == ["runs"]
     assert len(list(Path("deep/in/runs/sweeps").glob("*/sweep.json"))) == 1
     remove_sweep(Store("deep/in/runs"), sweep.name, yes)
-    assert [p.name for p in Path("deep").rglob("*") if p.is_file()] == ["engine-store.json"]
+    (log,) = Path("deep/in/runs/logs").iterdir()
+    left = {path.name for path in Path("deep").rglob("*") if path.is_file()}
+    assert left == {"engine-store.json", "pace.json", log.name}

@@ -9,13 +9,11 @@ from ruamel.yaml import YAML
 
 import engine
 from engine.store import Store
-from engine.store.claims import Claims
-from engine.tracking.database import open_client, tracking_uri
+from engine.tracking.database import tracking_uri
 from engine.tracking.layout import safe_keys
-from engine.tracking.process import SweepMirror
-from engine.tracking.writers import ClientWriter
+from engine.tracking.writers import TESTED_SCHEMAS, ClientWriter, SqliteWriter, writer_for
 from tests.driver import drive, with_toy
-from tests.mirrored import assert_mirrors, client_of, runs_of
+from tests.mirrored import assert_mirrors, client_of, runs_of, sync
 
 SPEC = """
 method: toy.py:student
@@ -26,24 +24,7 @@ seeds: 2
 """
 
 
-@pytest.fixture(scope="module")
-def empty_database(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("a b é%20")
-    open_client(f"sqlite:///{folder}/mlflow.db".replace("%", "%25"))
-    return folder / "mlflow.db"
-
-
-@pytest.fixture
-def project(project, empty_database):
-    Path("runs").mkdir()
-    shutil.copy(empty_database, "runs")
-    return project
-
-
-def sync(name="spec"):
-    store = Store("runs")
-    mirrored = SweepMirror(store, name, Claims(store, "")).sync(final=True)
-    return mirrored.warnings
+pytestmark = pytest.mark.usefixtures("database")
 
 
 def test_cells_are_parents_and_trials_their_children(project):
@@ -111,6 +92,24 @@ def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypat
             assert sync() == []
         assert dump("runs/mlflow.db") == dump("by-client.db")
         Path("broken").unlink(missing_ok=True)
+
+
+def test_the_installed_mlflows_schema_is_one_that_sqlite_writer_is_tested_on(database):
+    with closing(sqlite3.connect(database)) as tables:
+        (revision,) = tables.execute("select version_num from alembic_version").fetchone()
+    assert revision in TESTED_SCHEMAS
+    client = client_of()
+    assert type(writer_for(client, client.get_experiment("0"))) is SqliteWriter
+
+
+def test_any_other_schema_is_written_through_mlflows_client(project, database, monkeypatch):
+    snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
+    client_of().search_experiments()  # MLflow checks the revision only when it first connects
+    with closing(sqlite3.connect(database)) as tables, tables:
+        tables.execute("update alembic_version set version_num = 'a_later_one'")
+    monkeypatch.delattr(SqliteWriter, "put")
+    assert sync() == []
+    assert_mirrors(snapshot)
 
 
 def dump(file):

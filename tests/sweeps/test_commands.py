@@ -1,5 +1,6 @@
 """The `engine` command as a user runs it, on real Ray and MLflow."""
 
+import json
 import os
 import signal
 import socket
@@ -14,7 +15,7 @@ import pytest
 import engine
 from engine.store import Store
 from engine.store.sweeps import load_snapshot
-from tests.driver import drive, journal, with_toy
+from tests.driver import drive, journal, small_machine, with_toy
 from tests.mirrored import assert_mirrors, runs_of
 
 LEAKY = """
@@ -28,13 +29,14 @@ class Config(engine.Config):
 
 def train(config: Config, run):
     print("a trial's own words")
+    toy.note("parent", toy.os.getppid())
     SEEN.append(run.seed)
     toy.LEAK = getattr(toy, "LEAK", 0) + 1
     run.report({"test_seen": len(SEEN) + toy.LEAK})
 """
 
 
-def test_a_sweep_trains_once_and_mirrors(project):
+def test_a_sweep_trains_once_and_mirrors(project, database):
     project.write("leaky.py", LEAKY)
     with_toy(
         project,
@@ -53,33 +55,32 @@ def test_a_sweep_trains_once_and_mirrors(project):
     )
     assert "16 trained, 0 reused" in first.stderr
     assert "own words" not in first.stderr + first.stdout
-    assert first.stdout == project.run("report", "spec").stdout
-    assert len({pid for *_, pid in journal(project)}) <= 2  # actors are reused
+    assert first.stdout == project.invoke("report", "spec").stdout
+    assert len({pid for *_, pid in journal(project)}) < len(journal(project))
+    assert len({pid for (pid,) in journal(project, "parent")}) in (1, 2)  # actors are reused
     (isolated,) = (row for row in project.report("spec.yaml") if row["variant"] == "Isolated")
     assert isolated["values"] == [2, 2, 2, 2]
     assert_mirrors(load_snapshot(Store("runs"), "spec"))
     tags = runs_of("spec", "final")[0].data.tags
     assert (tags["launcher"], tags["world_size"]) == ("ray_tune", "1")
-    assert "spec: 16 done" in project.run("status").stdout
+    assert "spec: 16 done" in project.invoke("status").stdout
 
     project.write("no ray/ray.py", "raise SystemExit('Ray was imported')")
     again = project.sweep("spec.yaml", env={"PYTHONPATH": os.pathsep.join(["no ray", *sys.path])})
     counts = [again[name] for name in ("cells", "trials", "reused", "trained", "failed")]
     assert counts == [3, 16, 16, 0, 0]
-    assert engine.sweep("spec.yaml") == engine.report("spec")
+    with small_machine():
+        assert engine.sweep("spec.yaml") == engine.report("spec")
 
 
 def test_debug_trains_one_trial_in_the_commands_own_process(project):
     with_toy(project, "{method: toy.py:student, config: {fault: raise}}")
-    process = project.start("sweep", "spec.yaml", "--debug")
-    assert "1 trained" in process.communicate()[1]
-    assert process.returncode == 0
-    assert journal(project) == [["train", "0.5", "0", "0", str(process.pid)]]
+    assert "1 trained" in project.invoke("sweep", "spec.yaml", "--debug").stderr
+    assert journal(project) == [["train", "0.5", "0", "0", str(os.getpid())]]
     project.write("broken", "")
-    assert (
-        'raise RuntimeError("the toy broke")'
-        in project.run("sweep", "spec.yaml", "--debug", code=1).stderr
-    )
+    with pytest.raises(RuntimeError) as raised:
+        project.invoke("sweep", "spec.yaml", "--debug")
+    assert 'raise RuntimeError("the toy broke")' in str(raised.traceback[-1].statement)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,16 @@ def test_debug_trains_one_trial_in_the_commands_own_process(project):
 )
 def test_bad_input_is_exit_2_and_stores_nothing(project, spec, words):
     with_toy(project, spec)
-    refusal = project.run("sweep", "spec.yaml", code=2, env={"HF_HUB_OFFLINE": "1"})
+    assert_refused(project.invoke("sweep", "spec.yaml", "--inline", code=2), words)
+
+
+@pytest.mark.slow
+def test_what_rays_nodes_cannot_hold_is_exit_2_and_stores_nothing(project):
+    with_toy(project, "method: toy.py:train\nresources: {cpus: 4096}")
+    assert_refused(project.run("sweep", "spec.yaml", code=2), ["spec.yaml:2", "4096 CPUs"])
+
+
+def assert_refused(refusal, words):
     assert [word for word in words if word not in refusal.stderr] == []
     assert "Traceback" not in refusal.stderr
     assert refusal.stdout == ""
@@ -105,7 +115,9 @@ def test_bad_input_is_exit_2_and_stores_nothing(project, spec, words):
 
 def test_a_dry_run_counts_and_writes_nothing(project):
     with_toy(project, "{method: toy.py:student, grid: {x: [0, 1]}, seeds: 3}")
-    plan = project.sweep("spec.yaml", "--dry-run", "--where", "x=1")
+    plan = json.loads(
+        project.invoke("sweep", "spec.yaml", "--dry-run", "--where", "x=1", "--json").stdout
+    )
     assert [plan[name] for name in ("cells", "trials", "reused", "trained")] == [1, 6, 0, 0]
     assert not Path("runs").exists()
 
@@ -116,11 +128,12 @@ def test_another_owners_sweep_name_is_refused(project):
     assert "--set name=" in refusal.stderr
 
 
+@pytest.mark.slow
 def test_ui_fills_a_new_database_and_serves_it(project):
     snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert "--port" in project.run("ui", "--port", port, code=2).stderr
+        assert "--port" in project.invoke("ui", "--port", port, code=2).stderr
     server = project.start("ui", "--port", port, stderr=None)
     try:
         address = server.stdout.readline().strip()

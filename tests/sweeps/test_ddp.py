@@ -1,4 +1,4 @@
-"""Trials with two workers, on real Ray Train."""
+"""Trials with two workers, on real Ray Train and inline."""
 
 import os
 import signal
@@ -11,10 +11,23 @@ from engine.store import Store
 from engine.store.sweeps import load_snapshot
 from engine.store.trials import read_weights
 from tests.driver import drive, journal, with_toy
-from tests.mirrored import runs_of
+from tests.mirrored import runs_of, sync
 from tests.processes import wait_until
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(params=["ray_train", "inline"])
+def launcher(request):
+    return request.param
+
+
+def sweep(project, spec, launcher):
+    """Its counts."""
+    if launcher == "ray_train":
+        return project.sweep(spec)
+    return vars(drive(spec, cpus=2).counts)
+
 
 BOTH_PAPERS = """
 config: {precision: fp64, epochs: 1}
@@ -48,9 +61,9 @@ def tensors(value):
     return [value] if isinstance(value, torch.Tensor) else []
 
 
-def test_two_workers_give_one_workers_weights(project):
+def test_two_workers_give_one_workers_weights(project, database, launcher):
     spec = project.write("spec.yaml", BOTH_PAPERS)
-    assert project.sweep(spec)["trained"] == 4
+    assert sweep(project, spec, launcher)["trained"] == 4
     alone = drive(spec, "alone", sets=["resources.workers=1"]).snapshot
     for key, result in load_snapshot(Store("runs"), "spec").results.items():
         assert result.metrics == pytest.approx(alone.results[key].metrics, abs=1e-6)
@@ -61,10 +74,11 @@ def test_two_workers_give_one_workers_weights(project):
         )
         assert two
         torch.testing.assert_close(two, one, atol=1e-6, rtol=0)
+    assert launcher == "ray_train" or sync() == []
     seen = {
         (run.data.tags["launcher"], run.data.tags["world_size"]) for run in runs_of("spec", "final")
     }
-    assert seen == {("ray_train", "2")}
+    assert seen == {(launcher, "2")}
 
 
 OWN = """
@@ -86,8 +100,7 @@ def train(config: Config, run):
 """
 
 
-@pytest.mark.longest
-def test_a_dead_rank_resumes_and_a_raising_rank_fails_its_trial(project):
+def test_a_dead_rank_resumes_and_a_raising_rank_fails_its_trial(project, database, launcher):
     project.write("own.py", OWN)
     spec = with_toy(
         project,
@@ -99,7 +112,8 @@ def test_a_dead_rank_resumes_and_a_raising_rank_fails_its_trial(project):
         resources: {workers: 2, gpus: 0}
         """,
     )
-    driver = project.start("sweep", spec, env={"ENGINE_CHECKPOINT_SECONDS": "0"})
+    flags = ["--inline"] if launcher == "inline" else []
+    driver = project.start("sweep", spec, *flags, env={"ENGINE_CHECKPOINT_SECONDS": "0"})
     wait_until(lambda: list(Path("runs/trials").glob("*/checkpoint.pt")), driver)
     os.kill(
         next(int(pid) for rank, x, _, pid in journal(project) if (rank, x) == ("1", "0.1")),
@@ -116,8 +130,7 @@ def test_a_dead_rank_resumes_and_a_raising_rank_fails_its_trial(project):
     assert (result.steps, round(result.metrics["val_score"], 2)) == (10, 2.84)
 
 
-@pytest.mark.longest
-def test_a_search_runs_on_two_workers_and_a_pruned_trial_frees_them(project):
+def test_a_search_runs_on_two_workers_and_a_pruned_trial_frees_them(project, database, launcher):
     project.write("own.py", OWN)
     text = """
         method: own.py:train
@@ -136,7 +149,7 @@ def test_a_search_runs_on_two_workers_and_a_pruned_trial_frees_them(project):
     last = order.snapshot.sweep.cells[0].search.suggestions[-1].params["y"]
     choices = [0.1, 0.11, 0.12]
     choices.insert(last, 1.0)
-    counts = project.sweep(with_toy(project, text.replace("CHOICES", str(choices))))
+    counts = sweep(project, with_toy(project, text.replace("CHOICES", str(choices))), launcher)
     assert (counts["trained"], counts["pruned"]) == (5, 1)
     snapshot = load_snapshot(Store("runs"), "spec")
     assert snapshot.sweep.cells[0].params == {"x": 0.1}

@@ -1,4 +1,4 @@
-"""Faults on real Ray. The cure for each is the same command, run again."""
+"""Faults, on real Ray where it plays a part. The cure for each is the same sweep, run again."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ import pytest
 from engine.store import Store
 from engine.store.sweeps import load_snapshot
 from tests.driver import drive, journal, with_toy
-from tests.mirrored import assert_mirrors
+from tests.mirrored import assert_mirrors, sync
 from tests.processes import ray_processes, wait_until
 
 pytestmark = pytest.mark.slow
@@ -39,7 +39,7 @@ def stored(pattern):
     return list(Path("runs/trials").glob(f"*/{pattern}"))
 
 
-def test_after_kill_9_the_same_command_finishes_and_repeats_nothing(project):
+def test_after_kill_9_the_same_command_finishes_and_repeats_nothing(project, database):
     spec = with_toy(project, LONG)
     driver = project.start("sweep", spec, env=OFTEN)
     wait_until(lambda: len(stored("result.json")) >= 2 and stored("checkpoint.pt"), driver)
@@ -61,20 +61,20 @@ def test_after_kill_9_the_same_command_finishes_and_repeats_nothing(project):
     assert_mirrors(load_snapshot(Store("runs"), "spec"))
 
 
-def test_ctrl_c_is_exit_130_and_says_how_to_resume(project):
+def test_ctrl_c_is_exit_130_and_says_how_to_resume(project, database):
     driver = project.start("sweep", with_toy(project, LONG.replace("0.25", "1000")))
     wait_until(lambda: len(journal(project)), driver)
-    assert "running" in project.run("status", "spec").stdout
+    assert "running" in project.invoke("status", "spec").stdout
     os.killpg(driver.pid, signal.SIGINT)
     stdout, stderr = driver.communicate(timeout=120)
     assert (driver.returncode, stdout) == (130, "")
     assert "run the same command to resume" in stderr
     assert "Traceback" not in stderr
     assert ray_processes(project) == []
-    assert "6 waiting" in project.run("status", "spec").stdout
+    assert "6 waiting" in project.invoke("status", "spec").stdout
 
 
-def test_a_dead_workers_trial_resumes_from_its_checkpoint(project):
+def test_a_dead_workers_trial_resumes_from_its_checkpoint(project, database):
     spec = with_toy(project, LONG.replace("seeds: 6", "seeds: 1").replace("0.25", "1"))
     driver = project.start("sweep", spec, env=OFTEN)
     wait_until(lambda: stored("checkpoint.pt"), driver)
@@ -84,7 +84,7 @@ def test_a_dead_workers_trial_resumes_from_its_checkpoint(project):
     assert values(project) == undisturbed(spec)
 
 
-def test_trials_fail_alone_and_running_again_retries_them(project):
+def test_trials_fail_alone_and_running_again_retries_them(project, database):
     project.write("isolated.py", "from toy import *\nclass Config(Config): reuse_process = False\n"
                   "def own(config: Config, run): train(config, run)")  # fmt: skip
     spec = with_toy(
@@ -104,7 +104,7 @@ def test_trials_fail_alone_and_running_again_retries_them(project):
     assert [counts[name] for name in ("trials", "trained", "failed", "blocked")] == [6, 1, 4, 1]
     assert {row["variant"] for row in project.report("spec") if row["n"]} == {"Fine"}
     assert Counter(x for _, x, *_ in journal(project))["0.9"] == 4
-    status = project.run("status", "spec").stdout
+    status = project.invoke("status", "spec").stdout
     for words in (
         'raise RuntimeError("the toy broke")',
         "Not run, since they need it: Blocked (seed 0)",
@@ -114,18 +114,15 @@ def test_trials_fail_alone_and_running_again_retries_them(project):
     ):
         assert words in status
     Path("broken").unlink()
-    counts = project.sweep(spec)
-    assert (counts["reused"], counts["trained"]) == (1, 5)
+    counts = drive(spec).counts
+    assert (counts.reused, counts.trained, sync()) == (1, 5, [])
     assert_mirrors(load_snapshot(Store("runs"), "spec"))
 
 
-def test_a_pack_that_runs_out_of_memory_is_halved_and_a_damaged_trial_retrained(project):
-    one_slot = f"resources: {{cpus: {len(os.sched_getaffinity(0))}}}"
-    spec = with_toy(
-        project, f"method: toy.py:train\nconfig: {{stack: true}}\nseeds: 16\n{one_slot}"
-    )
+def test_a_pack_that_runs_out_of_memory_is_halved_and_a_damaged_trial_retrained(project, database):
+    spec = with_toy(project, "{method: toy.py:train, config: {stack: true}, seeds: 16}")
     Path("small memory").touch()
-    assert project.sweep(spec)["trained"] == 16
+    assert (drive(spec).counts.trained, sync()) == (16, [])
     assert Counter(size for (size,) in journal(project, "pack")) == {
         "16": 1,
         "8": 2,
@@ -133,12 +130,12 @@ def test_a_pack_that_runs_out_of_memory_is_halved_and_a_damaged_trial_retrained(
         "2": 8,
     }
     os.truncate(stored("*-curve.parquet")[0], 50)
-    assert project.sweep(spec)["trained"] == 1
+    assert (drive(spec).counts.trained, sync()) == (1, [])
     assert values(project) == undisturbed(spec)
     assert_mirrors(load_snapshot(Store("runs"), "spec"))
 
 
-def test_two_drivers_on_one_store_train_no_trial_twice(project):
+def test_two_drivers_on_one_store_train_no_trial_twice(project, database):
     spec = with_toy(project, LONG.replace("seeds: 6", "seeds: 12").replace("stateful: true", ""))
     drivers = [project.start("sweep", spec) for _ in range(2)]
     tables = [driver.communicate()[0] for driver in drivers]
@@ -174,5 +171,5 @@ def test_a_full_disk_is_named_and_spoils_no_result(project, small_disk):
     finished = len(load_snapshot(Store("runs"), "spec").results)
     assert 0 < finished == len(stored("result.json"))
     Path("runs/filler").unlink()
-    assert project.sweep(spec)["reused"] == finished
+    assert drive(spec, cpus=2).counts.reused == finished
     assert values(project) == undisturbed(spec)

@@ -9,7 +9,7 @@ import pytest
 
 import engine
 from tests.conftest import clean_environment
-from tests.driver import drive, plan_of, with_toy
+from tests.driver import drive, plan_of, small_machine, with_toy
 
 WITHOUT_RAY_OR_MLFLOW = """
 import atexit, sys
@@ -48,16 +48,25 @@ def test_it_needs_neither_ray_nor_mlflow_and_loads_nothing_that_tunnels(project)
     assert reached == {"engine.cluster.file", "engine.cluster.place"}
 
 
-def test_a_trial_that_ends_its_process_fails_alone(project, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mlflow", None)
+def test_a_trial_that_ends_its_process_fails_alone(project):
     project.write("broken", "")
     spec = with_toy(project, "{method: toy.py:train, grid: {fault: [none, exit]}}")
-    with pytest.raises(engine.Incomplete, match="exit code 7, 4 times") as raised:
+    with small_machine(), pytest.raises(engine.Incomplete, match="exit code 7, 4 times") as raised:
         engine.sweep(spec, inline=True)
     assert sorted(raised.value.table["n"].to_pylist())[-1] == 1
 
 
-def test_env_is_set_as_typed_and_keyed(project):
+@pytest.fixture
+def light_slots(monkeypatch):
+    """Each new `env` takes a new warm process, which would import all that this one has."""
+    monkeypatch.setattr("engine.driver.inline._idle", slots := [])
+    monkeypatch.setattr("engine.driver.context.loaded_libraries", list)
+    yield
+    for slot in slots:
+        slot.close()
+
+
+def test_env_is_set_as_typed_and_keyed(project, light_slots):
     project.write("m.py", READS_VARIABLES)
     spec = project.write("spec.yaml", "{method: m.py:train, env: {LEVEL: 1.50}}")
     assert plan_of(spec).sweep.environment == {"LEVEL": "1.50"}
@@ -66,7 +75,7 @@ def test_env_is_set_as_typed_and_keyed(project):
     assert drive(spec).counts.trained == 0
 
 
-def test_pass_env_reaches_trials_and_no_file(project, monkeypatch):
+def test_pass_env_reaches_trials_and_no_file(project, light_slots, monkeypatch):
     project.write("m.py", READS_VARIABLES)
     text = "{method: m.py:train, env: {LEVEL: 1}, pass_env: [TOKEN], grid: {leak: [false, true]}}"
     spec = project.write("spec.yaml", text)

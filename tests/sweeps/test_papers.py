@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import pickle
 import subprocess
 import sys
@@ -16,11 +17,9 @@ from engine.methods.reid.ranking import Embedded
 from engine.methods.reid.samples import cameras, identities
 from engine.methods.reid.synthetic import draw
 from engine.store import Store
-from engine.store.claims import Claims
 from engine.store.sweeps import load_snapshot
-from engine.tracking.process import SweepMirror
 from tests.driver import Driven, drive
-from tests.mirrored import assert_mirrors, runs_of
+from tests.mirrored import assert_mirrors, runs_of, sync
 from tests.noisy_labels.samples import blobs
 from tests.processes import wait_until
 from tests.reid.brute_force import reference_scores
@@ -72,7 +71,7 @@ def test_changing_every_test_label_changes_no_suggestion_or_winner(project, tabl
 
 
 @pytest.mark.slow
-def test_a_study_is_the_same_on_one_core_or_two_and_after_kill_9(project, table):
+def test_a_study_is_the_same_on_one_core_or_two_and_after_kill_9(project, database, table):
     spec = project.write("spec.yaml", SEARCH)
     driver = project.start("sweep", spec)
     wait_until(lambda: len(list(Path().glob("runs/trials/*/result.json"))) >= 12, driver)
@@ -85,8 +84,8 @@ def test_a_study_is_the_same_on_one_core_or_two_and_after_kill_9(project, table)
     assert resumed.values("test_accuracy") == alone.values("test_accuracy")
     assert_mirrors(resumed.snapshot)
 
-    project.run("best", "spec", "-o", "final.yaml")
-    final = project.sweep("final.yaml")
+    project.invoke("best", "spec", "-o", "final.yaml")
+    final = json.loads(project.invoke("sweep", "final.yaml", "--inline", "--json").stdout)
     assert final["trained"] == 0
     assert [row["values"] for row in final["table"]] == [row["values"] for row in counts["table"]]
 
@@ -94,13 +93,13 @@ def test_a_study_is_the_same_on_one_core_or_two_and_after_kill_9(project, table)
 def test_the_rejected_rows_come_as_a_table(project, table):
     spec = SEARCH.split("grid:")[0] + "  forget_rate: 0.25\nseeds: 2"
     results = drive(project.write("spec.yaml", spec)).snapshot.results.values()
-    rows = list(csv.DictReader(io.StringIO(project.run("outputs", "spec", "rejected").stdout)))
+    rows = list(csv.DictReader(io.StringIO(project.invoke("outputs", "spec", "rejected").stdout)))
     for student in (result for result in results if result.method == "jocot"):
         own = [row for row in rows if row["seed"] == str(student.seed)]
         assert len(own) == round(320 * (1 - student.metrics["kept_share"] / 100))
     assert all(row["label"].lstrip("'") == table.label[int(row["row"])] for row in rows)
     assert "'=sit" in {row["label"] for row in rows}
-    assert "Did you mean 'rejected'" in project.run("outputs", "spec", "reject", code=2).stderr
+    assert "Did you mean 'rejected'" in project.invoke("outputs", "spec", "reject", code=2).stderr
 
 
 OWN = """
@@ -143,12 +142,11 @@ pickle.dump(answers, open("answers", "wb"))
 
 
 @pytest.mark.slow
-def test_logged_models_reproduce_their_test_scores_in_a_fresh_process(project, table):
+def test_logged_models_reproduce_their_test_scores_in_a_fresh_process(project, database, table):
     project.write("code/own.py", OWN)
     project.write("code/scaling.py", "def double(x): return 2 * x")
     driven = drive(project.write("spec.yaml", MODELS))
-    store = Store("runs")
-    assert SweepMirror(store, "spec", Claims(store, "")).sync(final=True).warnings == []
+    assert sync() == []
     runs = {run.data.tags["variant"]: run.info.run_id for run in runs_of("spec", "final")}
     test = table.iloc[rows_tested()]
     people = {"data": {"format": "synthetic", "people": 6}}

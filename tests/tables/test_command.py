@@ -31,7 +31,7 @@ def test_report_writes_files_in_the_spec_files_present_layout(project):
     made_up(project.folder, SPEC)
     spec = project.folder / "spec.yaml"
     spec.write_text(spec.read_text() + "report: {title: Afresh}")
-    assert project.run("report", spec, "-o", "out/t.md", "--figures", "out").stdout == ""
+    assert project.invoke("report", spec, "-o", "out/t.md", "--figures", "out").stdout == ""
     out = project.folder / "out"
     assert (out / "t.md").read_text().startswith("**Afresh**")
     for name in ("curves-test_score", "forest-test_score"):
@@ -50,7 +50,7 @@ def test_report_writes_files_in_the_spec_files_present_layout(project):
 )
 def test_an_unknown_name_lists_the_known_ones(project, words, known):
     made_up(project.folder, SPEC)
-    assert known in project.run("report", *words, code=2).stderr
+    assert known in project.invoke("report", *words, code=2).stderr
 
 
 def test_the_live_view_shows_counts_and_the_table_so_far(tmp_path):
