@@ -6,6 +6,7 @@ is ended too.
 """
 
 import ctypes
+import gc
 import os
 import signal
 import subprocess
@@ -24,7 +25,8 @@ import psutil
 
 T = TypeVar("T")
 
-WORTH_PRELOADING = ("pandas", "sklearn", "torch", "torchvision", "timm")
+WORTH_PRELOADING = ("pandas", "sklearn", "torch", "torch._dynamo", "torchvision", "timm", "optuna")
+"""torch imports `_dynamo`, which takes seconds, when the first optimizer is made."""
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -124,7 +126,9 @@ def _serve(owner: Connection) -> None:
         for library in preload:
             with suppress(Exception):  # the trial's own import then says what is wrong
                 import_module(library)
+        gc.freeze()  # or a fork's first full collection would copy most of the libraries' pages
         if (fork := os.fork()) == 0:
+            gc.enable()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             owner.close()
@@ -186,6 +190,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # imports make many objects, and little garbage
     from engine.worker.execute import warm_up
 
     warm_up()
