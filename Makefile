@@ -24,7 +24,7 @@ test-slow: install
 	$(PYTEST) $(PARALLEL) -m slow --ignore tests/cluster/test_lab.py
 
 test-lab: install
-	$(PYTEST) tests/cluster/test_lab.py
+	$(PYTEST) tests/cluster/test_lab.py -k '$(LAB_TESTS)'
 
 lint: install
 	$(BIN)/ruff check

@@ -61,10 +61,10 @@ def test_botocore_accepts_each_node_config(ec2):
             validate_parameters(request | {"InstanceTyp": "m6i.large"}, shape)
 
 
-@pytest.mark.skipif("KUBERAY_CRD" not in os.environ, reason="KUBERAY_CRD names no CRD file")
 def test_kuberays_schema_accepts_the_manifest():
-    """`KUBERAY_CRD` is ray-operator/config/crd/bases/ray.io_rayclusters.yaml in KubeRay."""
-    versions = yaml.safe_load(Path(os.environ["KUBERAY_CRD"]).read_text())["spec"]["versions"]
+    """`KUBERAY_CRD` may name KubeRay's ray-operator/config/crd/bases/ray.io_rayclusters.yaml."""
+    crd = os.environ.get("KUBERAY_CRD", Path(__file__).with_name("raycluster.schema.yaml"))
+    versions = yaml.safe_load(Path(crd).read_text())["spec"]["versions"]
     (schema,) = (v["schema"]["openAPIV3Schema"] for v in versions if v["name"] == "v1")
     manifest = yaml.safe_load(filled("clusters/kuberay.yaml"))
     jsonschema.validate(manifest, closed(schema))

@@ -56,7 +56,7 @@ def test_the_shell_completes_sweeps_and_methods(project):
     drive(with_toy(project, "{method: toy.py:train, name: stored}"))
     for line, expected in (("report st", ["stored"]), ("methods jocor", ["jocor"])):
         asking = {"COMP_WORDS": f"engine {line}", "COMP_CWORD": "2"}
-        done = project.run(env={"_ENGINE_COMPLETE": "complete_bash", **asking})
+        done = project.invoke(env={"_ENGINE_COMPLETE": "complete_bash", **asking})
         assert done.stdout.split() == expected
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 import torch
 
 from tests.conftest import ROOT
-from tests.driver import drive
+from tests.driver import TOY, drive
 
 EXAMPLES = ROOT / "examples"
 
@@ -36,12 +36,12 @@ def test_students_share_the_teacher_that_is_a_row(project):
 
 
 def test_another_packages_method_is_found_through_its_entry_point(project):
-    project.write("site/lab_methods.py", (EXAMPLES / "after.py").read_text())
+    project.write("site/lab_methods.py", TOY.read_text())
     project.write("site/lab-1.dist-info/METADATA", "Name: lab\nVersion: 1\n")
     project.write(
         "site/lab-1.dist-info/entry_points.txt", "[engine.methods]\narms=lab_methods:train"
     )
     project.write("spec.yaml", "{method: arms, config: {epochs: 1}}")
     env = {"PYTHONPATH": f"{project.folder}/site:{ROOT}"}
-    assert "width: 32" in project.run("methods", "arms", env=env).stdout
+    assert "width: 1" in project.run("methods", "arms", env=env).stdout
     assert project.sweep("spec.yaml", "--dry-run", env=env)["trials"] == 1

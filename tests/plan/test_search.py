@@ -23,6 +23,7 @@ def test_each_cell_finds_its_own_validation_optimum_and_not_the_test_one(project
         assert cell.params["x"] == pytest.approx(cell.grid["best_x"], abs=0.07)
 
 
+@pytest.mark.slow
 def test_tpe_beats_random_on_three_parameters(project):
     space = "{x: {low: 0, high: 1}, y: {low: -1, high: 2}, z: {low: -2, high: 1}}"
     grid = f"grid: {{best_x: {[i / 10 + 0.05 for i in range(10)]}}}"

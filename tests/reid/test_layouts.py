@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -14,8 +15,6 @@ from engine.methods.reid.ranking import Embedded, score_queries, summarise
 from engine.methods.reid.samples import cameras, identities
 from tests.reid.brute_force import reference_scores
 from tests.reid.tiny import market_tree, save_person, tiny, train
-
-MARS_INFO = Path(__file__).parents[2] / "../shared/data/mars_info"
 
 
 def duke_tree(root):
@@ -106,27 +105,45 @@ def test_mars_rows_are_one_based_and_inclusive(tmp_path):
         Data(format="mars", path=tmp_path).read()
 
 
-@pytest.mark.skipif(not MARS_INFO.is_dir(), reason="MARS's index files are not here")
-def test_the_real_mars_index(tmp_path, monkeypatch):
-    shutil.copytree(MARS_INFO, tmp_path / "info", copy_function=shutil.copyfile)
-    (tmp_path / "info").chmod(0o755)
+def small_mars_index(folder):
+    """Of 5 people to train on, and 20 to test with junk and distractors, each on 3 cameras."""
+    folder.mkdir()
+    for split, people in {"train": range(1, 10, 2), "test": [-1, 0, 0, *range(2, 42, 2)]}.items():
+        seen = [(identity, camera) for identity in people for camera in (1, 2, 2, 3)]
+        rows = [[2 * row + 1, 2 * row + 2, *pair] for row, pair in enumerate(seen)]
+        savemat(folder / f"tracks_{split}_info.mat", {f"track_{split}_info": rows})
+    savemat(folder / "query_IDX.mat", {"query_IDX": [range(14, 93, 4)]})
+
+
+def test_a_mars_index_is_scored_as_the_benchmark_does(tmp_path, monkeypatch):
+    """`MARS_INFO` may name the `info` folder of the real MARS."""
+    info = tmp_path / "info"
+    if real := os.environ.get("MARS_INFO"):
+        shutil.copytree(real, info, copy_function=shutil.copyfile).chmod(0o755)
+        sizes, trained_on, junk_and_distractors = [8298, 1980, 11_310], 625, (870, 3248)
+    else:
+        small_mars_index(info)
+        sizes, trained_on, junk_and_distractors = [20, 20, 88], 5, (4, 8)
     rows = {}
     for split in ("train", "test"):
-        rows[split] = loadmat(MARS_INFO / f"tracks_{split}_info.mat")[f"track_{split}_info"]
+        rows[split] = loadmat(info / f"tracks_{split}_info.mat")[f"track_{split}_info"]
         (tmp_path / f"bbox_{split}").mkdir()
         (tmp_path / f"info/{split}_name.txt").write_text("0001.jpg\n" * rows[split][:, 1].max())
     monkeypatch.setattr(layouts, "image_names", lambda *_: ["0001.jpg"])
     data = Data(format="mars", path=tmp_path)
     dataset = data.read()
-    assert [len(split) for split in dataset.splits.values()] == [8298, 1980, 11_310]
-    assert len(set(identities(dataset.train))) == 625
-    assert (dataset.skipped["junk"], (identities(dataset.gallery) == 0).sum()) == (870, 3248)
+    assert [len(split) for split in dataset.splits.values()] == sizes
+    assert len(set(identities(dataset.train))) == trained_on
+    assert (
+        dataset.skipped["junk"],
+        (identities(dataset.gallery) == 0).sum(),
+    ) == junk_and_distractors
 
     people, seen_by = rows["test"][:, 2:].T
     random = np.random.default_rng(0)
     centres = random.normal(size=(people.max() + 2, 4))
     points = torch.from_numpy(centres[people] + 0.3 * random.normal(size=(len(people), 4)))
-    asked = loadmat(MARS_INFO / "query_IDX.mat")["query_IDX"][0].astype(int) - 1
+    asked = loadmat(info / "query_IDX.mat")["query_IDX"][0].astype(int) - 1
     expected = reference_scores(
         Embedded(points[asked], people[asked], seen_by[asked]), Embedded(points, people, seen_by)
     )

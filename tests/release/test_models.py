@@ -18,7 +18,6 @@ FOLDER = Path(__file__).with_name("models1")
 
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the models hold 3.11's bytecode")
-@pytest.mark.filterwarnings("ignore:.*Add type hints")
 @pytest.mark.parametrize("name", ["jocor", "own", "spue_net", "spue_plus"])
 def test_a_logged_model_predicts_what_it_did(project, name):
     import mlflow
