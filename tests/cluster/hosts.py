@@ -103,20 +103,22 @@ class Namespaces:
 
 
 class Host:
-    def __init__(self, name, user, folder, switch, shared=None):
+    def __init__(self, name, user, folder, switch, shared=None, addresses=ADDRESSES, env=None):
+        """`addresses` are those of all hosts, by name. Every process on this one has `env`."""
+        self.address, self._variables = addresses[name], _VARIABLES | (env or {})
         self.name, self.user, self.folder = name, user, folder
         self.home = folder / "home"
         self._switch, self._shared, self._boots = switch, shared, 0
         for part in ("etc", "home/.ssh", "tmp"):
             (folder / part).mkdir(parents=True)
-        names = "".join(f"{address} {host}\n" for host, address in ADDRESSES.items())
+        names = "".join(f"{address} {host}\n" for host, address in addresses.items())
         accounts = f"{user}:*:0:0::{HOME}:/bin/bash\nsshd:*:100:65534::/run/sshd:/bin/false\n"
         (folder / "etc/hosts").write_text(f"127.0.0.1 localhost\n{names}")
         (folder / "etc/passwd").write_text(accounts)
         (folder / "etc/resolv.conf").write_text("")
         (folder / "etc/sshd_config").write_text(_SSHD)
         make_key(folder / "etc/host_key")
-        exports = "".join(f"export {name}={value}\n" for name, value in _VARIABLES.items())
+        exports = "".join(f"export {name}={value}\n" for name, value in self._variables.items())
         (self.home / ".bashrc").write_text(exports)
         self.boot()
 
@@ -130,7 +132,7 @@ class Host:
         port = f"{self.name}{self._boots}"
         self._switch.ip(f"link add {port} type veth peer name eth0 netns {self.spaces.pid}")
         self._switch.ip(f"link set {port} master lan up")
-        self.spaces.ip(f"address add {ADDRESSES[self.name]}/24 dev eth0")
+        self.spaces.ip(f"address add {self.address}/24 dev eth0")
         self.spaces.ip("link set eth0 up")
 
     def make_environment(self, place):
@@ -149,7 +151,7 @@ class Host:
         script = f"cd {shlex.quote(cwd)} && exec {shlex.join(map(str, words))}"
         return subprocess.Popen(
             [*self.spaces.enter(), "sh", "-c", script],
-            env=_VARIABLES | variables | (env or {}),
+            env=self._variables | variables | (env or {}),
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
             stdin=subprocess.DEVNULL,
             text=True,
