@@ -32,8 +32,10 @@ POLL_SECONDS = 1
 RECONNECT_SECONDS = 120
 STOP_SECONDS = 20
 
+_FOR_DATABRICKS = ("DATABRICKS_HOST", "DATABRICKS_TOKEN")
 _PASSED_ON = (
     "ENGINE_CHECKPOINT_SECONDS",
+    "ENGINE_MLFLOW_FOLDER",
     "MLFLOW_TRACKING_PASSWORD",
     "MLFLOW_TRACKING_TOKEN",
     "MLFLOW_TRACKING_USERNAME",
@@ -127,6 +129,8 @@ def _order(place: Place, request: Request, spec: Spec) -> Order:
         name: os.environ.get(name) for name in (*_PASSED_ON, *spec.plain().get("pass_env", ()))
     }
     environment |= {"ENGINE_OWNER": owner(), "MLFLOW_TRACKING_URI": tracking_uri_on(place, storage)}
+    if (environment["MLFLOW_TRACKING_URI"] or "").startswith("databricks"):
+        environment |= {name: os.environ.get(name) for name in _FOR_DATABRICKS}
     return Order(
         versions=own_versions(own_sources()),
         sources=own_sources(),

@@ -31,6 +31,21 @@ def tracking_uri(store: Store) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(local_folder(store) / "mlflow.db")
 
 
+def experiment_name(uri: str, sweep: str) -> str:
+    """Databricks takes only a path in its workspace, and every workspace has /Shared."""
+    return f"{_experiment_folder(uri)}{sweep}"
+
+
+def sweep_of_experiment(uri: str, experiment: str) -> str:
+    return experiment.removeprefix(_experiment_folder(uri))
+
+
+def _experiment_folder(uri: str) -> str:
+    usual = "/Shared" if uri.partition(":")[0] == "databricks" else ""
+    folder = os.environ.get("ENGINE_MLFLOW_FOLDER") or usual
+    return folder and f"{folder.rstrip('/')}/"
+
+
 def artifact_folder(uri: str) -> Path | None:
     """Artifacts lie beside a SQLite database. A server decides for itself."""
     file = sqlite_file(uri)

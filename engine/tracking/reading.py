@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.store import Snapshot
-from engine.tracking.database import open_client
+from engine.tracking.database import experiment_name, open_client, sweep_of_experiment
 from engine.tracking.layout import SNAPSHOT_ARTIFACT
 
 
@@ -19,13 +19,13 @@ class FoundRun(NamedTuple):
 def find_run(uri: str, run_id: str) -> FoundRun:
     client = open_client(uri, create=False)
     run = client.get_run(run_id)
-    sweep = client.get_experiment(run.info.experiment_id).name
+    sweep = sweep_of_experiment(uri, client.get_experiment(run.info.experiment_id).name)
     return FoundRun(sweep, run.info.run_name, run.data.params.get("method"), run.data.tags)
 
 
 def mirrored_names(uri: str) -> list[str]:
     experiments = open_client(uri, create=False).search_experiments()
-    return [experiment.name for experiment in experiments if "engine.report" in experiment.tags]
+    return [sweep_of_experiment(uri, e.name) for e in experiments if "engine.report" in e.tags]
 
 
 def fetch_snapshot(uri: str, name: str) -> Snapshot | None:
@@ -33,7 +33,7 @@ def fetch_snapshot(uri: str, name: str) -> Snapshot | None:
     client = open_client(uri, create=False)
     from mlflow.artifacts import download_artifacts
 
-    experiment = client.get_experiment_by_name(name)
+    experiment = client.get_experiment_by_name(experiment_name(uri, name))
     if experiment is None or "engine.report" not in experiment.tags:
         return None
     with tempfile.TemporaryDirectory() as folder:

@@ -16,7 +16,7 @@ from mlflow.entities import Experiment, RunTag, ViewType
 from engine.store.files import Store
 from engine.store.records import Failure, Result, Snapshot
 from engine.store.trials import read_curve
-from engine.tracking.database import artifact_folder
+from engine.tracking.database import artifact_folder, experiment_name
 from engine.tracking.layout import (
     REPORT,
     SNAPSHOT_ARTIFACT,
@@ -52,7 +52,7 @@ class Mirror:
     def __init__(self, client: MlflowClient, store: Store, name: str) -> None:
         self._client = client
         self._store = store
-        self._name = name
+        self._name = experiment_name(client.tracking_uri, name)
         self._writer = uuid.uuid4().hex
         self._held: dict[str, _Held] = {}
         self.experiment_id = ""

@@ -9,8 +9,9 @@ from ruamel.yaml import YAML
 
 import engine
 from engine.store import Store
-from engine.tracking.database import tracking_uri
+from engine.tracking.database import experiment_name, tracking_uri
 from engine.tracking.layout import safe_keys
+from engine.tracking.reading import fetch_snapshot, find_run, mirrored_names
 from engine.tracking.writers import TESTED_SCHEMAS, ClientWriter, SqliteWriter, writer_for
 from tests.driver import drive, with_toy
 from tests.mirrored import assert_mirrors, client_of, runs_of, sync
@@ -151,6 +152,19 @@ def test_report_and_best_need_only_the_tracking_uri(project, monkeypatch):
     with pytest.raises(engine.InputError, match="Did you mean 'spec'"):
         engine.report("specc", storage="nothing")
     assert not Path("nothing").exists()
+
+
+def test_experiments_can_lie_in_a_folder_as_on_databricks(project, monkeypatch):
+    assert experiment_name("databricks", "spec") == "/Shared/spec"
+    assert experiment_name("databricks://lab", "spec") == "/Shared/spec"
+    assert experiment_name("https://databricks.example", "spec") == "spec"
+    monkeypatch.setenv("ENGINE_MLFLOW_FOLDER", "/Users/ana/")
+    drive(with_toy(project, "{method: toy.py:train, seeds: 1}"))
+    assert sync() == []
+    (run,) = runs_of("/Users/ana/spec", "final")
+    uri = tracking_uri(Store("runs"))
+    assert mirrored_names(uri) == ["spec"] == [find_run(uri, run.info.run_id).sweep]
+    assert fetch_snapshot(uri, "spec").sweep.name == "spec"
 
 
 def test_without_export_log_models_only_warns(project):
