@@ -4,7 +4,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 # A file's tests stay in one process, since they share servers and stores.
 PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-slow test-lab lint bench
+.PHONY: install demo test test-slow test-lab test-aws lint bench
 
 install: .venv/installed
 
@@ -21,10 +21,13 @@ test: install
 	$(PYTEST) $(PARALLEL) -m 'not slow'
 
 test-slow: install
-	$(PYTEST) $(PARALLEL) -m slow --ignore tests/cluster/test_lab.py
+	$(PYTEST) $(PARALLEL) -m slow --ignore tests/cluster/test_lab.py --ignore tests/aws
 
 test-lab: install
 	$(PYTEST) tests/cluster/test_lab.py -k '$(LAB_TESTS)'
+
+test-aws: install
+	$(PYTEST) tests/aws
 
 lint: install
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 # An autoscaling GPU cluster on AWS. Fill in the placeholders below, then from this checkout:
 #
+#   engine data upload data/Market-1501-v15.09.15
 #   ray up cluster.yaml
 #   engine sweep ablations/table3.yaml
 #   ray down cluster.yaml
@@ -9,19 +10,19 @@ metadata:
   aws:
     region: &region FILL-IN-REGION
     # "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)" in that region, or another
-    # Ubuntu image with NVIDIA's driver, the AWS CLI and Python 3.11 or later.
+    # Ubuntu image with NVIDIA's driver and Python 3.11 or later.
     image: &image FILL-IN-AMI
-    # Instance profiles. Both read and write the bucket. The head's also runs EC2 instances, and
-    # may pass the workers' role to them.
+    # Instance profiles. clusters/aws-iam.yaml makes them, as engine-head and engine-worker.
     head_profile: &head_profile FILL-IN-HEAD-PROFILE
     worker_profile: &worker_profile FILL-IN-WORKER-PROFILE
-    fetch_data: &fetch_data aws s3 sync --only-show-errors s3://FILL-IN-BUCKET/data ~/data
   engine:
     storage: s3://FILL-IN-BUCKET/runs
-    data: ~/data
+    data: s3://FILL-IN-BUCKET/data
     mlflow: http://127.0.0.1:5000
 
-cluster_name: engine
+# Ray knows a cluster by this name alone: a colleague's `ray up` with the same one replaces your head.
+cluster_name: engine-FILL-IN-YOUR-NAME
+# 16 workers need a quota of 128 vCPUs for "All G and VT Spot Instance Requests". It starts at 0.
 max_workers: 16
 upscaling_speed: 16
 idle_timeout_minutes: 5
@@ -80,7 +81,6 @@ head_setup_commands: []
 worker_setup_commands: []
 
 head_start_ray_commands:
-  - *fetch_data
   - ray stop
   - >-
     mkdir -p ~/engine-runs && cd ~/engine-runs &&
@@ -93,6 +93,5 @@ head_start_ray_commands:
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - *fetch_data
   - ray stop
   - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379

@@ -2,6 +2,8 @@
 #
 #   docker build -f clusters/Dockerfile -t REGISTRY/engine .
 FROM python:3.11
+# GKE mounts NVIDIA's driver here, and leaves it to the image to look for it.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 WORKDIR /opt/engine
 COPY constraints.txt pyproject.toml README.md ./
 COPY engine engine

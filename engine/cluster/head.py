@@ -11,6 +11,10 @@ from engine.method import InputError
 from engine.method.data import cache_folder
 
 
+class SomeoneElses(InputError):
+    """The head is up, and this machine has no key to it."""
+
+
 def login_of(cluster: ClusterFile) -> Login:
     provider, auth = cluster.content["provider"], cluster.content.get("auth") or {}
     if provider.get("type") == "aws":
@@ -47,6 +51,12 @@ def aws_login(cluster: ClusterFile, ec2: Any) -> Login:
     head = heads[0]
     public = None if provider.get("use_internal_ips") else head.get("PublicIpAddress")
     key = auth.get("ssh_private_key") or f"~/.ssh/{head.get('KeyName')}.pem"
+    if not Path(key).expanduser().exists():
+        raise SomeoneElses(
+            f"the head of {cluster.name} was started with the key {key}, which this machine "
+            "lacks. If it is a colleague's, `ray up` would replace it: choose another "
+            f"cluster_name in {cluster.path}. To share it, copy that key and ~/.ray/auth_token."
+        )
     # AWS reuses addresses, so a host key is remembered under the instance's id.
     known_hosts = cache_folder() / "known_hosts"
     known_hosts.parent.mkdir(parents=True, exist_ok=True)

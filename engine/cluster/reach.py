@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from engine.cluster import NoAnswer
 from engine.cluster.copy import copy_store
 from engine.cluster.file import ClusterFile
-from engine.cluster.head import login_of
+from engine.cluster.head import SomeoneElses, login_of
 from engine.cluster.jobs import DASHBOARD_PORT, LOOPBACK, Jobs, jobs_at
 from engine.cluster.place import Place
 from engine.cluster.ssh import tunnel
@@ -73,7 +73,7 @@ def cluster_mlflow(
                 here = stack.enter_context(tunnel(login_of(place.file), parts.port or 80, port))
                 _require_answer(here)
                 uri = f"http://127.0.0.1:{here}{parts.path}"
-            except NoAnswer:
+            except (NoAnswer, SomeoneElses):
                 stack.close()
                 tunnelled = False
         if uri:

@@ -17,7 +17,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from engine.cluster import NoAnswer
 from engine.cluster.file import read_cluster
-from engine.cluster.head import aws_login
+from engine.cluster.head import SomeoneElses, aws_login
 from engine.cluster.place import choose_place
 from engine.method import InputError
 from engine.runtime.nodes import Node, machines_to_come, node_types_of
@@ -122,12 +122,23 @@ def test_cluster_yaml_counts_only_once_it_is_filled_in(project):
     assert choose_place(local=True).storage(None) == "runs"
 
 
-def test_the_head_on_aws_is_found_by_rays_tags(project, ec2):
+def test_each_person_must_name_their_own_cluster(project):
+    text = filled("cluster.yaml").replace("filled-YOUR-NAME", "FILL-IN-YOUR-NAME")
+    line = text[: text.index("\ncluster_name:")].count("\n") + 2
+    with pytest.raises(InputError, match=rf"placeholders at cluster.yaml:{line}\.$"):
+        choose_place(cluster=project.write("cluster.yaml", text).name)
+
+
+def test_the_head_on_aws_is_found_by_rays_tags(project, ec2, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.folder))
     cluster = read_cluster(project.write("cluster.yaml", filled("cluster.yaml")))
     head = {"InstanceId": "i-1", "PublicIpAddress": "192.0.2.7", "KeyName": "ray-key"}
     with Stubber(ec2) as aws:
-        aws.add_response("describe_instances", {"Reservations": [{"Instances": [head]}]})
-        aws.add_response("describe_instances", {"Reservations": []})
+        for instances in ([head], [head], []):
+            aws.add_response("describe_instances", {"Reservations": [{"Instances": instances}]})
+        with pytest.raises(SomeoneElses, match="choose another cluster_name"):
+            aws_login(cluster, ec2)
+        project.write(".ssh/ray-key.pem", "")
         login = aws_login(cluster, ec2)
         assert (login.host, login.user, login.key.name) == ("192.0.2.7", "ubuntu", "ray-key.pem")
         with pytest.raises(NoAnswer, match="none is running"):

@@ -65,6 +65,22 @@ def test_a_bucket_gives_the_results_of_a_folder(project, s3):
     assert sweep_names(Store(uri)) == ["spec"]
 
 
+@pytest.mark.parametrize("replacement", [b"a much longer one", b"a", b"", None])
+def test_an_object_replaced_between_opening_and_reading_comes_back_whole(s3, replacement):
+    store, writer = (Store(s3_uri("replaced", s3)) for _ in range(2))
+    writer.write("file", b"first")
+    filesystem = store._fs
+
+    class Interrupted:
+        def open_input_file(self, path):
+            stream, store._fs = filesystem.open_input_file(path), filesystem
+            writer.delete("file") if replacement is None else writer.write("file", replacement)
+            return stream
+
+    store._fs = Interrupted()
+    assert store.read("file") == replacement
+
+
 def test_a_refused_key_is_named_without_its_secret(s3):
     with pytest.raises(StoreError, match=r"ACCESS_DENIED|SIGNATURE") as raised:
         Store(s3_uri("refused", s3).replace(SECRET, "wrong-secret")).write("file", b"")
