@@ -65,7 +65,10 @@ def test_a_guides_commands_run(project, name):
     for line in lines:
         program, *words = shlex.split(line, comments=True)
         assert program == "engine"
-        inline = ["--inline"] if words[0] == "sweep" and "--debug" not in words else []
-        done = project.invoke(*words, *inline)
+        if words[0] == "sweep" and "--debug" not in words:
+            words.append("--inline")
+            if "demo" in words:  # test_shipped.py trains the demos at their full length
+                words += ["--set", "config.epochs=2"]
+        done = project.invoke(*words)
         if "nothing retrained" in line:
             assert "\n0 trained" in done.stderr
