@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from engine.store import Snapshot, Store
-from engine.store.claims import live_drivers
+from engine.store.claims import live_drivers, why_given_up
 from engine.store.sweeps import load_snapshot, sweep_names
 
 STATES = ("done", "pruned", "running", "waiting", "failed", "blocked")
@@ -61,14 +61,20 @@ def _headline(snapshot: Snapshot, store: Store) -> str:
     line = f"{name}: {_tally(list(states.values())) or 'no trials'}"
     drivers = [driver for driver in live_drivers(store) if driver.sweep == name]
     if not drivers and "waiting" in states.values():
+        if cause := why_given_up(store, name):
+            line = f"{line}. Its driver gave up waiting for nodes. {cause}"
         return f"{line}. No driver is running; to go on: {snapshot.sweep.command}"
     return ". ".join([line, *(driver.waiting_for for driver in drivers if driver.waiting_for)])
 
 
 def _states(snapshot: Snapshot, store: Store) -> dict[str, str]:
-    claimed = set().union(*(driver.claims for driver in live_drivers(store)))
+    drivers = live_drivers(store)
+    claimed = set().union(*(driver.claims for driver in drivers))
+    unplaced = set().union(*(driver.claims & driver.unplaced for driver in drivers))
 
     def state(key: str) -> str:
+        if key in unplaced:
+            return "waiting"
         if key in claimed or key in snapshot.results:
             return "running" if key in claimed else "done"
         if key in snapshot.pruned:

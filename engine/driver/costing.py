@@ -25,11 +25,11 @@ def cost_of(
 
 
 def _probe(plan: Plan, recipes: Iterable[Recipe], timings: Timings, watcher: Watcher) -> None:
-    from engine.driver.debug import debug_capacity
+    from engine.driver.launch import lone_worker
     from engine.driver.probe import Probe
 
     untimed = {shape_of(r, exact_length=True): r for r in recipes if timings.of(r) is None}
-    probe = Probe(plan.recipes, debug_capacity(plan.sweep.resources))
+    probe = Probe(plan.recipes, lone_worker(plan.sweep.resources))
     for number, (shape, recipe) in enumerate(untimed.items(), 1):
         watcher.notice(f"Probing {recipe.method.name} ({number} of {len(untimed)})")
         try:

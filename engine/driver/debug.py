@@ -7,18 +7,12 @@ from unittest.mock import patch
 from engine.method import InputError
 from engine.plan.plan import Plan
 from engine.schedule.capacity import Capacity
-from engine.spec.resources import Resources
 from engine.store import Failure
 from engine.store.claims import Claims
 from engine.store.trials import write_failure
+from engine.worker.devices import usable_gpus
 from engine.worker.execute import Placement, execute
 from engine.worker.task import Context, SentTrial
-
-
-def debug_capacity(resources: Resources) -> Capacity:
-    import torch
-
-    return Capacity(1, resources.cpus, float(resources.gpus != 0 and torch.cuda.is_available()))
 
 
 def train_first(plan: Plan, context: Context, capacity: Capacity, claims: Claims) -> None:
@@ -27,8 +21,9 @@ def train_first(plan: Plan, context: Context, capacity: Capacity, claims: Claims
     if trial is None:
         raise InputError("another driver is training every trial that is ready.")
     placement = Placement("debug", device="cuda" if capacity.gpus else "cpu")
-    context = replace(context, gpus=capacity.gpus)
-    with patch.dict(os.environ, context.environment):
+    context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
+    gpu = {"CUDA_VISIBLE_DEVICES": usable_gpus()[0]} if capacity.gpus else {}
+    with patch.dict(os.environ, gpu | context.environment):
         outcome = execute([SentTrial.of(trial)], context, placement, reraise=True)[0][trial.key]
     if isinstance(outcome, Failure):
         write_failure(context.store, trial.key, outcome)

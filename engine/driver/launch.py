@@ -1,11 +1,12 @@
 """Having a plan's missing trials trained: on Ray, inline, or one of them in this process."""
 
+import socket
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
-from engine.driver.debug import debug_capacity, train_first
+from engine.driver.debug import train_first
 from engine.driver.inline import run_inline, this_machine
 from engine.driver.recorder import Recorder
 from engine.driver.request import Request
@@ -13,7 +14,9 @@ from engine.method import InputError
 from engine.plan.plan import Plan
 from engine.schedule.capacity import Capacity, capacity_of
 from engine.schedule.dispatch import Dispatcher
+from engine.spec.resources import Resources
 from engine.store.claims import driving
+from engine.worker.devices import Gpus, examine_gpus
 from engine.worker.task import Context
 
 
@@ -33,7 +36,7 @@ def train_missing(
     ray: ExitStack, plan: Plan, context: Context, request: Request, recorder: Recorder, log: Path
 ) -> Capacity:
     """Ray, if it is used, stays connected until `ray` ends."""
-    capacity = _capacity(ray, plan, request, log)
+    capacity = _capacity(ray, plan, request, recorder.watcher.notice, log)
     with ExitStack() as stack:
         recorder.save()
         stack.callback(recorder.save_if_possible)
@@ -45,28 +48,50 @@ def train_missing(
         if request.inline:
             run_inline(dispatcher, log)
             return capacity
+        from engine.runtime.trainable import Terms
         from engine.runtime.tuning import run_on_tune
-        from engine.runtime.waiting import telling_of_waits
+        from engine.runtime.waiting import Lookout
 
-        if request.address:
-            stack.enter_context(telling_of_waits(claims, recorder.watcher.notice))
-        run_on_tune(dispatcher)
+        resources, on_cluster = plan.sweep.resources, bool(request.address)
+        examines_gpus = on_cluster and resources.gpus == "auto" and capacity.gpus > 0
+        terms = Terms(context.secrets, resources.workers == "auto", examines_gpus)
+        run_on_tune(
+            dispatcher, Lookout(dispatcher, claims, recorder.watcher.notice, on_cluster), terms
+        )
         return capacity
 
 
-def _capacity(ray: ExitStack, plan: Plan, request: Request, log: Path) -> Capacity:
+def lone_worker(resources: Resources) -> Capacity:
+    """One worker on this machine, with as much of what `resources` asks for as there is."""
+    machine = this_machine(resources.gpus != 0)
+    cpus = resources.cpus if resources.cpus == "auto" else min(resources.cpus, machine.cpus)
+    gpus = resources.gpus if machine.gpus else 0
+    return capacity_of([machine], Resources(cpus=cpus, gpus=gpus))._replace(slots=1)
+
+
+def _capacity(
+    ray: ExitStack, plan: Plan, request: Request, notice: Callable[[str], None], log: Path
+) -> Capacity:
     resources = plan.sweep.resources
-    if request.debug:
-        return debug_capacity(resources)
-    if request.inline:
+    is_local = request.debug or request.inline or not request.address
+    examines = is_local and resources.gpus == "auto"
+    gpus = examine_gpus() if examines else Gpus([])
+    if request.debug or request.inline:
         nodes = [this_machine(resources.gpus != 0)]
     else:
         from engine.runtime.connect import connected
 
-        several = resources.workers not in (1, "auto")
-        nodes = ray.enter_context(connected(request.address, several, log))
+        several = resources.fewest_workers > 1 or (resources.workers == "auto" and gpus.usable[1:])
+        nodes = ray.enter_context(connected(request.address, bool(several), log, gpus.usable))
+        here = [node for node in nodes if node.gpus and node.name == socket.gethostname()]
+        if examines and here and not gpus.usable:
+            gpus = gpus if gpus.problem else Gpus([], examine_gpus(int(here[0].gpus)).problem)
+            nodes = [n._replace(gpus=0) if gpus.problem and n in here else n for n in nodes]
+    if gpus.problem:
+        instead = f"GPU {', '.join(gpus.usable)} only" if gpus.usable else "the CPU"
+        notice(f"CUDA does not work on a GPU here ({gpus.problem}), so trials use {instead}.")
     try:
-        return capacity_of(nodes, resources)
+        return lone_worker(resources) if request.debug else capacity_of(nodes, resources)
     except InputError as error:
         place = next(iter(plan.sweep.spec.resources.values()), None)
         raise (place.error(str(error)) if place else error) from None

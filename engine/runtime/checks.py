@@ -17,10 +17,10 @@ from engine.plan.recipes import Recipes
 from engine.runtime.connect import connected
 from engine.runtime.nodes import Node, await_listed_machines, cluster_node_types, nodes_seen
 from engine.runtime.versions import mismatch, node_versions, own_sources
-from engine.schedule.capacity import Capacity, NodeType, capacity_of
-from engine.spec.resources import Resources
+from engine.schedule.capacity import capacity_of
 from engine.store import Store, StoreError
 from engine.store.files import redact
+from engine.worker.devices import gpu_refusal
 from engine.worker.task import Context, SentTrial
 
 PATIENCE_SECONDS = 15
@@ -43,24 +43,20 @@ def _check(plan: Plan, context: Context, notice: Callable[[str], None]) -> None:
     except InputError as error:
         place = next(iter(plan.sweep.spec.resources.values()), None)
         raise (place.error(str(error)) if place else error) from None
-    nodes = [node for node in nodes_seen() if node.alive and _can_train(node, capacity)]
+    nodes = [node for node in nodes_seen() if node.alive and capacity.room(node.cpus, node.gpus)]
     sources = own_sources()
     ours = node_versions(sources)
     for node, theirs in _ask(nodes, notice, node_versions, sources):
         if problem := mismatch(ours, "the head", theirs, node.name):
             raise InputError(problem)
+    if resources.gpus == "auto" and capacity.gpus:
+        for node, problem in _ask(nodes, notice, gpu_refusal):
+            if problem:
+                raise InputError(f"on {node.name}, {problem}")
     _check_store(Store(context.store.uri), nodes, notice)
     for node, problem in _ask(nodes, notice, _data_problem, _samples(plan), context):
         if problem:
             raise InputError(f"on {node.name}, {problem}")
-
-
-def _can_train(node: Node, capacity: Capacity) -> bool:
-    size = [NodeType(node.name, node.cpus, node.gpus)]
-    try:
-        return bool(capacity_of(size, Resources(cpus=capacity.cpus, gpus=capacity.gpus)))
-    except InputError:
-        return False
 
 
 def _ask(

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TextIO
@@ -20,6 +20,7 @@ WORKER_ENVIRONMENT = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process per trial; checkpoints go by the clock
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "180",  # a busy node would start again for ever
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # Ray Train would poll only every 2 s
+    "TORCH_PROCESS_GROUP_SHUTDOWN_TIMEOUT_S": "5",  # a rank in a collective never shuts down
     "PYTHONDONTWRITEBYTECODE": "1",  # cached bytecode misses an edit within the same second
 }
 _DRIVER_ENVIRONMENT = {
@@ -36,8 +37,13 @@ _DRIVER_ENVIRONMENT = {
 
 
 @contextmanager
-def connected(address: str | None, ray_train: bool, log_file: Path) -> Iterator[list[NodeType]]:
-    """Connects to Ray at `address`, or starts one. Its chatter and trials' prints are logged."""
+def connected(
+    address: str | None, ray_train: bool, log_file: Path, gpus: Sequence[str] = ()
+) -> Iterator[list[NodeType]]:
+    """Connects to Ray at `address`, or starts one. Its chatter and trials' prints are logged.
+
+    A Ray that is started here sees only `gpus`, if any are named.
+    """
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     with ExitStack() as stack:
         defaults = _DRIVER_ENVIRONMENT | WORKER_ENVIRONMENT
@@ -50,6 +56,8 @@ def connected(address: str | None, ray_train: bool, log_file: Path) -> Iterator[
         if not ray.is_initialized():  # a notebook's own Ray is used, and left running
             if address is None:
                 stack.enter_context(_reaped())
+                if gpus:
+                    stack.enter_context(_environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(ray.shutdown)
             if address is None:
                 # Without the dashboard, Ray Train leaks the CPUs of a trial whose actor dies.

@@ -3,17 +3,34 @@
 import os
 import socket
 import tempfile
+import threading
 import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
+import psutil
 import ray.train
 import ray.train.torch
 import torch
 import torch.distributed as dist
 
+from engine.runtime import reaper
+from engine.runtime.private import found_no_room
+from engine.runtime.trainable import Terms
 from engine.store import Failure, Result
+from engine.worker.devices import gpu_refusal
 from engine.worker.execute import Placement, execute
-from engine.worker.failures import failure, lost_a_peer
-from engine.worker.task import Context, Outcomes, SentTrial
+from engine.worker.failures import failure, lost_a_peer, timed_out, without
+from engine.worker.task import Outcomes, SentTask
+
+T = TypeVar("T")
+
+
+class Refused(Exception):
+    """A worker's node cannot train anything. Its text says why."""
 
 
 class _Ended(Exception):
@@ -24,27 +41,63 @@ class _Ended(Exception):
         self.outcome = outcome
 
 
-def train_on_workers(trial: SentTrial, context: Context, workers: int) -> Outcomes:
-    """Checkpoints and results go straight to the store, so Ray Train's storage stays empty."""
+def in_background(function: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's thread, this one does not keep its process from ending."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def train_on_workers(task: SentTask, terms: Terms, actor: Any) -> Outcomes:
+    """No outcome if the workers found no room, so that the trial is dealt out again.
+
+    Checkpoints and results go straight to the store, so Ray Train's storage stays empty.
+    """
+    context = task.context
     resources = {"CPU": context.cpus} | ({"GPU": context.gpus} if context.gpus else {})
+    # Ray Train logs its `train_loop_config`, and sends the function through Ray's memory.
+    work = partial(_work, task, terms.examines_gpus, actor)
     with tempfile.TemporaryDirectory(prefix="engine-train-") as folder:
         trainer = ray.train.torch.TorchTrainer(
-            _work,  # type: ignore[arg-type]  # Ray's annotations are of its older Train
-            train_loop_config={"trial": trial, "context": context},
+            lambda: work(),  # type: ignore[arg-type]  # Ray's annotations are of its older Train
             torch_config=ray.train.torch.TorchConfig(backend="nccl" if context.gpus else "gloo"),
             scaling_config=ray.train.ScalingConfig(
-                num_workers=workers, use_gpu=bool(context.gpus), resources_per_worker=resources
+                num_workers=task.workers,
+                use_gpu=bool(context.gpus),
+                resources_per_worker=resources,
+                placement_strategy="STRICT_PACK" if terms.on_one_node else "PACK",
             ),
-            run_config=ray.train.RunConfig(name=uuid.uuid4().hex, storage_path=folder),
+            run_config=ray.train.RunConfig(
+                name=uuid.uuid4().hex,
+                storage_path=folder,
+                # The dispatcher tries again, on what there is by then.
+                failure_config=ray.train.FailureConfig(  # type: ignore[call-arg]
+                    controller_failure_limit=0, max_preemption_failures=0
+                ),
+            ),
         )
         try:
             return dict(trainer.fit().return_value)  # type: ignore[attr-defined]
         except ray.train.TrainingFailedError as error:
-            return {trial.key: _outcome(error)}
+            if found_no_room(error):
+                return {}
+            outcome = _outcome(error)
+    if isinstance(outcome, Failure):
+        outcome = without(context.secrets, outcome)
+    return {task.packs[0][0].key: outcome}
 
 
 def _outcome(error: Exception) -> Result | Failure:
     for cause in getattr(error, "worker_failures", {}).values():
+        if isinstance(cause, Refused):
+            raise cause
         if isinstance(cause, _Ended):
             outcome = cause.outcome
             if isinstance(outcome, Result) or not lost_a_peer(outcome):
@@ -52,15 +105,31 @@ def _outcome(error: Exception) -> Result | Failure:
     return failure("one of its workers died", str(error), kind="death")
 
 
-def _work(config: dict) -> Outcomes:
-    hosts = [""] * dist.get_world_size()
-    dist.all_gather_object(hosts, socket.gethostname())
-    device = str(ray.train.torch.get_device())
-    placement = Placement("ray_train", dist.get_rank(), dist.get_world_size(), device, hosts)
-    context: Context = config["context"]
+def _work(task: SentTask, examines_gpus: bool, actor: Any) -> Outcomes:
+    context, device = task.context, ray.train.torch.get_device()
+    if examines_gpus and ray.train.get_context().get_local_rank() == 0 and (why := gpu_refusal()):
+        raise Refused(f"on {socket.gethostname()}, {why}")
+    places: list[Any] = [None] * task.workers
+    dist.all_gather_object(places, (socket.gethostname(), ray.get_runtime_context().get_node_id()))
+    hosts, nodes = map(list, zip(*places, strict=True))
+    if dist.get_rank() == 0:
+        actor.placed_on.remote(nodes)
+    placement = Placement("ray_train", dist.get_rank(), task.workers, str(device), hosts)
     os.environ.update(context.variables() | context.secrets)
-    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-    outcomes, cause = execute([config["trial"]], context, placement)
+
+    def train() -> tuple[Outcomes, Failure | None]:
+        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+        if context.gpus:
+            torch.cuda.set_device(device)  # each thread has its own
+        return execute(task.packs[0], context, placement)
+
+    reaper.adopt_orphans()
+    training = in_background(train)
+    in_time = wait([training], context.timeout).done
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+    outcomes, cause = training.result() if in_time else ({}, timed_out(context.timeout))
     for outcome in [cause] if cause else outcomes.values():
         if isinstance(outcome, Failure) or outcome.pruned:
             raise _Ended(outcome)

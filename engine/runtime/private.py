@@ -1,10 +1,11 @@
 """Every use of what Ray keeps private. Each has a test, to run before Ray's bound is raised."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import psutil
 
@@ -23,6 +24,19 @@ PRINT_DASHBOARD = (
 
 _OPTION = "--autoscaling-config="
 
+_REFUSED = re.compile(
+    r"Failed to launch \S+ node(?:s|\(s\)) of type (\S+?)[:.] (?:Node Launch Exception )?(.*)"
+)
+_LAUNCHED = re.compile(r"(?:Launched \d+ nodes of|Launching \d+ nodes,) type (\S+)\.$")
+_MOVED = re.compile(r"instance (?:\w+->)?(\w+) \(id=([^,]+), type=([^,]*), .*?\): (.*)")
+_COMMAND = re.compile(r"-- \(\d+/\d+\) (.*)")
+_FAILED_STAGE = re.compile(r"NodeUpdater: \S+ (.* commands) failed")
+_RAYS_OWN = re.compile(
+    r"\d{4}-\d\d-\d\d \d\d:|Shared connection to|Connection to|bash: (cannot|no) "
+)
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_MOST_BYTES = 2**23
+
 
 def take_upload(uri: str) -> bytes | None:
     """Reads what was uploaded to the head's memory as `uri`, and removes it."""
@@ -35,13 +49,14 @@ def take_upload(uri: str) -> bytes | None:
 
 
 def autoscaler_config() -> tuple[dict[str, Any], float]:
-    """The config of the autoscaler that runs on this machine, and when it started."""
+    """The config of the autoscaler of this Ray, if it runs here, and when it started."""
     from ruamel.yaml import YAML
 
+    ours = f"--logs-dir={_log_folder()}"
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             words = process.cmdline()
-            if any(word.endswith("monitor.py") for word in words):
+            if ours in words and any(word.endswith("monitor.py") for word in words):
                 for word in words:
                     if word.startswith(_OPTION):
                         file = Path(word.removeprefix(_OPTION)).expanduser()
@@ -49,18 +64,83 @@ def autoscaler_config() -> tuple[dict[str, Any], float]:
     return {}, 0
 
 
-def unplaced_groups() -> dict[str, list[Mapping[str, float]]]:
-    """This job's placement groups that have no place yet, and what their workers ask for."""
-    import ray
-    from ray._private.state import state
-    from ray.core.generated import gcs_pb2
+def found_no_room(error: Exception) -> bool:
+    """Whether Ray Train failed only because its workers did not start in time."""
+    from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
-    Group = gcs_pb2.PlacementGroupTableData  # type: ignore[attr-defined]  # made at import
-    # `ray.util.placement_group_table` does not say which job a group belongs to.
-    job = ray.get_runtime_context().get_job_id()
-    groups = map(Group.FromString, state._connect_and_get_accessor().get_placement_group_table())
-    return {
-        group.placement_group_id.hex(): [dict(bundle.unit_resources) for bundle in group.bundles]
-        for group in groups
-        if group.creator_job_id.hex() == job and group.state in (Group.PENDING, Group.RESCHEDULING)
-    }
+    return isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError)
+
+
+class Event(NamedTuple):
+    kind: Literal["refused", "launched", "starting", "joined", "setup failed", "other"]
+    node_type: str
+    detail: str = ""
+    node: str = ""
+
+
+class AutoscalerLog:
+    """What the autoscaler on this machine does. Ray must be connected.
+
+    Its status says that a launch failed, but drops the cloud's error and omits failed setups.
+    """
+
+    def __init__(self) -> None:
+        self.folder = _log_folder()
+        self._read = 0
+
+    def news(self) -> Iterator[Event]:
+        lines, self._read = _lines(self.folder / "monitor.log", self._read)
+        for line in lines:
+            if found := _MOVED.search(line):
+                state, node, node_type, detail = found.groups()
+                if state in ("RAY_INSTALL_FAILED", "ALLOCATION_TIMEOUT"):
+                    late = detail.startswith("timeout")
+                    cause = (
+                        f"it did not join in time ({detail})" if late else self._failed_command()
+                    )
+                    yield Event("setup failed", node_type, cause or detail, node)
+                elif state in ("ALLOCATED", "RAY_INSTALLING"):
+                    yield Event("starting", node_type, node=node)
+                else:
+                    yield Event(
+                        "joined" if state == "RAY_RUNNING" else "other", node_type, "", node
+                    )
+            elif found := _REFUSED.search(line):
+                yield Event("refused", found[1], re.sub(r"^\(([\w.]+)\)", r"\1", found[2]))
+            elif found := _LAUNCHED.search(line):
+                yield Event("launched", found[1])
+
+    def _failed_command(self) -> str:
+        """The last stage that failed, and the last line printed before. Nodes share the file."""
+        failed = printed = ""
+        for line in _lines(self.folder / "monitor.out", 0)[0]:
+            line = _COLOUR.sub("", line).strip()
+            if found := _FAILED_STAGE.search(line):
+                failed = f"one of its {found[1].lower()} failed"
+                failed += f', after printing "{printed}"' if printed else ""
+            elif _COMMAND.search(line):
+                printed = ""
+            elif line and not _RAYS_OWN.match(line):
+                printed = line
+        return failed
+
+
+def _log_folder() -> Path:
+    import ray
+
+    here = ray.get_runtime_context().get_node_id()
+    socket = next(node["RayletSocketName"] for node in ray.nodes() if node["NodeID"] == here)
+    return Path(socket).parent.parent / "logs"
+
+
+def _lines(file: Path, start: int) -> tuple[list[str], int]:
+    """The whole lines from byte `start` on, and where they end."""
+    try:
+        with file.open("rb") as log:
+            size = log.seek(0, os.SEEK_END)
+            start = log.seek(max(start if start <= size else 0, size - _MOST_BYTES))  # it rotates
+            content = log.read()
+    except FileNotFoundError:
+        return [], 0
+    end = content.rfind(b"\n") + 1
+    return content[:end].decode(errors="replace").splitlines(), start + end

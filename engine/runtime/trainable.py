@@ -1,22 +1,37 @@
 """The Tune trainable: a reused actor that works through one task at a time."""
 
 import pickle
+import socket
+from collections.abc import Iterator
+from concurrent.futures import wait
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import ray
 from ray import tune
 
+from engine.worker.devices import gpu_refusal
 from engine.worker.execute import Placement
 from engine.worker.slot import Slot
-from engine.worker.task import Outcomes, SentTask
+from engine.worker.task import SentTask
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a sweep's actors get through Ray's memory. Tune writes a trial's config to disk."""
+
+    secrets: dict[str, str] = field(repr=False)
+    on_one_node: bool
+    """Whether a trial's workers must share a node."""
+    examines_gpus: bool
 
 
 class Worker(tune.Trainable):
-    """It reports a task's outcomes in one step, and ends in the next.
+    """Its steps report where a task was placed, then its outcomes, and then that it is done.
 
-    Tune keeps a finished trial's actor only if another trial is waiting for it, and the pause lets
-    the searcher suggest what those outcomes have made ready.
+    Tune keeps a finished trial's actor only if another trial is waiting for it, and the last pause
+    lets the searcher suggest what those outcomes have made ready.
     """
 
     @cached_property
@@ -33,26 +48,45 @@ class Worker(tune.Trainable):
             return tune.PlacementGroupFactory([{here: 0.001}])
         return tune.PlacementGroupFactory([{"CPU": task.context.cpus, "GPU": task.context.gpus}])
 
-    def setup(self, config: dict[str, Any]) -> None:
-        self._task: SentTask | None = config["task"]
+    def setup(self, config: dict[str, Any], terms: Terms) -> None:  # type: ignore[override]
+        self._terms = terms
+        self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.setup(new_config)
+        task: SentTask = new_config["task"]
+        task = replace(task, context=replace(task.context, secrets=self._terms.secrets))
+        self._nodes: list[str] = []
+        self._steps = self._on_workers(task) if task.workers > 1 else self._here(task)
         return True
 
     def step(self) -> dict[str, Any]:
-        task, self._task = self._task, None
-        if task is None:
-            return {"done": True}
-        return {"outcomes": pickle.dumps(self._train(task))}
+        return next(self._steps, {"done": True})
+
+    def placed_on(self, nodes: list[str]) -> None:
+        """Called by a trial's first rank, between two steps."""
+        self._nodes = nodes
 
     def cleanup(self) -> None:
         self._slot.close()
 
-    def _train(self, task: SentTask) -> Outcomes:
-        if task.workers > 1:
-            from engine.runtime.ddp import train_on_workers
+    def _here(self, task: SentTask) -> Iterator[dict[str, Any]]:
+        if self._terms.examines_gpus and (refusal := gpu_refusal()):
+            yield {"refusal": f"on {socket.gethostname()}, {refusal}"}
+            return
+        yield {"nodes": [ray.get_runtime_context().get_node_id()]}
+        placement = Placement("ray_tune", device="cuda" if task.context.gpus else "cpu")
+        yield {"outcomes": pickle.dumps(self._slot.run(task, placement))}
 
-            return train_on_workers(task.packs[0][0], task.context, task.workers)
-        device = "cuda" if task.context.gpus else "cpu"
-        return self._slot.run(task, Placement("ray_tune", device=device))
+    def _on_workers(self, task: SentTask) -> Iterator[dict[str, Any]]:
+        from engine.runtime.ddp import Refused, in_background, train_on_workers
+
+        actor = ray.get_runtime_context().current_actor
+        training = in_background(lambda: train_on_workers(task, self._terms, actor))
+        while not (self._nodes or wait([training], 1).done):
+            yield {"waiting": True}
+        if self._nodes:
+            yield {"nodes": self._nodes}
+        try:
+            yield {"outcomes": pickle.dumps(training.result())}
+        except Refused as refusal:
+            yield {"refusal": str(refusal)}

@@ -2,12 +2,18 @@
 
 import pickle
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
 
-from engine.runtime.trainable import Worker
+from engine.method import InputError
+from engine.runtime.trainable import Terms, Worker
+from engine.runtime.waiting import Lookout
 from engine.schedule.dispatch import Dispatcher
 
 
@@ -15,34 +21,49 @@ class _Aborted(BaseException):
     """Carries the driver's own error out through Tune, which would wrap or swallow it."""
 
 
+@contextmanager
+def _aborting() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _Aborted from error
+
+
 class PlanSearcher(Searcher):
     def __init__(self) -> None:
         super().__init__()
         self.dispatcher: Dispatcher
+        self.lookout: Lookout
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher, but a sweep resumes from the store alone
 
     def suggest(self, trial_id: str) -> Any:
-        if task := self.dispatcher.next_task(trial_id):
-            return {"task": task}
-        return Searcher.FINISHED if self.dispatcher.finished else None
+        with _aborting():
+            self.lookout.look()
+            if task := self.dispatcher.next_task(trial_id):
+                self.dispatcher.unplaced[trial_id] = time.monotonic()
+                return {"task": replace(task, context=replace(task.context, secrets={}))}
+            return Searcher.FINISHED if self.dispatcher.finished else None
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        if "outcomes" in result and trial_id in self.dispatcher.running:
-            try:
+        if trial_id not in self.dispatcher.running:
+            return
+        with _aborting():
+            if "refusal" in result:
+                raise InputError(result["refusal"])
+            if "nodes" in result:
+                self.dispatcher.placed(trial_id, result["nodes"])
+            elif "outcomes" in result:
                 self.dispatcher.settle(trial_id, pickle.loads(result["outcomes"]))
-            except Exception as error:
-                raise _Aborted from error
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         if trial_id in self.dispatcher.running:
-            try:
+            with _aborting():
+                self.lookout.look(now=True)
                 self.dispatcher.worker_died(trial_id)
-            except Exception as cause:
-                raise _Aborted from cause
 
     def save(self, checkpoint_path: str) -> None:
         pass
@@ -58,13 +79,14 @@ class _Ticker(tune.Callback):
         self.dispatcher.tick()
 
 
-def run_on_tune(dispatcher: Dispatcher) -> None:
+def run_on_tune(dispatcher: Dispatcher, lookout: Lookout, terms: Terms) -> None:
     """Returns when nothing is left to train. Ray must be connected."""
     searcher, ticker = PlanSearcher(), _Ticker()
     searcher.dispatcher = ticker.dispatcher = dispatcher
+    searcher.lookout = lookout
     with tempfile.TemporaryDirectory(prefix="engine-tune-", ignore_cleanup_errors=True) as folder:
         tuner = tune.Tuner(
-            Worker,
+            tune.with_parameters(Worker, terms=terms),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 num_samples=-1,

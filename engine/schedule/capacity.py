@@ -17,28 +17,38 @@ class NodeType(NamedTuple):
 
 
 class Capacity(NamedTuple):
-    """`slots` workers at once, each with `cpus` and `gpus`."""
+    """`slots` workers at once when every node is up, each with `cpus` and `gpus`."""
 
     slots: int
     cpus: float
     gpus: float
 
+    def room(self, cpus: float, gpus: float) -> int:
+        """How many of these workers a node of that size holds."""
+        by_cpu = math.floor(cpus / self.cpus + 1e-9)
+        return min(by_cpu, _sharers(gpus, self.gpus)) if self.gpus else by_cpu
+
 
 def capacity_of(nodes: Sequence[NodeType], resources: Resources) -> Capacity:
     """Raises if the request could never be met, since Ray would wait for ever."""
-    has_gpus = any(node.gpus and node.most for node in nodes)
-    gpus = float(has_gpus) if resources.gpus == "auto" else resources.gpus
-    slots = sum(node.most * _fits(node, resources.cpus, gpus) for node in nodes)
-    workers = 1 if resources.workers == "auto" else resources.workers
-    if slots < workers:
+    with_gpus = [node for node in nodes if node.gpus >= 1 and node.cpus and node.most]
+    gpus = float(bool(with_gpus)) if resources.gpus == "auto" else resources.gpus
+    if resources.cpus == "auto":
+        # The smallest share, so that no node's GPU is left idle for want of cores.
+        shares = (node.cpus // _sharers(node.gpus, gpus) for node in with_gpus if gpus)
+        cpus = max(1, min(shares, default=1))
+    else:
+        cpus = resources.cpus
+    each = Capacity(1, cpus, gpus)
+    slots = sum(node.most * each.room(node.cpus, node.gpus) for node in nodes)
+    if slots < (workers := resources.fewest_workers):
         have = "; ".join(f"{n.most} × {n.name} ({n.cpus:g} CPUs, {n.gpus:g} GPUs)" for n in nodes)
         raise InputError(
-            f"resources asks for {workers} × ({resources.cpus:g} CPUs, {gpus:g} GPUs) for each "
+            f"resources asks for {workers} × ({cpus:g} CPUs, {gpus:g} GPUs) for each "
             f"trial, and the nodes can hold {slots}: {have}. Ask for less, or add nodes."
         )
-    return Capacity(slots, resources.cpus, gpus)
+    return each._replace(slots=slots)
 
 
-def _fits(node: NodeType, cpus: float, gpus: float) -> int:
-    by_cpu = math.floor(node.cpus / cpus + 1e-9)
-    return min(by_cpu, int(node.gpus) * math.floor(1 / gpus + 1e-9)) if gpus else by_cpu
+def _sharers(gpus: float, each: float) -> int:
+    return int(gpus) * math.floor(1 / each + 1e-9)

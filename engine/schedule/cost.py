@@ -123,15 +123,16 @@ def estimate(work: Mapping[Recipe, int], timings: Timings, pace: Pace) -> Estima
 
 def read_pace(store: Store, resources: Resources, on_cluster: bool, on_gpu: bool) -> Pace:
     """Without a like sweep to go by: this machine's cores, or else one device."""
+    cpus = _cpus(resources)
     try:
         pace = Pace.model_validate_json(store.read(_PACE_FILE) or b"")
-        if (pace.on_cluster, pace.cpus) == (on_cluster, resources.cpus):
+        if (pace.on_cluster, pace.cpus) == (on_cluster, cpus):
             return pace
     except ValidationError:
         pass
     cores = 1 if on_cluster or on_gpu else os.cpu_count() or 1
-    slots = max(1, int(cores / resources.cpus))
-    return Pace(on_cluster=on_cluster, slots=slots, cpus=resources.cpus, overhead=0)
+    slots = max(1, int(cores / cpus))
+    return Pace(on_cluster=on_cluster, slots=slots, cpus=cpus, overhead=0)
 
 
 def write_pace(store: Store, plan: Plan, on_cluster: bool, slots: int, seconds: float) -> None:
@@ -152,10 +153,15 @@ def write_pace(store: Store, plan: Plan, on_cluster: bool, slots: int, seconds: 
     pace = Pace(
         on_cluster=on_cluster,
         slots=slots,
-        cpus=plan.sweep.resources.cpus,
+        cpus=_cpus(plan.sweep.resources),
         overhead=min(max(0, overhead), _MOST_OVERHEAD),
     )
     store.write(_PACE_FILE, pace.model_dump_json().encode())
+
+
+def _cpus(resources: Resources) -> float:
+    """A share of a GPU's node gives as many slots as one core does."""
+    return 1 if resources.cpus == "auto" else resources.cpus
 
 
 def _stack(recipe: Recipe) -> object:

@@ -3,22 +3,20 @@
 import random
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
 from engine.schedule.allowance import Allowance
 from engine.schedule.capacity import Capacity
+from engine.schedule.deaths import MAX_DEATHS, Deaths
 from engine.schedule.queue import Queue, Task
 from engine.store import Failure, Result, StoreError
 from engine.store.claims import Claims
 from engine.store.trials import write_failure
 from engine.worker.failures import MEMORY_ADVICE, failure
 from engine.worker.task import Context, Outcomes, SentTask, SentTrial
-
-MAX_DEATHS = 4
-"""How often a lone trial's worker may die before the trial fails."""
 
 
 class Dispatcher:
@@ -30,9 +28,14 @@ class Dispatcher:
         claims: Claims,
         tick: Callable[[int], None],
     ) -> None:
-        """`tick` is called often, with the number of trials given out."""
+        """`tick` is called often, with the number of trials that are training."""
         self.capacity = capacity
+        self.fewest_workers = plan.sweep.resources.fewest_workers
+        self.rooms = {"": capacity.slots}
+        """How many workers each node that is up holds. A launcher with nodes keeps it current."""
         self.running: dict[str, Task] = {}
+        self.unplaced: dict[str, float] = {}
+        """Those of `running` that their launcher has yet to find room for, and since when."""
         self.elsewhere: list[Trial] = []
         """Trials that another driver has claimed."""
         self._tick = tick
@@ -41,7 +44,8 @@ class Dispatcher:
         self._claims = claims
         self._queue = Queue(plan.sweep.seeds, capacity, plan.sweep.resources.workers)
         self._claimed: deque[Task] = deque()
-        self._deaths: Counter[str] = Counter()
+        self._deaths = Deaths(context.store)
+        self._nodes: dict[str, Sequence[str]] = {}
         self._look_again_at = 0.0
         self._allowance = Allowance(plan, context.store)
         self._started_at: dict[str, float] = {}
@@ -54,7 +58,8 @@ class Dispatcher:
         return not (self.running or self._claimed or self.elsewhere or self._queue)
 
     def tick(self) -> None:
-        self._tick(sum(len(pack) for task in self.running.values() for pack in task.packs))
+        placed = (task for name, task in self.running.items() if name not in self.unplaced)
+        self._tick(sum(len(pack) for task in placed for pack in task.packs))
 
     def next_task(self, name: str) -> SentTask | None:
         """A task for a free slot, to be settled under `name`."""
@@ -72,10 +77,18 @@ class Dispatcher:
         packs = [[SentTrial.of(trial) for trial in pack] for pack in task.packs]
         return SentTask(self._context, packs, task.workers)
 
+    def placed(self, name: str, nodes: Sequence[str]) -> None:
+        """The task has started, with a worker on each of `nodes`."""
+        self.unplaced.pop(name, None)
+        self._nodes[name] = nodes
+        self._started_at[name] = time.monotonic()
+
     def settle(self, name: str, outcomes: Outcomes) -> None:
         """Trials without an outcome were not started, and are dealt out again."""
         task = self.running.pop(name)
         held = (time.monotonic() - self._started_at.pop(name)) * task.workers
+        held *= self.unplaced.pop(name, None) is None
+        nodes = self._nodes.pop(name, ())
         self._allowance.spend(outcomes.values(), held * (self.capacity.gpus or 1))
         for pack in task.packs:
             for trial in pack:
@@ -88,7 +101,7 @@ class Dispatcher:
                 elif outcome.kind == "store":
                     raise StoreError(outcome.reason)
                 elif outcome.kind == "death":
-                    self._after_death(trial, pack, outcome)
+                    self._after_death(trial, pack, outcome, nodes)
                 else:
                     self._fail(trial, outcome)
         self._claims.drop([trial.key for trial in task.trials])
@@ -105,18 +118,30 @@ class Dispatcher:
         self.settle(name, {trial.key: cause for trial in next(unfinished, [])})
 
     def _for_free_slots(self) -> list[Task]:
-        free = self.capacity.slots - sum(task.workers for task in self.running.values())
-        if not (free and self._queue):
+        slots = max(self.capacity.slots, sum(self.rooms.values()))
+        free = slots - sum(task.workers for task in self.running.values())
+        if not (free > 0 and self._queue):
             return []
         ledger, tasks = self._plan.ledger, []
         running = (trial for task in self.running.values() for trial in task.trials)
         coming = {
             t for trial in running for t in ledger.dependants[trial.key] if ledger.is_missing(t)
         }
-        while task := self._queue.take(free, coming):
+        idle = self._idle()
+        while task := self._queue.take(free, coming, idle):
             tasks.append(task)
             free -= task.workers
+            _occupy(idle, task.workers)
         return tasks
+
+    def _idle(self) -> list[int]:
+        """The slots without a task on each node that is up."""
+        idle = Counter(self.rooms)
+        idle.subtract(node for nodes in self._nodes.values() for node in nodes)
+        left = [slots for slots in idle.values() if slots > 0]
+        for name in self.running.keys() - self._nodes.keys():
+            _occupy(left, self.running[name].workers)
+        return left
 
     def _claim(self, tasks: list[Task]) -> list[Task]:
         """The parts that are this driver's to train. All at once, since a bucket is slow to ask."""
@@ -135,12 +160,14 @@ class Dispatcher:
         mine = claimed - done
         return [part for task in tasks if (part := task.only(mine)).packs]
 
-    def _after_death(self, trial: Trial, pack: list[Trial], cause: Failure) -> None:
-        if len(pack) > 1:
+    def _after_death(
+        self, trial: Trial, pack: list[Trial], cause: Failure, nodes: Sequence[str]
+    ) -> None:
+        if len(pack) == 1:
+            self._deaths.add(trial.key, nodes)
+        elif all(node in self.rooms for node in nodes):
             self._queue.halve(pack)  # it may have been too large, or one member may be at fault
-        else:
-            self._deaths[trial.key] += 1
-        if self._deaths[trial.key] < MAX_DEATHS:
+        if self._deaths.count(trial.key, self.rooms) < MAX_DEATHS:
             self._plan.ledger.give_back(trial.key)
             return
         reason = f"{cause.reason}, {MAX_DEATHS} times. If memory ran out: {MEMORY_ADVICE}"
@@ -149,3 +176,11 @@ class Dispatcher:
     def _fail(self, trial: Trial, cause: Failure) -> None:
         write_failure(self._context.store, trial.key, cause)
         self._plan.settle(trial.key, cause)
+
+
+def _occupy(idle: list[int], workers: int) -> None:
+    """Ray chooses the nodes. The emptiest is assumed, so that no room is counted on in vain."""
+    while workers and (most := max(idle, default=0)):
+        taken = min(most, workers)
+        idle[idle.index(most)] -= taken
+        workers -= taken

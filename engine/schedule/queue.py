@@ -77,18 +77,23 @@ class Queue:
         reference = trial.recipe.method.reference
         self._seconds[reference] = max(seconds, self._seconds.get(reference, 0) * 0.9)
 
-    def take(self, free: int, coming: Collection[Trial] = ()) -> Task | None:
-        """The next task for `free` idle slots, sized so that all of them get some.
+    def take(
+        self, free: int, coming: Collection[Trial] = (), idle: Sequence[int] | None = None
+    ) -> Task | None:
+        """The next task for `free` slots, of which each node that is up has `idle`.
 
-        `coming` are the trials that wait only for running ones. Slots are left for them too.
+        Work is split and widened only for idle slots. What goes to the others waits at its natural
+        size, and so asks the autoscaler for nodes. `coming` are the trials that wait only for
+        running ones. Slots are left for them too.
         """
+        idle = [free] if idle is None else idle
         if not self._kinds or free < (1 if self._workers == "auto" else int(self._workers)):
             return None
         name, kind = min(self._kinds.items(), key=lambda item: item[1].heap[0][0])
         first, ready = kind.heap[0][1], len(kind.heap)
         fewest = sum(-(-len(other.heap) // other.limit) for other in self._kinds.values())
         if kind.stackable:
-            spare = -(-max(0, free - fewest) * ready // len(self))
+            spare = -(-max(0, sum(idle) - fewest) * ready // len(self))
             size = -(-ready // (-(-ready // kind.limit) + spare))
         else:
             seconds = self._seconds.get(first.recipe.method.reference, TASK_SECONDS)
@@ -97,15 +102,19 @@ class Queue:
         if self._workers != "auto":
             workers = int(self._workers)
         else:
-            workers = self._share_of(free, first, coming) if size == 1 else 1
+            workers = self._share_of(idle, first, coming) if size == 1 else 1
         trials = [heapq.heappop(kind.heap)[1] for _ in range(size if workers == 1 else 1)]
         if not kind.heap:
             del self._kinds[name]
         return Task([trials] if kind.stackable else [[trial] for trial in trials], workers)
 
-    def _share_of(self, free: int, trial: Trial, coming: Collection[Trial]) -> int:
-        """Idle GPUs go by length, since the longest trial decides when a sweep ends."""
-        most = min(trial.recipe.hooks.max_workers(), free - len(self) + 1)
+    def _share_of(self, idle: Sequence[int], trial: Trial, coming: Collection[Trial]) -> int:
+        """Idle GPUs go by length, since the longest trial decides when a sweep ends.
+
+        They are those of one node: between nodes, gradients take longer than the step saves.
+        """
+        free = sum(idle)
+        most = min(trial.recipe.hooks.max_workers(), free - len(self) + 1, max(idle, default=0))
         if self._capacity.gpus < 1 or most <= 1:
             return 1
         ready = (other for kind in self._kinds.values() for _, other in kind.heap)

@@ -1,9 +1,9 @@
 """A spec's `resources:`."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from engine.spec.kinds import Count, Part
 
@@ -28,12 +28,25 @@ class Resources(Part):
     """What each trial gets. None of it changes a result."""
 
     workers: Count | Literal["auto"] = 1
-    """A number of DDP workers, or `auto`: more than one only where GPUs would idle."""
-    cpus: Annotated[float, Field(gt=0)] = 1
-    """CPUs for each worker, above 0."""
+    """A number of DDP workers, or `auto`: more than one only where a node's GPUs would idle."""
+    cpus: Annotated[float, Field(gt=0)] | Literal["auto"] = "auto"
+    """CPUs for each worker, above 0, or `auto`: its GPU's share of the node's, or else 1."""
     gpus: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
     """GPUs for each worker: 0, 1, a fraction to share one, or `auto`."""
     max_gpu_hours: Annotated[float, Field(gt=0)] | None = None
     """Starts no more trials once this command has used so many device-hours."""
     timeout: Duration | None = None
     """Fails a trial that trains for longer at a stretch: seconds, or a time such as 90m or 6h."""
+
+    @property
+    def fewest_workers(self) -> int:
+        return 1 if self.workers == "auto" else self.workers
+
+    @model_validator(mode="after")
+    def _whole_gpus_for_several_workers(self) -> Self:
+        if self.fewest_workers > 1 and self.gpus != "auto" and 0 < self.gpus < 1:
+            raise ValueError(
+                f"{self.workers} workers cannot each have {self.gpus:g} of a GPU, since NCCL "
+                "refuses two on one. Set gpus to 1, or workers to 1"
+            )
+        return self

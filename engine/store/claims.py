@@ -20,6 +20,7 @@ from pydantic import Field, ValidationError
 
 from engine.store.files import Store, StoreError
 from engine.store.records import Record
+from engine.store.sweeps import folder_of
 
 HEARTBEAT_SECONDS = 10
 LAPSE_SECONDS = 100
@@ -32,6 +33,8 @@ class Driver(Record):
     pid: int
     started: float
     claims: set[str] = Field(default_factory=set)
+    unplaced: set[str] = Field(default_factory=set)
+    """Those of `claims` that have no worker yet."""
     waiting_for: str = ""
 
 
@@ -66,6 +69,16 @@ class Claims:
         with self._lock:
             self.driver.claims -= set(keys)
 
+    def wait_with(self, unplaced: set[str], waiting_for: str) -> None:
+        with self._lock:
+            if (unplaced, waiting_for) != (self.driver.unplaced, self.driver.waiting_for):
+                self.driver.unplaced, self.driver.waiting_for = unplaced, waiting_for
+                self.beat()
+
+    def give_up(self, cause: str) -> None:
+        """The cause outlasts this driver, until the sweep has another."""
+        self._store.write(_cause_path(self.driver.sweep), cause.encode())
+
     def beat(self) -> None:
         with self._lock:
             self._store.write(_path(self.driver.id), self.driver.model_dump_json().encode())
@@ -83,6 +96,7 @@ def driving(store: Store, sweep: str) -> Iterator[Claims]:
                 claims.beat()
 
     claims.beat()
+    store.delete(_cause_path(sweep))
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
@@ -117,6 +131,14 @@ def live_drivers(store: Store, asker: str | None = None) -> list[Driver]:
         elif asker:
             store.delete(_path(name))
     return drivers
+
+
+def why_given_up(store: Store, sweep: str) -> str:
+    return (store.read(_cause_path(sweep)) or b"").decode()
+
+
+def _cause_path(sweep: str) -> str:
+    return f"{folder_of(sweep)}/given-up.txt"
 
 
 def _path(driver: str) -> str:

@@ -1,17 +1,100 @@
-"""This machine's GPUs."""
+"""This machine's GPUs on which a CUDA operation really works.
+
+Ray also counts Apple's GPU, and one behind a driver that is too old for torch. The operation runs
+in a process of its own, since one that has used CUDA holds memory on the GPU and cannot fork.
+"""
 
 import os
+import re
 import shutil
+import subprocess
+import sys
 from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+PATIENCE_SECONDS = 180
+
+_ANSWER = "engine GPU:"
+
+
+class Gpus(NamedTuple):
+    usable: list[str]
+    """As `CUDA_VISIBLE_DEVICES` names them."""
+    problem: str = ""
+    """Why the first of the others does not work."""
+
+
+def examine_gpus(counted: int = 0) -> Gpus:
+    """`counted` is how many Ray sees. Where nothing suggests a GPU, nothing is started."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        names = [name for name in visible.split(",") if name not in ("", "-1", "NoDevFiles")]
+    else:
+        names = [str(index) for index in range(max(counted, _installed()))]
+    return _examine(tuple(names)) if names else Gpus([])
+
+
+def usable_gpus() -> list[str]:
+    return examine_gpus().usable
+
+
+def gpu_refusal() -> str | None:
+    """On a cluster's node: why a GPU that this process sees must not be trained on."""
+    if problem := examine_gpus(counted=1).problem:
+        return (
+            f"Ray counts a GPU on which CUDA does not work ({problem}). Give the node a driver "
+            "that suits its torch, or set resources.gpus to 0."
+        )
+    return None
 
 
 @cache
-def usable_gpus() -> list[str]:
-    """As `CUDA_VISIBLE_DEVICES` names them."""
+def _installed() -> int:
     if not shutil.which("nvidia-smi"):
-        return []
+        return len(list(Path("/dev").glob("nvidia[0-9]*")))
+    try:
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=PATIENCE_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return 1  # the operation then says what is wrong
+    return max(1, sum(line.startswith(b"GPU") for line in listed.stdout.splitlines()))
+
+
+@cache
+def _examine(names: tuple[str, ...]) -> Gpus:
+    command = [sys.executable, "-P", __file__, *names]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return Gpus([], f"CUDA did not answer in {PATIENCE_SECONDS} s")
+    problems = dict(re.findall(rf"(?m)^{_ANSWER} (\S+) (.*)", done.stdout))
+    crash = done.stderr.strip().rpartition("\n")[2] or "a CUDA operation ended its process"
+    causes = [problems.get(name, crash) for name in names]
+    usable = [name for name, cause in zip(names, causes, strict=True) if not cause]
+    return Gpus(usable, next(filter(None, causes), ""))
+
+
+def _problem() -> str:
     import torch
 
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    count = torch.cuda.device_count()
-    return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
+    try:
+        (torch.ones(2, device="cuda") * 2).sum().item()
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        return "" if "out of memory" in cause else cause.rstrip(".")  # others may have filled it
+    return ""
+
+
+def _answer_for(names: list[str]) -> None:
+    import torch  # noqa: F401 - once, for all the forks
+
+    for name in names:
+        if os.fork() == 0:
+            os.environ["CUDA_VISIBLE_DEVICES"] = name
+            os.write(1, f"\n{_ANSWER} {name} {_problem()}\n".encode())
+            os._exit(0)
+    for _ in names:
+        os.wait()
+
+
+if __name__ == "__main__":
+    _answer_for(sys.argv[1:])

@@ -100,7 +100,7 @@ def test_shellcheck_accepts_the_slurm_script():
 
 def test_gpus_auto_counts_workers_that_are_scaled_to_zero():
     kinds = node_types_of([HEAD], yaml.safe_load(filled("cluster.yaml")))
-    assert capacity_of(kinds, Resources()) == (16, 1, 1)
+    assert capacity_of(kinds, Resources()) == (16, 8, 1)
     with pytest.raises(InputError, match="the nodes can hold 0"):
         capacity_of(kinds, Resources(cpus=9))
 

@@ -72,7 +72,7 @@ def test_table3_on_64_gpus_gives_trials_several_workers(project):
 
 def test_capacity_counts_whole_workers_on_each_node():
     nodes = [NodeType("head", 4, 0), NodeType("gpu", 6, 2, most=3)]
-    assert capacity_of(nodes, Resources()) == Capacity(6, 1, 1)
+    assert capacity_of(nodes, Resources()) == Capacity(6, 3, 1)
     assert capacity_of(nodes, Resources(gpus=0.3)).slots == 18
     assert capacity_of(nodes, Resources(gpus=0, cpus=4)).slots == 4
     for impossible in (Resources(cpus=8), Resources(workers=7)):

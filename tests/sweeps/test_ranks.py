@@ -19,7 +19,7 @@ class Config(engine.Config):
     case: str = ""
 
 def train(config: Config, run):
-    print(config.case, run.rank, file=open("starts", "a"))
+    print(config.case, run.rank, file=open("STARTS", "a"))
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
     if config.case == "nccl":  # its way of counting, on gloo
         dist.get_backend = lambda group=None: "nccl"
@@ -48,7 +48,7 @@ def failures(name="spec"):
 
 def test_a_rank_that_returns_while_another_waits_fails_once_and_says_so(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "mlflow", None)
-    project.write("m.py", UNEVEN)
+    project.write("m.py", UNEVEN.replace("STARTS", str(project.folder / "starts")))
     variants = {case: {"case": case} for case in ("first", "last", "nccl", "sends")}
     text = f"{{method: m.py:train, variants: {variants}, resources: {{workers: 3, cpus: 0.3}}}}"
     with pytest.raises(engine.Incomplete):
