@@ -2,8 +2,8 @@
 
     python -m benchmarks.scale
 
-The driver's own work really runs, and its CPU time passes on the simulated clock. What trials, Ray,
-a bucket and MLflow take is set by the constants below.
+The driver's own work really runs, and its CPU time passes on the simulated clock. Trials take what
+`operations.py` counts, on nodes with one GPU each. The constants below give the other times.
 """
 
 import heapq
@@ -15,6 +15,7 @@ from collections import Counter
 from pathlib import Path
 from unittest.mock import patch
 
+from benchmarks.operations import GPU, RATES, trial_seconds
 from engine.driver.recorder import Recorder
 from engine.driver.request import Request
 from engine.driver.watcher import Watcher
@@ -33,15 +34,10 @@ SWEEPS = {"Table 3": "ablations/table3.yaml", "λ search": "search_spaces/jocot.
 # Rounded from what sweeps take on two CPU cores.
 TUNE_SECONDS = 0.05
 """Of the driver's time, for each Tune trial."""
-TRAIN_START_SECONDS = 30
 MLFLOW_SECONDS = 0.05
 """For each run, through MLflow's client."""
-# Assumed, since no GPU or bucket was at hand.
+# Assumed, since no bucket was at hand.
 BUCKET_SECONDS = 0.02
-ROUND_SECONDS = {"market1501": 330, "mars": 1300}
-SERIAL_SHARE = 0.1
-"""Of a round, the part that more workers do not shorten."""
-PACK_SECONDS, NETWORK_SECONDS = 10, 1
 
 
 class Clock:
@@ -79,15 +75,7 @@ class Silent(Watcher):
 
 
 def seconds_of(task: Task) -> float:
-    config = task.trials[0].recipe.config
-    if hasattr(config, "networks"):
-        return PACK_SECONDS + NETWORK_SECONDS * sum(t.recipe.config.networks for t in task.trials)
-    alone = sum(
-        ROUND_SECONDS[trial.recipe.config.data.format] * max(1, trial.recipe.config.steps() - 1)
-        for trial in task.trials
-    )
-    start = TRAIN_START_SECONDS if task.workers > 1 else 0
-    return start + alone * (SERIAL_SHARE + (1 - SERIAL_SHARE) / task.workers)
+    return sum(trial_seconds(trial.recipe.config) for trial in task.trials)
 
 
 def outcomes_of(task: Task) -> dict[str, Result]:
@@ -105,8 +93,17 @@ def outcomes_of(task: Task) -> dict[str, Result]:
     }
 
 
+def cost(profile: str | None, folder: str) -> str:
+    """The hours of the shipped Table 3, by data set."""
+    sweep = Request(ROOT / SWEEPS["Table 3"], profile, data_root=Path(folder)).sweep()
+    hours: Counter[str] = Counter()
+    for trial in Plan(sweep, Store(folder)).ledger.missing():
+        hours[trial.recipe.config.data.format] += trial_seconds(trial.recipe.config) / 3600
+    return f"{hours['market1501']:,.0f} | {hours['mars']:,.0f} | {hours.total():,.0f}"
+
+
 def simulate(spec: str, gpus: int, folder: str) -> str:
-    sweep = Request(ROOT / spec, sets=["seeds=5"], data_root=Path(folder)).sweep()
+    sweep = Request(ROOT / spec, data_root=Path(folder)).sweep()
     Plan(sweep, Store(folder))  # imports are no part of a long sweep's cost
     clock, names, running, busy = Clock(), itertools.count(), [], 0.0
     store = Bucket(folder, clock)
@@ -117,6 +114,7 @@ def simulate(spec: str, gpus: int, folder: str) -> str:
         dispatcher = Dispatcher(
             plan, context, Capacity(gpus, 1, 1), Claims(store, ""), recorder.tick
         )
+        dispatcher.rooms = {str(node): 1 for node in range(gpus)}
         while not dispatcher.finished:
             while dispatcher.next_task(name := str(next(names))):
                 clock.spent["Tune"] += TUNE_SECONDS
@@ -135,9 +133,15 @@ def simulate(spec: str, gpus: int, folder: str) -> str:
 
 
 def main() -> None:
+    rates = ", ".join(f"{rate / 1e12:g} TFLOP/s in {name}" for name, rate in RATES.items())
+    print(f"{GPU}: {rates}\n\n| Table 3's hours | Market-1501 | MARS | All |\n{'|---' * 4}|")
+    for profile in (None, "fp32"):
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"| {profile or 'As shipped'} | {cost(profile, folder)} |", flush=True)
+    print()
     print("| Sweep | GPUs | Minutes | GPU use | Planner busy | Tune | Store | MLflow |")
     print("|---" * 8 + "|")
-    for (title, spec), gpus in itertools.product(SWEEPS.items(), (8, 64, 512)):
+    for (title, spec), gpus in itertools.product(SWEEPS.items(), (16, 64, 512)):
         with tempfile.TemporaryDirectory() as folder:
             print(f"| {title} | {simulate(spec, gpus, folder)} |", flush=True)
 

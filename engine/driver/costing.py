@@ -1,13 +1,25 @@
 """The plan's line about cost: from stored timings, and from a probe if one is asked for."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+from engine.driver.context import context_of
+from engine.driver.launch import lone_worker
+from engine.driver.probe import probe_here
 from engine.driver.watcher import Watcher
+from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
+from engine.schedule.capacity import capacity_of
 from engine.schedule.cost import Estimate, estimate, read_pace, timings_for, work_left
-from engine.schedule.timings import Timings, shape_of
+from engine.schedule.timings import Timing, Timings, shape_of
 from engine.store import Store
+from engine.worker.devices import usable_gpus
+from engine.worker.task import SentTrial
 
 
 def cost_of(
@@ -19,20 +31,42 @@ def cost_of(
     timings = timings_for(plan, store, work)
     if probe:
         plan.check()
-        _probe(plan, work, timings, watcher)
+        _probe(plan, store, on_cluster, work, timings, watcher.notice)
     on_gpu = any(timing.gpus for timing in map(timings.of, work) if timing)
     return estimate(work, timings, read_pace(store, plan.sweep.resources, on_cluster, on_gpu))
 
 
-def _probe(plan: Plan, recipes: Iterable[Recipe], timings: Timings, watcher: Watcher) -> None:
-    from engine.driver.launch import lone_worker
-    from engine.driver.probe import Probe
-
+def _probe(
+    plan: Plan,
+    store: Store,
+    on_cluster: bool,
+    recipes: Iterable[Recipe],
+    timings: Timings,
+    notice: Callable[[str], None],
+) -> None:
     untimed = {shape_of(r, exact_length=True): r for r in recipes if timings.of(r) is None}
-    probe = Probe(plan.recipes, lone_worker(plan.sweep.resources))
-    for number, (shape, recipe) in enumerate(untimed.items(), 1):
-        watcher.notice(f"Probing {recipe.method.name} ({number} of {len(untimed)})")
-        try:
-            timings.probed[shape] = probe.timing(recipe)
-        except Exception as error:  # the method's own code, which may raise anything
-            watcher.notice(f"The probe of {recipe.method.name} gave no timing: {error}")
+    if not untimed:
+        return
+    resources = plan.sweep.resources
+    probe: Callable[..., Timing | str]
+    with ExitStack() as stack:
+        if on_cluster:
+            from engine.runtime.connect import connected
+            from engine.runtime.waiting import call_on_a_worker
+
+            nodes = stack.enter_context(
+                connected(os.environ["RAY_ADDRESS"], False, Path(os.devnull))
+            )
+            capacity = capacity_of(nodes, resources)
+            probe = partial(call_on_a_worker, capacity, notice, probe_here)
+        else:
+            capacity = lone_worker(resources)
+            probe = partial(probe_here, gpu=usable_gpus()[0] if capacity.gpus else None)
+        context = replace(context_of(plan.sweep, store), cpus=capacity.cpus, gpus=capacity.gpus)
+        for number, (shape, recipe) in enumerate(untimed.items(), 1):
+            notice(f"Probing {recipe.method.name} ({number} of {len(untimed)})")
+            found = probe(SentTrial.of(Trial(recipe.key(0), recipe, 0, [])), context)
+            if isinstance(found, str):
+                notice(f"The probe of {recipe.method.name} gave no timing: {found}")
+            else:
+                timings.probed[shape] = found

@@ -1,16 +1,26 @@
-"""`--probe`: timing a recipe by training a little of it in this process. Nothing is stored."""
+"""`--probe`: timing a recipe by training a little of it as a worker would. Nothing is stored."""
 
+import os
+import statistics
+import sys
 import time
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import pairwise
 
-from engine.method import Run, Upstream
+from engine.method import Run, Upstream, find_method
 from engine.method.train import call_method
 from engine.plan.recipes import Recipe, Recipes
-from engine.schedule.capacity import Capacity
 from engine.schedule.timings import Timing
+from engine.worker.failures import explain, without
+from engine.worker.task import Context, SentTrial
+from engine.worker.warm import Died, WarmProcess
 
 PROBE_SECONDS = 10
-"""A run that is longer ends at its next step, once it has had three."""
+"""A run that is longer ends at its next step, once it has had `_FEWEST_STEPS`."""
+_FEWEST_STEPS = 5
+_CLEAR_GROWTH = 4
+"""In standard errors. Noise that passed for growth would be extrapolated a long way."""
 _ENOUGH_SECONDS = 1
 """What the added epochs must take for their time to stand out from the noise."""
 
@@ -19,26 +29,65 @@ class Unmeasurable(Exception):
     """Its text says why."""
 
 
+def probe_here(trial: SentTrial, context: Context, gpu: str | None = None) -> Timing | str:
+    """In a process like a trial's. Without a timing, why there is none."""
+    variables = context.variables() | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+    warm = _warm(tuple(variables.items()), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    warm.fork(context.preload, context.secrets, None)
+    try:
+        return warm.call(_timing, trial, context, seconds=context.timeout)
+    except TimeoutError:
+        return "it was ended at resources.timeout"
+    except Died as ending:
+        return f"its process ended with {ending}"
+    finally:
+        warm.end_fork()
+
+
+@lru_cache(1)
+def _warm(variables: tuple[tuple[str, str], ...], visible: str | None) -> WarmProcess:
+    return WarmProcess(dict(variables))
+
+
+def _timing(trial: SentTrial, context: Context) -> Timing | str:
+    sys.path += [path for path in context.import_paths if path not in sys.path]
+    try:
+        recipes = Recipes(context.data_root, context.environment)
+        recipe = recipes.make(find_method(trial.reference), trial.values, trial.objective)
+        if recipe.missing:
+            raise recipe.missing
+        return Probe(recipes, context.gpus).timing(recipe)
+    except Unmeasurable as error:
+        return str(error)
+    except Exception as error:  # the method's own code, which may raise anything
+        return without(context.secrets, explain(error, "")).reason
+
+
+def seconds_to_come(steps: Sequence[float], left: int) -> float:
+    """For `left` more steps after those that took `steps`: on a line, if they clearly grow."""
+    count, mean = len(steps), statistics.fmean(steps)
+    slope, start = statistics.linear_regression(range(count), steps)
+    misses = sum((seconds - start - slope * step) ** 2 for step, seconds in enumerate(steps))
+    error = (misses / (count - 2) / (count * statistics.pvariance(range(count)))) ** 0.5
+    growth = slope if slope > _CLEAR_GROWTH * error else 0
+    return left * (mean + growth * (count + left) / 2)
+
+
 class Probe:
-    def __init__(self, recipes: Recipes, capacity: Capacity) -> None:
+    def __init__(self, recipes: Recipes, gpus: float) -> None:
         self._recipes = recipes
-        self._gpus = capacity.gpus
-        self._device = "cuda" if capacity.gpus else "cpu"
+        self._gpus = gpus
+        self._device = "cuda" if gpus else "cpu"
         self._finished: dict[str, Upstream] = {}
-        self._cpus = capacity.cpus
 
     def timing(self, recipe: Recipe) -> Timing:
         """A method with `epochs` is run with few of them, and the rest are extrapolated."""
+        seconds = self._extrapolated(recipe)
+        if not self._gpus:
+            return Timing(seconds, "cpu")
         import torch
 
-        threads = torch.get_num_threads()
-        torch.set_num_threads(max(1, int(self._cpus)))  # as many as a worker has
-        try:
-            seconds = self._extrapolated(recipe)
-        finally:
-            torch.set_num_threads(threads)
-        name = torch.cuda.get_device_name() if self._gpus else "cpu"
-        return Timing(seconds, name, gpus=self._gpus)
+        return Timing(seconds, torch.cuda.get_device_name(), gpus=self._gpus)
 
     def _extrapolated(self, recipe: Recipe) -> float:
         epochs = recipe.settings.get("epochs")
@@ -53,7 +102,7 @@ class Probe:
         first, few = seconds(1), 3
         while (last := seconds(few)) < first + _ENOUGH_SECONDS and few < epochs:
             few = min(epochs, 3 * few)
-        return last + (epochs - few) * (last - first) / (few - 1)
+        return last + (epochs - few) * max(0, last - first) / (few - 1)
 
     def _run(self, recipe: Recipe) -> float:
         inputs = {name: self._upstream(need) for name, need in recipe.needs.items()}
@@ -62,7 +111,8 @@ class Probe:
         def has_had_enough(curve: Sequence[Mapping[str, float]]) -> bool:
             times.append(time.monotonic())
             is_last = len(curve) == recipe.hooks.steps()
-            return len(curve) >= 3 and times[-1] - times[0] > PROBE_SECONDS and not is_last
+            is_long = times[-1] - times[0] > PROBE_SECONDS
+            return len(curve) >= _FEWEST_STEPS and is_long and not is_last
 
         run = Run(
             0,
@@ -82,8 +132,8 @@ class Probe:
             return seconds
         if (steps := recipe.hooks.steps()) is None:
             raise Unmeasurable("it is long, and its Config has neither `epochs` nor steps()")
-        done = len(run.curve)
-        return seconds + (steps - done) * (times[-1] - times[1]) / (done - 1)
+        taken = [end - start for start, end in pairwise(times[1:])]  # the first includes setting up
+        return seconds + seconds_to_come(taken, steps - len(run.curve))
 
     def _upstream(self, recipe: Recipe) -> Upstream:
         if recipe.digest not in self._finished:

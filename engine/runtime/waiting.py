@@ -4,14 +4,20 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any, TypeVar
+
+import ray
 
 from engine.method import InputError
 from engine.runtime.launches import Launches
 from engine.runtime.nodes import Node, cluster_node_types, nodes_seen
 from engine.runtime.private import AutoscalerLog
+from engine.schedule.capacity import Capacity
 from engine.schedule.dispatch import Dispatcher
 from engine.store import StoreError
 from engine.store.claims import Claims
+
+T = TypeVar("T")
 
 LOOK_SECONDS = 1
 START_SECONDS = 60
@@ -32,8 +38,7 @@ class Lookout:
         self._claims = claims
         self._notice = notice
         self._launches = Launches(AutoscalerLog()) if on_cluster else None
-        kinds = cluster_node_types() if on_cluster else []
-        self._types = [k.name for k in kinds if dispatcher.capacity.room(k.cpus, k.gpus)]
+        self._types = _types_for(dispatcher.capacity) if on_cluster else []
         self._looked_at = -math.inf
         self._had_nodes = False
         self._said: list[str] = []
@@ -82,3 +87,24 @@ class Lookout:
             f"{sum(node.gpus for node in up):g} GPUs on {len(up)} node{'s' * (len(up) != 1)}"
         )
         return [sentence] if workers else []
+
+
+def call_on_a_worker(
+    capacity: Capacity, notice: Callable[[str], None], function: Callable[..., T], *arguments: Any
+) -> T:
+    """With what a trial's worker has, on a node that the autoscaler may first have to launch."""
+    launches, types, said = Launches(AutoscalerLog()), _types_for(capacity), ""
+    call = ray.remote(num_cpus=capacity.cpus, num_gpus=capacity.gpus)(function).remote(*arguments)
+    while not ray.wait([call], timeout=LOOK_SECONDS)[0]:
+        launches.look()
+        if not any(node.alive and capacity.room(node.cpus, node.gpus) for node in nodes_seen()):
+            causes = launches.causes()
+            if launches.are_hopeless(types, had_nodes=False):
+                raise InputError(f"gave up waiting for nodes. {'. '.join(causes)}.")
+            if (sentence := ". ".join(["Waiting for a node", *causes])) != said:
+                notice(f"{(said := sentence)}.")
+    return ray.get(call)
+
+
+def _types_for(capacity: Capacity) -> list[str]:
+    return [kind.name for kind in cluster_node_types() if capacity.room(kind.cpus, kind.gpus)]

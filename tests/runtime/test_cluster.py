@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -85,15 +86,14 @@ def test_a_zero_quota_is_named_and_given_up_on(project, cluster, monkeypatch):
     monkeypatch.setattr("engine.runtime.launches.PATIENCE_SECONDS", 3)
     cluster.empty()
     seen = []
-    watcher = Listener(lambda text: "quota" in text and seen.append(status()))
+    watcher = Listener(lambda text: "quota is" in text and seen.append(status()))
     with pytest.raises(InputError, match=r"gave up.*quota.*MaxSpotInstanceCountExceeded"):
         sweep(project, cluster, "seeds: 2", watcher)
     assert seen[0].startswith("spec: 2 waiting. Waiting for nodes with room for 2 × (3 CPUs")
-    assert "quota" in seen[0] and watcher.most_running == 0
+    assert "quota is" in seen[0] and watcher.most_running == 0
     assert "gave up" in status() and "MaxSpotInstanceCountExceeded" in status()
 
 
-@pytest.mark.longest
 def test_a_failed_setup_command_is_quoted(project, cluster, monkeypatch):
     monkeypatch.setattr("engine.runtime.launches.FAILED_SETUPS", 1)
     cluster.empty()
@@ -125,7 +125,7 @@ def test_a_pack_waits_whole_for_capacity_and_later_nodes_are_used(project, clust
     results = sweep(project, cluster, "grid: {case: [stacks]}\nseeds: 16", watcher)
     assert [(r.placement["pack_size"], r.metrics["threads"]) for r in results] == [(16, 3)] * 16
     # These trials end only once two nodes have each begun one.
-    watcher = Listener(lambda text: "quota" in text and cluster.allow(2))
+    watcher = Listener(lambda text: "quota is" in text and cluster.allow(2))
     assert len(sweep(project, cluster, "grid: {case: [meets]}\nseeds: 3", watcher)) == 3
 
 
@@ -168,3 +168,12 @@ def test_a_node_lost_after_a_checkpoint_is_no_death(project, cluster, monkeypatc
     cluster.allow(2)
     (result,) = sweep(project, cluster, "grid: {case: [preempted]}")
     assert result.steps == 2
+
+
+def test_a_probe_measures_on_a_worker(project, cluster, monkeypatch):
+    cluster.allow(2)
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    project.write("m.py", METHOD)
+    request = Request(project.write("spec.yaml", "method: m.py:train"), address=cluster.address)
+    outcome = run_sweep(replace(request, probe=True, dry_run=True), Watcher())
+    assert "device-hours (logical)" in outcome.plan[-1] and not Path("runs").exists()

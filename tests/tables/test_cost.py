@@ -23,7 +23,7 @@ SEARCH = "search: {space: {lr: {low: 0.1, high: 0.9}}, trials: 7}\n"
 
 
 def cost(folder, spec, with_probe=False):
-    return cost_of(*plan_for(folder, spec), True, with_probe, Watcher())
+    return cost_of(*plan_for(folder, spec), not with_probe, with_probe, Watcher())
 
 
 def test_cost_is_unknown_until_a_like_trial_is_stored(tmp_path):
@@ -64,9 +64,17 @@ def test_a_probe_extrapolates_from_few_epochs_and_stores_nothing(tmp_path, monke
 
     monkeypatch.setattr(probe, "time", clock)
     monkeypatch.setattr(probe, "call_method", train)
+    monkeypatch.setattr("engine.driver.costing.probe_here", lambda *a, gpu: probe._timing(*a))
     found = cost(tmp_path, TWO + "config: {epochs: 1000}\nseeds: 2", with_probe=True)
     assert found.device_seconds == pytest.approx(2 * (255 + 505)) and clock.now < 100
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_probe_allows_for_steps_that_grow_and_not_for_noise():
+    rounds = [10 + 3 * number for number in range(20)]
+    assert probe.seconds_to_come(rounds[:4], 16) == pytest.approx(sum(rounds[4:]))
+    assert probe.seconds_to_come([10, 9, 12, 11], 1000) == 10_500
+    assert probe.seconds_to_come([13, 12, 11, 10], 1000) == 11_500
 
 
 def test_a_method_that_raises_leaves_the_cost_unknown(tmp_path, capsys):

@@ -1,0 +1,83 @@
+"""Each use of Ray's private parts, against the real thing."""
+
+import shlex
+import subprocess
+import sys
+import time
+
+import pytest
+import ray
+
+from engine.cluster.jobs import Jobs
+from engine.runtime import private
+from tests.processes import wait_until
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def dashboard(head):
+    command = [sys.executable, "-P", "-c", private.PRINT_DASHBOARD, head.address]
+    return subprocess.check_output(command, text=True).split()[-1]
+
+
+def test_the_dashboard_is_found_from_the_clusters_address(dashboard):
+    assert Jobs(dashboard).ray_version == ray.__version__
+
+
+def test_a_job_runs_rays_python_whatever_its_path(dashboard, tmp_path):
+    script, jobs = tmp_path / "start.sh", Jobs(dashboard)
+    script.write_text(private.RUN_RAYS_PYTHON)
+    words = ["exec", "sh", str(script), "-c", "import sys; print('in', sys.prefix)"]
+    job = jobs.submit(shlex.join(words), {"env_vars": {"PATH": "/usr/bin:/bin"}}, {})
+    wait_until(lambda: time.sleep(0.5) or job not in jobs.running())
+    assert f"in {sys.prefix}\n" in jobs.log(job)
+
+
+def test_an_upload_is_taken_once(dashboard, cluster, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    uri = Jobs(dashboard).upload(b"order")
+    assert [private.take_upload(uri), private.take_upload(uri)] == [b"order", None]
+
+
+def test_the_autoscalers_config_is_found(cluster):
+    config, started = private.autoscaler_config()
+    assert config["available_node_types"]["gpu"]["resources"] == {"CPU": 6, "GPU": 2}
+    assert (cluster.folder / "cluster.yaml").stat().st_mtime - 2 < started < time.time()
+
+
+def test_the_autoscalers_log_follows_a_node_from_refusal_to_joining(cluster):
+    cluster.empty()
+    log, events = private.AutoscalerLog(), []
+    list(log.news())
+    ray.util.placement_group([{"GPU": 1}])
+
+    def has(kind):
+        events.extend(log.news())
+        return any(event.kind == kind for event in events)
+
+    wait_until(lambda: has("refused"))
+    cluster.allow(1)
+    wait_until(lambda: has("joined"))
+    assert {(e.kind, e.node_type, e.detail) for e in events if e.kind != "other"} == {
+        ("refused", "gpu", "MaxSpotInstanceCountExceeded: The request was refused."),
+        *((kind, "gpu", "") for kind in ("launched", "starting", "joined")),
+    }
+
+
+def test_workers_that_find_no_room_are_told_from_workers_that_fail(cluster, monkeypatch, tmp_path):
+    from ray.train.torch import TorchTrainer
+
+    monkeypatch.setenv("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "1")
+    trainer = TorchTrainer(
+        lambda: None,
+        scaling_config=ray.train.ScalingConfig(resources_per_worker={"absent": 1}),
+        run_config=ray.train.RunConfig(
+            storage_path=str(tmp_path),
+            failure_config=ray.train.FailureConfig(controller_failure_limit=0),
+        ),
+    )
+    with pytest.raises(ray.train.TrainingFailedError) as raised:
+        trainer.fit()
+    assert private.found_no_room(raised.value)
+    assert not private.found_no_room(type(raised.value)(RuntimeError()))
