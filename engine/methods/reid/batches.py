@@ -109,15 +109,18 @@ class Batches:
         )
 
     def _clips(self, stream: str, rows: Tensor) -> Tensor:
-        names, views = self._draw(stream, rows, self._streams[stream])
-        if self._coming:
-            foreseen, images = next(self._coming[stream])
-            assert foreseen == names, "batches were not asked for as foreseen"
-        else:
-            images = self._frames.load(names)
+        images, views = self._pixels(stream, rows)
         views = self._mine(views)
         images = apply_views(self._network.place(images), views.flatten(0, 1))
         return images.view(*views.shape[:2], *images.shape[1:])
+
+    def _pixels(self, stream: str, rows: Tensor) -> tuple[Tensor, Tensor]:
+        names, views = self._draw(stream, rows, self._streams[stream])
+        if not self._coming:
+            return self._frames.load(names), views
+        foreseen, images = next(self._coming[stream])
+        assert foreseen == names, "batches were not asked for as foreseen"
+        return images, views
 
     def _draw(
         self, stream: str, rows: Tensor, generator: torch.Generator

@@ -1,0 +1,1 @@
+"""Checks a GPU machine that has torch, torchvision and timm, and no Ray, MLflow or network."""

@@ -1,0 +1,138 @@
+"""Every built-in method on the device against the CPU, in fp64, where rounding hides no fault."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch.distributed as dist
+from torch.utils._pytree import tree_leaves
+
+from benchmarks.qualify.stage import Bench, Checks, Figures
+from engine.method import Run
+from engine.method.train import train_here
+from engine.methods.noisy_labels import devices
+from engine.store.values import dump_value, load_value
+
+TOLERANCE = 1e-6
+
+_TABLE = {"hidden": [8], "epochs": 3, "batch_size": 2048, "lr": 0.01, "noise": {"rate": 0.4}}
+_IMAGES = {
+    "data": {"format": "synthetic", "people": 4, "cameras": 2},
+    "backbone": "test_resnet",
+    "pretrained": False,
+    "image_size": [32, 16],
+    "head_width": 8,
+    "epochs": 1,
+    "batch_size": 8,
+}
+_VIDEO = _IMAGES | {"data": _IMAGES["data"] | {"tracklets": True}, "frames": 2}
+_ROUNDS = {"expansion_rate": 0.5}
+
+PACKED = ("standard", "coteaching", "coteaching_plus", "jocor", "jocot", "jocot_plus")
+CASES = {
+    **{name: (name, _TABLE) for name in PACKED},
+    **{name: (name, _IMAGES | _ROUNDS) for name in ("spue_net", "spue_plus", "pl", "eug")},
+    "dgm": ("dgm", _IMAGES),
+    "stepwise, video": ("stepwise", _VIDEO),
+    "spue_net, video": ("spue_net", _VIDEO | _ROUNDS),
+}
+
+
+def checks(bench: Bench) -> Checks:
+    fast = ("spue_net", "spue_plus", "dgm", "spue_net, video")
+    return {
+        **{case: partial(agrees_and_resumes, case, bench) for case in CASES},
+        **{f"{case}: fast path": partial(fast_path, case, bench) for case in fast},
+        "spue_net, video: two workers": partial(two_workers, "spue_net, video", bench),
+        # Last, as a capture that fails can leave CUDA unusable.
+        **{f"{case}: graph capture": partial(replays, case, bench) for case in PACKED},
+    }
+
+
+def agrees_and_resumes(case: str, bench: Bench) -> Figures:
+    """The checkpoints are the middle ones, and go through the store's own encoding."""
+    saved: list[bytes] = []
+    whole = _train(case, bench.device, write_checkpoint=lambda c: saved.append(dump_value(c)))
+    middle = len(saved) // len(whole) // 2 * len(whole)
+    checkpoints = [load_value(one) for one in saved[middle : middle + len(whole)]]
+    return _within(
+        from_cpu=_difference(whole, _train(case, "cpu")),
+        after_resuming=_difference(whole, _train(case, bench.device, checkpoints=checkpoints)),
+    )
+
+
+def fast_path(case: str, bench: Bench) -> Figures:
+    """`fast_gpu` must change nothing, and bf16 must train to the end."""
+    fast = _train(case, bench.device, {"fast_gpu": True})
+    (low,) = _train(case, bench.device, {"fast_gpu": True, "precision": "bf16"})
+    maps = {"fp64_map": fast[0].result()["test_map"], "bf16_map": low.result()["test_map"]}
+    return _within(from_cpu=_difference(fast, _train(case, "cpu"))) | maps
+
+
+def replays(case: str, bench: Bench) -> Figures:
+    with patch.dict(os.environ, {devices.GRAPHS_VARIABLE: "0"}):
+        plain = _train(case, bench.device)
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, {devices.GRAPHS_VARIABLE: "1"}))
+        if bench.rehearsal:
+            from tests.gpu.graphs import recorded_graphs
+
+            stack.enter_context(recorded_graphs())
+        capture = stack.enter_context(patch.object(devices, "capture", wraps=devices.capture))
+        figures = _within(from_uncaptured=_difference(plain, _train(case, bench.device)))
+    return figures | {"graphs": capture.call_count, "holds": figures["holds"] and capture.called}
+
+
+def two_workers(case: str, bench: Bench) -> Figures:
+    """DDP and SyncBatchNorm: over NCCL if there are two GPUs, or else over Gloo on the one."""
+    if bench.rehearsal == "stand-in":
+        return {"status": "skipped", "why": "the stand-in has no collectives"}
+    backend = "nccl" if not bench.rehearsal and torch.cuda.device_count() > 1 else "gloo"
+    torch.multiprocessing.spawn(_worker, (case, bench, backend), nprocs=2, daemon=True)
+    theirs = load_value((bench.scratch / "two workers").read_bytes())
+    return _within(from_one=_distance(theirs, _numbers(_train(case, "cpu")))) | {"over": backend}
+
+
+def _worker(rank: int, case: str, bench: Bench, backend: str) -> None:
+    if bench.device == "cuda":
+        torch.cuda.set_device(rank if backend == "nccl" else 0)
+    meeting = (bench.scratch / "rendezvous").as_uri()
+    dist.init_process_group(backend, meeting, rank=rank, world_size=2)
+    runs = _train(case, bench.device, rank=rank, world_size=2)
+    if rank == 0:
+        (bench.scratch / "two workers").write_bytes(dump_value(_numbers(runs)))
+    dist.destroy_process_group()
+
+
+def _train(case: str, device: str, changes: Figures | None = None, **options: Any) -> list[Run]:
+    method, config = CASES[case]
+    config = config | {"precision": "fp64"} | (changes or {})
+    seeds = (0, 1) if method in PACKED else (0,)
+    runs = train_here(method, [(config, seed) for seed in seeds], device=device, **options)
+    if failures := [run.failure for run in runs if run.failure]:
+        raise RuntimeError(f"on {device}: {failures[0]}")
+    return runs
+
+
+def _numbers(runs: Sequence[Run]) -> torch.Tensor:
+    """Every reported metric and every kept weight, as one vector."""
+    leaves = tree_leaves([(run.curve, run.kept_weights()) for run in runs])
+    numbers = (leaf for leaf in leaves if not isinstance(leaf, str))
+    return torch.cat([torch.as_tensor(one, dtype=torch.float64).flatten() for one in numbers])
+
+
+def _distance(one: torch.Tensor, other: torch.Tensor) -> float:
+    return float((one - other).abs().max()) if one.shape == other.shape else math.inf
+
+
+def _difference(runs: Sequence[Run], others: Sequence[Run]) -> float:
+    return _distance(_numbers(runs), _numbers(others))
+
+
+def _within(**differences: float) -> Figures:
+    return differences | {"holds": all(value < TOLERANCE for value in differences.values())}
