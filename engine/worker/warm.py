@@ -7,6 +7,7 @@ is ended too.
 
 import ctypes
 import gc
+import inspect
 import os
 import signal
 import subprocess
@@ -126,6 +127,8 @@ def _serve(owner: Connection) -> None:
         for library in preload:
             with suppress(Exception):  # the trial's own import then says what is wrong
                 import_module(library)
+        # pydantic asks for a Config's module, and a first miss resolves every module's path.
+        inspect.getmodule(None, "a miss")
         gc.freeze()  # or a fork's first full collection would copy most of the libraries' pages
         if (fork := os.fork()) == 0:
             gc.enable()
