@@ -21,8 +21,14 @@ def network(width):
     return nn.Sequential(*hidden, nn.Linear(width, 3))
 
 
+def beside(model, *tensors):
+    """The tensors, on the model's device."""
+    return [tensor.to(model[0].weight.device) for tensor in tensors]
+
+
 @torch.no_grad()
 def accuracy(model, points, arms):
+    points, arms = beside(model, points, arms)
     return 100 * (model(points).argmax(1) == arms).float().mean().item()
 
 
@@ -33,9 +39,9 @@ class Config(engine.Config):
 
 
 def train(config: Config, run: engine.Run):
-    model = network(config.width)
+    model = network(config.width).to(run.device)
     optimizer = torch.optim.Adam(model.parameters(), config.lr)
-    points, arms = TRAIN
+    points, arms = beside(model, *TRAIN)
     for _ in range(config.epochs):
         for batch in torch.randperm(len(arms)).split(64):
             optimizer.zero_grad()

@@ -19,15 +19,21 @@ def network(width):
     return nn.Sequential(*hidden, nn.Linear(width, 3))
 
 
+def beside(model, *tensors):
+    """The tensors, on the model's device."""
+    return [tensor.to(model[0].weight.device) for tensor in tensors]
+
+
 @torch.no_grad()
 def accuracy(model, points, arms):
+    points, arms = beside(model, points, arms)
     return 100 * (model(points).argmax(1) == arms).float().mean().item()
 
 
-def train(width=32, lr=0.01, epochs=20):
-    model = network(width)
+def train(width=32, lr=0.01, epochs=20, device="cpu"):
+    model = network(width).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr)
-    points, arms = TRAIN
+    points, arms = beside(model, *TRAIN)
     for _ in range(epochs):
         for batch in torch.randperm(len(arms)).split(64):
             optimizer.zero_grad()

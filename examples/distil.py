@@ -4,7 +4,7 @@ The teacher is trained once for each seed, however many students need it. Both c
 """
 
 import torch
-from after import TEST, TRAIN, VAL, accuracy, network
+from after import TEST, TRAIN, VAL, accuracy, beside, network
 from torch.nn.functional import cross_entropy
 
 import engine
@@ -31,14 +31,15 @@ def train(config: Config, run: engine.Run):
 
 def student(config: StudentConfig, run: engine.Run):
     upstream = run.inputs["teacher"]
-    teacher = network(upstream.config.width)
+    teacher = network(upstream.config.width).to(run.device)
     teacher.load_state_dict(upstream.weights["model"])
-    points = TRAIN[0]
+    points, _ = beside(teacher, *TRAIN)
     fit(config, run, points, (teacher(points).detach() / config.temperature).softmax(1))
 
 
 def fit(config, run, points, targets):
-    model = network(config.width)
+    model = network(config.width).to(run.device)
+    points, targets = beside(model, points, targets)
     optimizer = torch.optim.Adam(model.parameters(), 0.02)
     if run.state is not None:
         model.load_state_dict(run.state["model"])
