@@ -1,6 +1,6 @@
 import json
-from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import typer
@@ -14,9 +14,6 @@ from engine.methods.noisy_labels.alphapose import (
 )
 from engine.methods.noisy_labels.import_command import alphapose
 from engine.methods.noisy_labels.table import read_table
-
-REAL = Path(__file__).parents[2] / "../shared/data/alphapose"
-needs_real_files = pytest.mark.skipif(not REAL.is_dir(), reason="no real AlphaPose files here")
 
 
 def person(second, value=1.0, score=2.0, suffix=""):
@@ -104,21 +101,34 @@ def test_bad_arguments_are_refused_and_nothing_is_written(tmp_path):
     assert not output.exists()
 
 
-@needs_real_files
-def test_a_real_recording():
-    file = REAL / "alphapose-results.json"
-    table, counts = import_with_labels([file], ["fall"], 5)
-    assert (counts["detections"], counts["rows"], counts["recordings"]) == (246, 195, 1)
-    detections = pd.DataFrame(json.loads(file.read_text()))
+def test_a_recording_in_alphaposes_own_shape(tmp_path):
+    """Up to three people a frame, `idx` flat or nested, and confidences above 1."""
+    random, found = np.random.default_rng(0), []
+    for frame in range(40):
+        name = f"2018-07-04T12_04_{17 + frame * 0.055:09.6f}.png"
+        for place in range(1 + frame % 3):
+            found.append(
+                {
+                    "image_id": name,
+                    "category_id": 1,
+                    "keypoints": (random.random((17, 3)) * [640, 480, 1.2]).ravel().tolist(),
+                    "score": 3 * random.random(),
+                    "box": random.random(4).tolist(),
+                    "idx": [[0.0]] if place else [0.0],
+                }
+            )
+    table, counts = import_with_labels([save(tmp_path / "a.json", found)], ["fall"], 5)
+    assert (counts["detections"], counts["rows"], counts["recordings"]) == (79, 40, 1)
+    detections = pd.DataFrame(found)
     best = detections.loc[detections.groupby("image_id", sort=False).score.idxmax()]
     assert table.select(KEYPOINTS).to_pandas().to_numpy().tolist() == list(best.keypoints)
 
 
-@needs_real_files
-def test_real_upfall_labels():
-    files = [REAL / "upfall_first_frames.json"]
-    table, _ = import_with_label_file(files, REAL / "upfall_labels_first_rows.csv")
+def test_upfalls_label_file_has_headers_shorter_than_its_rows(tmp_path):
+    headers = [f"TimeStamps,{'Sensor,' * 42}Subject,Activity,Trial\n", f"{',x-axis (g)' * 42}\n"]
+    labels = [7] * 8 + [1] * 2
+    rows = [tag(second, trial=2, label=label) for second, label in enumerate(labels)]
+    files = [save(tmp_path / "a.json", [person(second) for second in range(10)])]
+    table, _ = import_with_label_file(files, save(tmp_path / "t.csv", "".join(headers + rows)))
     about = table.select(["subject", "activity", "trial", "label"]).to_pylist()
-    assert about == [
-        {"subject": 1, "activity": 1, "trial": 2, "label": n} for n in [7] * 8 + [1] * 2
-    ]
+    assert about == [{"subject": 3, "activity": 1, "trial": 2, "label": n} for n in labels]

@@ -6,6 +6,7 @@ import engine
 from engine.plan.summary import count
 from tests.conftest import ROOT
 from tests.driver import drive, plan_of
+from tests.reid.tiny import market_tree
 
 SPECS = [*ROOT.glob("ablations/[!_]*.yaml"), *ROOT.glob("search_spaces/[!_]*.yaml")]
 each_spec = pytest.mark.parametrize("spec", sorted(SPECS), ids=lambda spec: spec.stem)
@@ -43,3 +44,14 @@ def test_after_table1_table3_on_market_trains_only_without_c(project):
     assert new == {"w/o C"}
     needs = {need.key for p in market for key in p.keys for need in table3.ledger.trials[key].needs}
     assert needs <= table1.ledger.trials.keys()
+
+
+def test_the_fp32_profile_has_the_keys_of_the_methods_defaults(project):
+    def keys(spec, **options):
+        return plan_of(spec, where=["expansion_rate=0.3"], **options).ledger.trials.keys()
+
+    market_tree(project.folder / "data/Market-1501-v15.09.15")
+    text = "{method: spue_net, grid: {expansion_rate: [0.3]}, seeds: 3}"
+    defaults, table1 = keys(project.write("spec.yaml", text)), ROOT / "ablations/table1.yaml"
+    assert defaults <= keys(table1, profile="fp32")
+    assert defaults.isdisjoint(keys(table1))

@@ -51,6 +51,7 @@ def test_table_1_has_the_papers_layout_and_figures(market):
     assert printed[0] == ["10.2", "28.3", "45.5", "52.3", "60.1", *"–––––"]
     assert printed[-1][:2] == ["30.5", "60.4"] and len(printed) == len(ours) == 11
     assert "arXiv 2104.09152" in " ".join(report.values.notes)
+    assert "computed in bf16" in " ".join(report.values.notes)
 
 
 @pytest.mark.parametrize(
