@@ -109,7 +109,7 @@ def simulate(spec: str, gpus: int, folder: str) -> str:
     store = Bucket(folder, clock)
     with patch("time.monotonic", clock):
         plan = Plan(sweep, store)
-        recorder = Recorder(plan, store, "", None, Silent())
+        recorder = Recorder(plan, store, "", Silent())
         context = Context(store, sweep.data_root, 0, [], [])
         dispatcher = Dispatcher(
             plan, context, Capacity(gpus, 1, 1), Claims(store, ""), recorder.tick

@@ -92,6 +92,7 @@ def clean_environment():
 def project(tmp_path, monkeypatch):
     """The test itself also runs in the project's folder, which trials find in `TEST_PROJECT`."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # finding a method adds its folder
     monkeypatch.setenv("TEST_PROJECT", str(tmp_path))
     for name in os.environ.keys() - clean_environment().keys():
         monkeypatch.delenv(name)

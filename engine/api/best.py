@@ -17,7 +17,7 @@ from engine.tracking.database import tracking_uri
 from engine.tracking.reading import find_run
 
 _ABSENT = object()
-_CARRIED = ("maximize", "minimize", "resources", "env", "pass_env", "log_models")
+_CARRIED = ("maximize", "minimize", "resources", "declare", "env", "pass_env", "log_models")
 
 
 def best_spec(
@@ -109,7 +109,15 @@ def _spec(
         and len(grid) == len(sweep.cells[0].grid)
         and original.get("report"),
     }
-    return {key: value for key, value in spec.items() if value}, sources
+    spec = {key: value for key, value in spec.items() if value}
+    if (project := original.get("project")) is not None:
+        root = (
+            {"root": os.path.relpath(sweep.root, folder.resolve())}
+            if project.get("root") and sweep.root
+            else {}
+        )
+        spec["project"] = project | root
+    return spec, sources
 
 
 def _axis(axis: str, given: Any, winners: Sequence[Winner], folder: Path) -> Any:

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from engine.driver.context import context_of
 from engine.plan.ledger import Trial
+from engine.plan.project import take_snapshot
 from engine.plan.recipes import Recipe
 from engine.spec import Sweep
 from engine.store import Failure, Store
@@ -27,7 +28,8 @@ from engine.worker.task import SentTrial
 ROUNDING = 1e-4
 """How far packed members may be from themselves alone. Reruns and resumed runs must be equal."""
 
-_KEPT = "kept.pt"
+_DRAFTS = shutil.ignore_patterns("*.part")
+_KEPT, _LATEST = "kept", "latest"
 
 
 class Finding(NamedTuple):
@@ -43,16 +45,20 @@ class _Failed(Exception):
 class _Keeping(Store):
     """It keeps a checkpoint from about the middle of a trial: the last but one of 1, 2, 4, 8…"""
 
-    _count, _latest = 0, None
+    _count = 0
 
     def write(self, path: str, content: bytes) -> None:
-        if not path.endswith("checkpoint.pt"):
-            super().write(path, content)
-            return
-        self._count += 1
-        if self._count.bit_count() == 1:
-            super().write(_KEPT, self._latest or content)
-            self._latest = content
+        super().write(path, content)
+        if path.endswith("checkpoint.pt"):
+            self._count += 1
+            if self._count.bit_count() == 1:
+                trial, latest = Path(self.uri, path).parent, Path(self.uri, _LATEST)
+                for source, target in (
+                    (latest if latest.exists() else trial, _KEPT),
+                    (trial, _LATEST),
+                ):
+                    shutil.rmtree(Path(self.uri, target), ignore_errors=True)
+                    shutil.copytree(source, Path(self.uri, target), ignore=_DRAFTS)
 
 
 def check_contract(recipe: Recipe, sweep: Sweep) -> Iterator[Finding]:
@@ -76,21 +82,27 @@ class _Bench:
         packs = recipe.method.train_pack is not None and recipe.hooks.stack_key() is not None
         upstream = Store(str(self._folder / "upstream"))
         upstream.create()
+        taken = take_snapshot(self._sweep, upstream)
+        taken.save(upstream)
+        self._project = replace(taken.project, lands=False)
         for link in {link.digest: link for link in list(recipe.chain())[:-1]}.values():
             for seed in range(1 + packs):
                 self._train(upstream, [seed], link)
 
         first = self._train(keeping := self._store("first", _Keeping), [0])
+        self._slot.close()  # a warm process would hide what is drawn when a library is imported
         again = self._train(self._store("again"), [0])
         yield _compared("The same seed gives the same result", first, again, 0)
 
         promise = "Resuming equals an unbroken run"
-        if checkpoint := keeping.read(_KEPT):
+        if Path(keeping.uri, _KEPT).exists():
             resuming = self._store("resumed")
-            resuming.write(f"trials/{recipe.key(0)}/checkpoint.pt", checkpoint)
+            shutil.copytree(Path(keeping.uri, _KEPT), f"{resuming.uri}/trials/{recipe.key(0)}")
             yield _compared(promise, first, self._train(resuming, [0]), 0)
         else:
-            yield Finding(promise, "does not apply", "it reports no state, and so starts again")
+            yield Finding(
+                promise, "does not apply", "it reports or reads no state, and so starts again"
+            )
 
         promise = "A pack equals its members alone"
         if packs:
@@ -104,9 +116,9 @@ class _Bench:
 
     def _train(self, store: Store, seeds: list[int], link: Recipe | None = None) -> dict[str, Any]:
         recipe = link or self._recipe
-        trials = [SentTrial.of(Trial(recipe.key(s), recipe, s, [], weights=True)) for s in seeds]
+        trials = [SentTrial.of(_trial(recipe, seed, link is not None)) for seed in seeds]
         every = 0 if isinstance(store, _Keeping) else float("inf")
-        context = replace(context_of(self._sweep, store), checkpoint_seconds=every)
+        context = replace(context_of(self._sweep, store, self._project), checkpoint_seconds=every)
         outcomes = self._slot.train(trials, context, Placement("check"))
         left = {}
         for trial in trials:
@@ -122,6 +134,11 @@ class _Bench:
                 "outputs": {name: stored.read_output(store, result, name) for name in names},
             }
         return left
+
+
+def _trial(recipe: Recipe, seed: int, is_upstream: bool) -> Trial:
+    needs = [_trial(need, seed, True) for need in recipe.needs.values()]
+    return Trial(recipe.key(seed), recipe, seed, needs, height=int(is_upstream), weights=True)
 
 
 def _compared(promise: str, one: Any, other: Any, tolerance: float) -> Finding:

@@ -33,7 +33,7 @@ def describe_store(store: Store) -> str:
     lines.append(f"Only in earlier revisions of your sweeps: {earlier}")
     if store.folder and not isinstance(store, StoreCopy):
         rest = (size for path, size in store.files_under("") if not path.startswith("trials/"))
-        lines.append(f"Records, MLflow and logs: {decimal(sum(rest))}")
+        lines.append(f"Records, code, MLflow and logs: {decimal(sum(rest))}")
     return "\n".join(lines)
 
 

@@ -1,21 +1,28 @@
 """Finding a stored sweep by its name or its spec file."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from engine.cluster.place import Place, lies_on_cluster
 from engine.method import InputError, nearest
+from engine.plan.changes import edited_since, listed
 from engine.spec import read_spec
 from engine.spec.grid import Point, matches, read_conditions
+from engine.spec.overlay import changed_configs
 from engine.store import CellRecord, Snapshot, Store, open_store
 from engine.store.files import redact
 from engine.store.sweeps import load_snapshot, read_sweep, snapshot_of, sweep_names
 from engine.tracking.reading import fetch_snapshot, mirrored_names
 
 
+def _is_spec(sweep: str | Path) -> bool:
+    return Path(sweep).suffix.lower() in (".yaml", ".yml") or Path(sweep).is_file()
+
+
 def sweep_name(sweep: str | Path, profile: str | None = None, sets: Sequence[str] = ()) -> str:
-    if Path(sweep).suffix.lower() in (".yaml", ".yml") or Path(sweep).is_file():
+    if _is_spec(sweep):
         return read_spec(sweep, profile, sets).name
     if sets:
         raise InputError("--set goes with a spec file, not with a sweep's name.")
@@ -29,6 +36,30 @@ def find_store(storage: str | Path | None, place: Place) -> Store:
 
         return copy_of_store(place.file, place.storage(storage))
     return open_store(place.storage(storage))
+
+
+def find_results(
+    store: Store, sweep: str | Path, profile: str | None = None, sets: Sequence[str] = ()
+) -> Snapshot:
+    """A name gives the sweep as it was swept. A spec file gives only what is true of it now."""
+    snapshot = find_snapshot(store, sweep_name(sweep, profile, sets))
+    if not _is_spec(sweep):
+        return snapshot
+    record = snapshot.sweep
+    if changed := changed_configs(record.spec, read_spec(sweep, profile, sets).plain()):
+        raise InputError(
+            f"{sweep} has changed in {', '.join(changed)} since it was swept. Run `engine sweep` "
+            f"on it, or give the name {shlex.quote(record.name)} for the results as they were."
+        )
+    for cell in record.cells:
+        if cell.outdated:
+            cell.keys, cell.search, cell.outdated = None, None, False
+    if edited := edited_since(snapshot, store):
+        record.doubts.append(
+            f"Warning: {listed(edited)} changed after this sweep, whose trials read it. Run "
+            "`engine sweep` again."
+        )
+    return snapshot
 
 
 def find_snapshot(store: Store, name: str) -> Snapshot:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from engine.api.best import best_spec
-from engine.api.lookup import find_snapshot, find_store, sweep_name
+from engine.api.lookup import find_results, find_store
 from engine.api.outputs import output_table
 from engine.api.status import describe_failures
 from engine.api.sweeping import sweep_at
@@ -92,7 +92,7 @@ def report(
     The columns are those of `engine report --format json`.
     """
     store = find_store(storage, choose_place(local, cluster))
-    return arrow_table(find_snapshot(store, sweep_name(sweep, profile)))
+    return arrow_table(find_results(store, sweep, profile))
 
 
 def best(
@@ -119,7 +119,7 @@ def best(
 
     place = choose_place(local, cluster)
     store = find_store(storage, place)
-    snapshot = find_snapshot(store, sweep_name(sweep, profile))
+    snapshot = find_results(store, sweep, profile)
     file = Path(output) if output else None
     with cluster_mlflow(place, storage) if run else nullcontext():
         text = best_spec(snapshot, store, _texts(where), over, run, file)
@@ -144,7 +144,7 @@ def studies(
     from engine.tables.studies import study_of
 
     store = find_store(storage, choose_place(local, cluster))
-    snapshot = find_snapshot(store, sweep_name(sweep, profile))
+    snapshot = find_results(store, sweep, profile)
     return {cell.label: study_of(cell) for cell in snapshot.sweep.cells if cell.search}
 
 
@@ -163,7 +163,7 @@ def outputs(
     >>> engine.outputs("single_teacher-demo", "rejected", where={"variant": "JoCoT"})
     """
     store = find_store(storage, choose_place(local, cluster))
-    snapshot = find_snapshot(store, sweep_name(sweep, profile))
+    snapshot = find_results(store, sweep, profile)
     return output_table(snapshot, store, name, _texts(where))
 
 

@@ -52,7 +52,7 @@ def write_figures(snapshot: Snapshot, store: Store, folder: Path) -> list[str]:
         for drawing in found:
             for suffix, content in zip(("pdf", "png"), drawing.files("pdf", "png"), strict=True):
                 (folder / f"{drawing.name}.{suffix}").write_bytes(content)
-        text = "\n".join([*captions, *caveats(snapshot.sweep.cells), ""])
+        text = "\n".join([*captions, *caveats(snapshot.sweep, snapshot.sweep.cells), ""])
         (folder / "captions.txt").write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write figures to {folder}: {error.strerror}.") from None

@@ -30,12 +30,12 @@ def best(
     Example: engine best jocot-demo -o final.yaml
     """
     from engine.api.best import best_spec
-    from engine.api.lookup import find_snapshot, find_store, sweep_name
+    from engine.api.lookup import find_results, find_store
     from engine.cluster.place import choose_place
     from engine.cluster.reach import cluster_mlflow
 
     place = choose_place(local, cluster)
     store = find_store(storage, place)
-    snapshot = find_snapshot(store, sweep_name(sweep, profile, sets or ()))
+    snapshot = find_results(store, sweep, profile, sets or ())
     with cluster_mlflow(place, storage) if run else nullcontext():
         emit(best_spec(snapshot, store, where or (), over, run, output), output)

@@ -23,13 +23,13 @@ def outputs(
 
     Example: engine outputs single_teacher-demo rejected --where variant=JoCoT -o rejected.csv
     """
-    from engine.api.lookup import find_snapshot, find_store, sweep_name
+    from engine.api.lookup import find_results, find_store
     from engine.api.outputs import output_table
     from engine.cluster.place import choose_place
     from engine.tables.rows import csv_text
 
     store = find_store(storage, choose_place(local, cluster))
-    snapshot = find_snapshot(store, sweep_name(sweep, profile, sets or ()))
+    snapshot = find_results(store, sweep, profile, sets or ())
     table = output_table(snapshot, store, name, where or ())
     rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
     emit(csv_text([table.column_names, *rows]), output)

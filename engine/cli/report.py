@@ -33,7 +33,7 @@ def report(
 
     Example: engine report table3-demo -o table3.tex --figures figures
     """
-    from engine.api.lookup import find_snapshot, find_store, sweep_name
+    from engine.api.lookup import find_results, find_store
     from engine.api.reporting import laid_out, write_figures
     from engine.cli.terminal import for_terminal
     from engine.cluster.place import choose_place
@@ -41,12 +41,13 @@ def report(
     from engine.tables.notes import caveats
 
     store = find_store(storage, choose_place(local, cluster))
-    snapshot = find_snapshot(store, sweep_name(sweep, profile, sets or ()))
+    snapshot = find_results(store, sweep, profile, sets or ())
     snapshot = laid_out(snapshot, sweep, profile, sets or (), metrics or ())
     extension = output.suffix[1:].lower() if output else None
     format = format or next((known for known in FORMATS if known == extension), "text")
     is_shown = format == "text" and output is None
     emit(for_terminal(snapshot) if is_shown else render(snapshot, format, store), output)
-    notices = caveats(snapshot.sweep.cells) if format == "json" else []  # it has no place for them
+    record = snapshot.sweep
+    notices = caveats(record, record.cells) if format == "json" else []  # it has no place for them
     for line in [*notices, *(write_figures(snapshot, store, figures) if figures else ())]:
         print(line, file=sys.stderr)

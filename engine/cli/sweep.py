@@ -39,6 +39,9 @@ def sweep(
     rerun: Annotated[
         bool, Option("--rerun", help="Trains the chosen cells again, and what depends on them.")
     ] = False,
+    same_results: Annotated[
+        bool, Option("--same-results", help="Keeps finished trials across an edit of their code.")
+    ] = False,
     debug: Annotated[
         bool, Option("--debug", help="Trains the first missing trial in this process, without Ray.")
     ] = False,
@@ -73,6 +76,7 @@ def sweep(
         data_root,
         dry_run=dry_run,
         rerun=rerun,
+        same_results=same_results,
         debug=debug,
         inline=inline,
         probe=probe,

@@ -1,27 +1,30 @@
-"""What a job carries: the spec, the files that it extends, and the user's method code.
+"""What a job carries: the project's snapshot, and the specs and code that are named outside it.
 
 Nothing of the user's is imported for it, since a laptop may lack what a method needs.
 """
 
-import hashlib
 import io
 import json
 import re
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from engine.method import InputError
 from engine.method.shipped import FOLDER, INDEX
 from engine.plan.code import code_files
+from engine.plan.project import commit_of, find_project
+from engine.plan.recipes import digest
 from engine.runtime.private import RUN_RAYS_PYTHON
 from engine.spec import Node, Spec
 from engine.spec.source import parse_yaml, read_yaml
+from engine.store.code import name_of
 
-MAX_BYTES = 50_000_000
+MAX_BYTES = 100_000_000
 START_SCRIPT = "start.sh"
 
 _REFERENCE = re.compile(r"""["']([^"'\n]+\.py|[\w.]+):\w+["']""")
@@ -31,10 +34,13 @@ _REFERENCE = re.compile(r"""["']([^"'\n]+\.py|[\w.]+):\w+["']""")
 class Bundle:
     archive: bytes
     digest: str
-    """Of the files' names and contents."""
+    """Of the spec's files and the method's code."""
+    project_digest: str
+    warning: str | None
 
 
-def bundle_of(spec: Spec) -> Bundle:
+def bundle_of(spec: Spec, others: Collection[Path]) -> Bundle:
+    """`others` are this machine's data root and store."""
     links: dict[str, str] = {}
     roots: dict[str, None] = {}
     named: list[tuple[str, Path]] = []
@@ -48,6 +54,7 @@ def bundle_of(spec: Spec) -> Bundle:
         setting = Node({key.strip(): parse_yaml(value, "--set")})
         named += [(text.rpartition(":")[0], Path.cwd()) for text in _methods(setting)]
     code: set[Path] = set()
+    found_project = find_project(spec, others) if named else None
     while named:
         place, folder = named.pop()
         if place.endswith(".py"):
@@ -66,8 +73,18 @@ def bundle_of(spec: Spec) -> Bundle:
             if file.suffix == ".py":  # `needs()` may name another method
                 places = _REFERENCE.findall(file.read_text(errors="replace"))
                 named += [(place, file.parent) for place in places]
-    index = {"home": str(Path.home()), "links": links, "import_roots": list(roots)}
-    return _zipped(sorted(files | code), json.dumps(index))
+    index: dict[str, Any] = {"home": str(Path.home()), "links": links, "import_roots": list(roots)}
+    index["commit"] = commit_of(Path.cwd())
+    project, folders = [], []
+    if found_project and (survey := found_project.survey):
+        top = found_project.root
+        project, folders = ([top / p for p in some] for some in (survey.stored, survey.folders))
+        index["project"] = str(top)
+        index["executable"] = [p for p, stat in survey.stored.items() if stat.st_mode & 0o100]
+    archive, digests = _zipped(sorted({*files, *code, *project}), folders, json.dumps(index))
+    named_digest = digest([[str(file), digests[file]] for file in sorted(files | code)])
+    warning = found_project and found_project.warning
+    return Bundle(archive, named_digest, digest(list(digests.values())), warning or None)
 
 
 def _spec_files(file: Path) -> Iterator[tuple[Path, Node]]:
@@ -101,20 +118,21 @@ def _own_module(name: str, folder: Path) -> Path | None:
     return None
 
 
-def _zipped(files: list[Path], index: str) -> Bundle:
+def _zipped(files: list[Path], folders: list[Path], index: str) -> tuple[bytes, dict[Path, str]]:
     sizes = {file: file.stat().st_size for file in files}
     if sum(sizes.values()) > MAX_BYTES:
         raise InputError(
-            f"the method's code and config files hold over {MAX_BYTES // 10**6} MB, too much to "
-            f"send to a cluster. The largest is {max(sizes, key=sizes.__getitem__)}: if it is "
-            "data, move it under the data root."
+            f"the project's files hold over {MAX_BYTES // 10**6} MB, too much to send to a "
+            f"cluster. The largest is {max(sizes, key=sizes.__getitem__)}: if it is data, move it "
+            "under the data root."
         )
-    buffer, digest = io.BytesIO(), hashlib.sha256()
+    buffer, digests = io.BytesIO(), {}
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(INDEX, index)
         archive.writestr(START_SCRIPT, RUN_RAYS_PYTHON)
+        for folder in folders:
+            archive.mkdir(f"{FOLDER}{folder}")
         for file in files:
-            content = file.read_bytes()
-            archive.writestr(f"{FOLDER}{file}", content)
-            digest.update(bytes(file) + b"\0" + hashlib.sha256(content).digest())
-    return Bundle(buffer.getvalue(), digest.hexdigest()[:16])
+            archive.writestr(f"{FOLDER}{file}", content := file.read_bytes())
+            digests[file] = name_of(content)
+    return buffer.getvalue(), digests

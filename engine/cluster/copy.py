@@ -11,7 +11,7 @@ from filelock import FileLock
 from engine.cluster import NoAnswer
 from engine.cluster.ssh import SSH_FAILED, Login, gist
 from engine.method import InputError
-from engine.method.data import cache_folder
+from engine.method.made import cache_folder
 from engine.store import Store, StoreError
 from engine.store.files import STORE_MARKER
 
@@ -20,7 +20,7 @@ _NO_FOLDER = 66
 
 
 class StoreCopy(Store):
-    """Records and curves are copied. Weights are empty files of the right size."""
+    """Records and curves are copied. Weights and kept files are empty files of the right size."""
 
     def __init__(self, folder: Path, original: str) -> None:
         super().__init__(str(folder))
@@ -41,7 +41,8 @@ def copy_store(login: Login, folder: str) -> StoreCopy:
         if _rsync(login, enter, copy) == _NO_FOLDER:
             return StoreCopy(copy / "absent", original)
         # Listed after the records, so that every result finds the weights that it names.
-        find = r"find . -path './trials/*-weights.pt' -ignore_readdir_race -printf '%s %P\n'"
+        large = "-path './trials/*-weights.pt' -o -path './trials/*/file-*'"
+        find = rf"find . -ignore_readdir_race \( {large} \) -printf '%s %P\n'"
         listing = _run([*login.ssh(), "--", login.host, f"{enter}; {find}"], (0,)).stdout
         for line in listing.decode().splitlines():
             size, _, path = line.partition(" ")
@@ -52,12 +53,12 @@ def copy_store(login: Login, folder: str) -> StoreCopy:
 
 
 def _rsync(login: Login, enter: str, copy: Path) -> int:
-    wanted = (STORE_MARKER, "sweeps/***", "drivers/***", "trials/***")
+    wanted = (STORE_MARKER, "sweeps/***", "drivers/***", "reruns/***", "trials/***")
     command = [
         *("rsync", "--recursive", "--times", "--ignore-times", "--compress", "--delete"),
         *("--rsh", " ".join("'" + word.replace("'", "''") + "'" for word in login.ssh())),
         *("--rsync-path", f"{enter}; rsync"),
-        *(f"--exclude={name}" for name in ("*.part", "checkpoint.pt", "*-weights.pt")),
+        *(f"--exclude={name}" for name in ("*.part", "checkpoint.pt", "*-weights.pt", "file-*")),
         *(f"--include=/{name}" for name in wanted),
         *("--exclude=*", "--", f"{login.host}:./", str(copy)),
     ]

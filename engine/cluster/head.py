@@ -8,7 +8,7 @@ from engine.cluster import ANSWER_SECONDS, NoAnswer
 from engine.cluster.file import ClusterFile
 from engine.cluster.ssh import Login
 from engine.method import InputError
-from engine.method.data import cache_folder
+from engine.method.made import cache_folder
 
 
 class SomeoneElses(InputError):

@@ -46,14 +46,16 @@ def sweep_on_cluster(place: Place, request: Request, watcher: Watcher) -> Outcom
     storage = request.storage
     request = replace(request, storage=place.storage(storage))
     spec = read_spec(request.spec, request.profile, request.sets)
-    order, bundle = _order(place, request, spec), bundle_of(spec)
+    order, bundle = _order(place, request, spec), bundle_of(spec, _own_folders())
+    if bundle.warning:
+        watcher.notice(bundle.warning)
     sent = order.request
     tags = {
         "engine.sweep": "" if request.dry_run else spec.name,
         "engine.owner": owner(),
         "engine.store": redact(str(sent.storage)),
         "engine.spec": digest([bundle.digest, sent.profile, sent.sets, str(sent.data_root)]),
-        "engine.part": digest([sorted(sent.where), sent.rerun]),
+        "engine.part": digest([sorted(sent.where), sent.rerun, sent.same_results]),
     }
     with ExitStack() as connection:
         jobs = connection.enter_context(_reached(place))
@@ -63,9 +65,15 @@ def sweep_on_cluster(place: Place, request: Request, watcher: Watcher) -> Outcom
             raise InputError(problem)
         if job := _same_job(jobs, tags, place):
             watcher.notice(f"{spec.name} is already running on {place}. Attaching.")
+            if jobs.running().get(job, {}).get("engine.project") != bundle.project_digest:
+                watcher.notice(
+                    "Files have changed since it began. It goes on with them as they were."
+                )
         attaching = job is not None
         try:
-            job = job or _submit(jobs, order, bundle, tags)
+            job = job or _submit(
+                jobs, order, bundle, tags | {"engine.project": bundle.project_digest}
+            )
             ending = _follow(place, connection, jobs, job, attaching, watcher)
         except NoAnswer as cause:
             raise ClusterError(
@@ -145,6 +153,10 @@ def _order(place: Place, request: Request, spec: Spec) -> Order:
         ),
         environment={name: value for name, value in environment.items() if value},
     )
+
+
+def _own_folders() -> list[Path]:
+    return [Path(folder).resolve() for folder in ("runs", default_data_root())]
 
 
 def _anchored(path: str | Path) -> str:

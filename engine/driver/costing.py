@@ -62,7 +62,8 @@ def _probe(
         else:
             capacity = lone_worker(resources)
             probe = partial(probe_here, gpu=usable_gpus()[0] if capacity.gpus else None)
-        context = replace(context_of(plan.sweep, store), cpus=capacity.cpus, gpus=capacity.gpus)
+        context = context_of(plan.sweep, store, plan.ledger.reuse.taken.project)
+        context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
         for number, (shape, recipe) in enumerate(untimed.items(), 1):
             notice(f"Probing {recipe.method.name} ({number} of {len(untimed)})")
             found = probe(SentTrial.of(Trial(recipe.key(0), recipe, 0, [])), context)

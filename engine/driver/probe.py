@@ -5,16 +5,19 @@ import statistics
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 
-from engine.method import Run, Upstream, find_method
+from engine.method import Run, Upstream
 from engine.method.train import call_method
 from engine.plan.recipes import Recipe, Recipes
 from engine.schedule.timings import Timing
 from engine.worker.failures import explain, without
+from engine.worker.folder import Folder
+from engine.worker.slot import Slot
+from engine.worker.surroundings import Surroundings
 from engine.worker.task import Context, SentTrial
-from engine.worker.warm import Died, WarmProcess
+from engine.worker.warm import Died
 
 PROBE_SECONDS = 10
 """A run that is longer ends at its next step, once it has had `_FEWEST_STEPS`."""
@@ -31,32 +34,31 @@ class Unmeasurable(Exception):
 
 def probe_here(trial: SentTrial, context: Context, gpu: str | None = None) -> Timing | str:
     """In a process like a trial's. Without a timing, why there is none."""
-    variables = context.variables() | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
-    warm = _warm(tuple(variables.items()), os.environ.get("CUDA_VISIBLE_DEVICES"))
-    warm.fork(context.preload, context.secrets, None)
+    slot = _slot(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    slot.variables = {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
     try:
-        return warm.call(_timing, trial, context, seconds=context.timeout)
+        return slot.try_out(partial(_timing, trial), context)
     except TimeoutError:
         return "it was ended at resources.timeout"
     except Died as ending:
         return f"its process ended with {ending}"
-    finally:
-        warm.end_fork()
 
 
 @lru_cache(1)
-def _warm(variables: tuple[tuple[str, str], ...], visible: str | None) -> WarmProcess:
-    return WarmProcess(dict(variables))
+def _slot(visible: str | None) -> Slot:
+    return Slot()
 
 
-def _timing(trial: SentTrial, context: Context) -> Timing | str:
-    sys.path += [path for path in context.import_paths if path not in sys.path]
+def _timing(trial: SentTrial, context: Context, folder: Folder) -> Timing | str:
+    around = Surroundings(folder, context, from_copy=True)
+    recipes = around.recipes
     try:
-        recipes = Recipes(context.data_root, context.environment)
-        recipe = recipes.make(find_method(trial.reference), trial.values, trial.objective)
-        if recipe.missing:
-            raise recipe.missing
-        return Probe(recipes, context.gpus).timing(recipe)
+        with around.entered(), around.watched():
+            recipe = recipes.make(recipes.method(trial.reference), trial.values, trial.objective)
+            if recipe.missing:
+                raise recipe.missing
+            sys.argv = [str(recipe.method.file)]
+            return Probe(recipes, context.gpus).timing(recipe)
     except Unmeasurable as error:
         return str(error)
     except Exception as error:  # the method's own code, which may raise anything
@@ -120,6 +122,7 @@ class Probe:
             inputs=inputs,
             best_by=recipe.best_by,
             should_prune=has_had_enough,
+            vital=(),
         )
         call_method(recipe.method, [recipe.config], [run])
         seconds = time.monotonic() - times[0]

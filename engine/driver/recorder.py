@@ -2,40 +2,66 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+from engine.driver.doubts import Doubts
 from engine.driver.request import owner
 from engine.driver.watcher import Watcher
 from engine.plan.plan import Plan
 from engine.plan.record import record_of, snapshot_of_plan
 from engine.plan.summary import count
 from engine.store import Snapshot, Store, StoreError, SweepRecord
-from engine.store.sweeps import write_sweep
+from engine.store.claims import turn
+from engine.store.decisions import Vouches, settle_reruns, write_rerun, write_vouches
+from engine.store.sweeps import read_sweep, write_sweep
+from engine.store.trials import Damaged
 
 SAVE_SECONDS = 5
 
 
 class Recorder:
-    def __init__(
-        self, plan: Plan, store: Store, command: str, previous: SweepRecord | None, watcher: Watcher
-    ) -> None:
+    def __init__(self, plan: Plan, store: Store, command: str, watcher: Watcher) -> None:
         self.watcher = watcher
         self.on_news: Callable[[], None] = lambda: None
         self._plan = plan
         self._store = store
         self._command = command
-        self._previous = self._saved = previous
+        self._previous = self._saved = plan.ledger.reuse.previous
+        self._doubts = Doubts(plan, store)
         self._tick_at = self._save_at = 0.0
         self._ended = 0
 
+    def begin(self) -> None:
+        """Stores what trials and later commands go by: the code, and what the user decided."""
+        ledger, store = self._plan.ledger, self._store
+        ledger.reuse.taken.save(store)
+        if vouches := ledger.reuse.new_vouches:
+            write_vouches(store, Vouches(owner=owner(), trials=vouches))
+        if ledger.reuse.same_results:
+            settle_reruns(store, dict.fromkeys(ledger.results, time.time_ns()))
+        if ledger.rerun_keys:
+            write_rerun(store, ledger.rerun_at, ledger.rerun_keys)
+
+    def end(self) -> SweepRecord:
+        ledger = self._plan.ledger
+        ended = ledger.pruned | ledger.results
+        settle_reruns(self._store, {key: result.rerun for key, result in ended.items()})
+        return self.save()
+
     def snapshot(self) -> Snapshot:
-        return snapshot_of_plan(self._plan, self._record())
+        return snapshot_of_plan(self._plan, self._record(), self._store)
 
     def save(self, store: Store | None = None) -> SweepRecord:
-        record = self._record()
-        if record != self._saved:
-            write_sweep(store or self._store, record)
-            self._saved = record
+        store, plan = store or self._store, self._plan
+        with ExitStack() as stack:
+            if len(plan.chosen) < len(plan.cells):  # another driver may be training the others
+                stack.enter_context(turn(store, f"record/{plan.sweep.name}"))
+                with suppress(Damaged):
+                    self._previous = self._saved = read_sweep(store, plan.sweep.name)
+            record = self._record()
+            if record != self._saved:
+                write_sweep(store, record)
+                self._saved = record
         return record
 
     def save_if_possible(self) -> None:
@@ -59,4 +85,6 @@ class Recorder:
         self._tick_at = time.monotonic() + min(30, max(0.5, 20 * (time.monotonic() - started)))
 
     def _record(self) -> SweepRecord:
-        return record_of(self._plan, owner(), self._command, self._previous)
+        return record_of(
+            self._plan, owner(), self._command, self._previous, self._doubts.sentences()
+        )

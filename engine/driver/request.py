@@ -28,6 +28,7 @@ class Request:
     rerun: bool = False
     debug: bool = False
     inline: bool = False
+    same_results: bool = False
     place: str = "this machine"
     """What the user knows the cluster at `address` as."""
     probe: bool = False

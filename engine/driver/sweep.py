@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from engine.driver.context import context_of
 from engine.driver.costing import cost_of
+from engine.driver.doubts import Doubts, download_advice
 from engine.driver.launch import check_launch, train_missing
 from engine.driver.recorder import Recorder
 from engine.driver.request import Request, owner
@@ -13,16 +14,17 @@ from engine.driver.watcher import Watcher
 from engine.method import InputError
 from engine.plan.plan import Plan
 from engine.plan.retraining import plan_rerun, retraining_notes
+from engine.plan.reuse import Reuse
 from engine.plan.summary import Counts, count, describe
 from engine.schedule.allowance import Allowance, stop_notice
 from engine.schedule.cost import write_pace
 from engine.spec import choose_cells
 from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
 from engine.store.files import OUTAGE_SECONDS
-from engine.store.sweeps import read_sweep, safe_name, snapshot_of
-from engine.store.trials import Damaged
+from engine.store.sweeps import safe_name, snapshot_of
 from engine.tracking.database import local_folder
 from engine.tracking.process import Mirrored, mirroring
+from engine.worker.folder import tidy
 
 
 @dataclass
@@ -48,13 +50,17 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     chosen = choose_cells(sweep.cells, request.where)
     store = open_store(request.storage)
     watcher.notice(f"{sweep.name} runs on {request.place} and stores in {store}")
-    previous = _previous(store, sweep.name)
-    plan = Plan(sweep, store, chosen, notice=watcher.notice)
-    notes = retraining_notes(plan, store, previous, guard=not (request.rerun or request.dry_run))
+    if request.rerun and request.same_results:
+        raise InputError("give only one of --rerun and --same-results.")
+    reuse = Reuse(sweep, store, request.same_results)
+    _require_owner(reuse.previous, store)
+    plan = Plan(sweep, store, chosen, notice=watcher.notice, reuse=reuse)
+    notes = retraining_notes(plan, store, guard=not (request.rerun or request.dry_run))
     if request.rerun:
         plan, affected = plan_rerun(plan, store)
         notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
     cost = cost_of(plan, store, bool(request.address), request.probe, watcher)
+    notes += [*Doubts(plan, store).sentences(), *filter(None, [reuse.taken.warning])]
     lines = [*describe(plan), *notes, *([str(cost)] if cost else [])]
     outcome = Outcome(sweep.name, count(plan), lines, [p.cell.id for p in plan.chosen], store)
     if cost and cost.known:
@@ -66,7 +72,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         return outcome
     began, slots = time.monotonic(), None
     plan.check()
-    context = context_of(sweep, store) if plan.ledger.missing() else None
+    context = context_of(sweep, store, reuse.taken.project) if plan.ledger.missing() else None
     if context:
         check_launch(plan, context, request, watcher.notice)
     watcher.notice("\n".join(lines))
@@ -75,15 +81,19 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     except StoreError as error:
         raise InputError(str(error)) from None
     store.patience = OUTAGE_SECONDS
-    recorder = Recorder(plan, store, request.command(), previous, watcher)
+    recorder = Recorder(plan, store, request.command(), watcher)
+    recorder.begin()
     log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
     with mirroring(store, sweep.name, log_file) as mirror:
         recorder.on_news = mirror.nudge
         with ExitStack() as ray:
+            if context:
+                tidy(context.project)
+                ray.callback(tidy, context.project)
             if context and (request.debug or Allowance(plan, store).allows_any()):
                 watcher.begin(cost.wall_seconds if cost and cost.known else None)
                 slots = train_missing(ray, plan, context, request, recorder, log_file).slots
-            record = recorder.save()
+            record = recorder.end()
             mirror.last_call()  # it works while Ray shuts down
         outcome.mirrored = mirror.finish()
     if slots and plan.ledger.trained and not request.debug:
@@ -91,22 +101,21 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     if not request.debug and (stopped := stop_notice(plan)):
         watcher.notice(stopped)
     outcome.counts = count(plan)
-    outcome.snapshot = snapshot_of(store, record) if request.rerun else recorder.snapshot()
+    is_known = not request.rerun and record.trials.keys() <= plan.ledger.trials.keys()
+    outcome.snapshot = recorder.snapshot() if is_known else snapshot_of(store, record)
+    trained = (result for key, result in plan.ledger.results.items() if key in plan.ledger.trained)
+    if advice := download_advice([result for result in trained if result.seed in sweep.seeds]):
+        watcher.notice(advice)
     outcome.complete = not (outcome.counts.left or outcome.counts.failed) and all(
         planned.keys is not None for planned in plan.chosen
     )
     return outcome
 
 
-def _previous(store: Store, name: str) -> SweepRecord | None:
-    try:
-        previous = read_sweep(store, name)
-    except Damaged:
-        return None
+def _require_owner(previous: SweepRecord | None, store: Store) -> None:
     if previous and previous.owner != owner():
         raise InputError(
-            f"the sweep {name!r} in {store} belongs to {previous.owner}. Give yours another name "
-            "with --set name=NAME (finished trials are still shared), or set "
+            f"the sweep {previous.name!r} in {store} belongs to {previous.owner}. Give yours "
+            "another name with --set name=NAME (finished trials are still shared), or set "
             "ENGINE_OWNER if that is you."
         )
-    return previous

@@ -12,6 +12,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from engine.method.errors import InputError
 
+# English has many words that end in these four letters: latest, shortest, contest.
+_TEST_WORD = re.compile(
+    r"^test|(acc|accuracy|auc|best|err|error|eval|f|final|loss|mae|map|mean|mse|on|score|val)"
+    r"(?<!con)test"
+)
+
 
 class Need(NamedTuple):
     """An upstream trial, with the same seed as the trial that needs it.
@@ -47,7 +53,9 @@ class Objective(NamedTuple):
 
     @property
     def on_test_data(self) -> bool:
-        return re.match(r"test([_/.-]|$)", self.metric, re.IGNORECASE) is not None
+        """Whether `test` is a word of its name, in any case and however it is joined."""
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.metric)
+        return any(_TEST_WORD.search(word) for word in map(str.lower, words))
 
     def unreported(self, method: str, reported: Iterable[str]) -> str:
         metrics = ", ".join(dict.fromkeys(reported)) or "nothing"
@@ -60,6 +68,22 @@ class Objective(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.direction} {self.metric}"
+
+
+class Metric(NamedTuple):
+    """What the engine should know of a metric, as a value of `Config.metric_directions`.
+
+    >>> metric_directions = {"recall": engine.Metric("maximize", last=True, true_labels=True)}
+    """
+
+    direction: Literal["maximize", "minimize"] | None = None
+    last: bool = False
+    """Whether tables show its last value, even where another step is the result."""
+    true_labels: bool | None = None
+    """Whether it uses test data or hidden labels, so that nothing may be chosen by it.
+
+    By default it does if `test` is a word of its name.
+    """
 
 
 class Description(NamedTuple):
@@ -103,13 +127,13 @@ class Config(BaseModel):
     )
 
     version: ClassVar[int | str | None] = None
-    """Raise it when results change. Without one, a digest of the method's code stands in."""
+    """Raise it when results change. Without one, a change to a file that a trial read does."""
     objective: ClassVar[str | None] = None
     """The default for a spec's `maximize` or `minimize`, such as `"minimize val_loss"`."""
     primary: ClassVar[str | tuple[str, ...] | None] = None
     """The metric, or metrics, that the table shows."""
-    metric_directions: ClassVar[Mapping[str, Literal["maximize", "minimize"]]] = {}
-    """Which way is better, for metrics other than the objective. Tables bold only those known."""
+    metric_directions: ClassVar[Mapping[str, Literal["maximize", "minimize"] | Metric]] = {}
+    """Which way each metric is better, or a `Metric` that says more. Tables bold only these."""
     reuse_process: ClassVar[bool] = False
     """Lets trials follow each other in one process, and so see each other's global state."""
     added: ClassVar[Mapping[str, Any]] = {}
@@ -209,6 +233,16 @@ def hooks_of(config: Config) -> Config:
     if HOOKS.isdisjoint(type(config).__pydantic_fields__):
         return config
     return cast(Config, _Hooks(config))
+
+
+def declared_metrics(hooks: Config | type[Config]) -> dict[str, Metric]:
+    given = hooks.metric_directions.items() if isinstance(hooks.metric_directions, Mapping) else ()
+    return {name: Metric(one) if isinstance(one, str) else one for name, one in given}
+
+
+def primary_metrics(config: Config) -> list[str]:
+    primary = hooks_of(config).primary or ()
+    return [primary] if isinstance(primary, str) else list(primary)
 
 
 def objective_field(config: Config) -> str | None:

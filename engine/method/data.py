@@ -11,6 +11,7 @@ from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
 from engine.method.errors import InputError, MissingData
+from engine.method.made import Made, cache_folder
 
 
 class DataPath(PosixPath):
@@ -75,12 +76,17 @@ def digest_path(path: Path) -> str:
 
 
 def files_in(path: Path) -> list[tuple[str, Path]]:
-    """A folder's files of data at any depth, each with its path from the folder."""
-    files = []
-    for folder, subfolders, names in os.walk(path, followlinks=True):
+    """A folder's files of data at any depth, each with its path from the folder.
+
+    A cache that a trial wrote there is none of them.
+    """
+    files, made, real = [], Made(), path.resolve()
+    for folder, subfolders, names in os.walk(path := path.absolute(), followlinks=True):
         subfolders[:] = [name for name in subfolders if not is_stray(name)]
         files += [Path(folder, name) for name in names if not is_stray(name)]
-    return [(file.relative_to(path).as_posix(), file) for file in files]
+    start = len(str(path)) + 1
+    labelled = ((str(file)[start:], file) for file in files)
+    return [(label, file) for label, file in labelled if f"{real}/{label}" not in made]
 
 
 def digest_files(files: Iterable[tuple[str, str | Path]]) -> str:
@@ -110,8 +116,3 @@ def digest_files(files: Iterable[tuple[str, str | Path]]) -> str:
         memo.parent.mkdir(parents=True, exist_ok=True)
         memo.write_text(contents.hexdigest())
     return contents.hexdigest()
-
-
-def cache_folder() -> Path:
-    """Where this machine keeps what can be worked out again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "engine"

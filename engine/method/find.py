@@ -1,11 +1,10 @@
 """Finding a method by its name in a spec."""
 
-import hashlib
 import inspect
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -17,9 +16,8 @@ from pydantic import BaseModel
 
 from engine.method.config import Config, Need
 from engine.method.errors import InputError, nearest
+from engine.method.imports import ENGINE, import_file, import_root, importing, is_lone_file
 from engine.method.shipped import as_users, import_roots, locate
-
-_FILE_MODULE = "engine_method_"
 
 
 @dataclass(frozen=True)
@@ -33,10 +31,23 @@ class Method:
     train: Callable[..., None]
     config: type[Config]
     module: ModuleType
+    _upstream: dict[Any, "Method"] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def file(self) -> Path:
         return Path(str(self.module.__file__))
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.module.__name__.startswith("engine.methods.")
+
+    @cached_property
+    def folder(self) -> Path:
+        """Of its code: its top package, or the folder of its lone file."""
+        if self.is_built_in:
+            return ENGINE / "methods"
+        root = import_root(self.file)
+        return root if root == self.file.parent else root / self.file.relative_to(root).parts[0]
 
     @cached_property
     def train_pack(self) -> Callable[..., None] | None:
@@ -60,10 +71,22 @@ class Method:
     def upstream(self, need: Need) -> tuple["Method", dict[str, Any]]:
         """The method and the config values of a trial that one of this method's configs needs."""
         wanted, config = need[:2]
-        method = find_method(wanted if isinstance(wanted, str) else _reference(wanted), self.file)
+        # Once, so that an edit during a sweep changes nothing in it.
+        if wanted not in self._upstream:
+            self._upstream[wanted] = self._found(wanted)
+        method = self._upstream[wanted]
         if isinstance(config, Mapping):
             return method, dict(config)
         return method, _known_to(method.config, config)
+
+    def _found(self, wanted: str | Callable[..., None]) -> "Method":
+        if isinstance(wanted, str):
+            return find_method(wanted, self.file)
+        if wanted.__module__ == self.module.__name__ and ":" in self.reference:
+            place, own = (text.rpartition(":")[0] for text in (self.reference, self.name))
+            if own:
+                return _method(self.module, own, wanted.__name__, f"{place}:{wanted.__name__}")
+        return find_method(_reference(wanted), self.file)
 
 
 def find_method(reference: str, named_in: Path | None = None) -> Method:
@@ -80,18 +103,26 @@ def find_method(reference: str, named_in: Path | None = None) -> Method:
         if place.endswith(".py"):
             folder = named_in.parent if named_in else Path.cwd()
             file = locate(folder / Path(place).expanduser()).resolve()
-            module, place = _import_file(file)
+            if not file.is_file():
+                raise InputError(f"there is no file {file}. The path is relative to the spec.")
+            module, place = import_file(file)
             reference = as_users(f"{file}:{function}")
+        elif colon:
+            sys.path[:0] = [root for root in import_roots() if root not in sys.path]
+            nearby = [Path.cwd(), *([named_in.parent] if named_in else [])]
+            sys.path += [str(folder) for folder in nearby if str(folder) not in sys.path]
+            with importing([], place):
+                module = import_module(place)
         else:
-            if colon:
-                sys.path[:0] = [root for root in import_roots() if root not in sys.path]
-                nearby = [Path.cwd(), *([named_in.parent] if named_in else [])]
-                sys.path += [str(folder) for folder in nearby if str(folder) not in sys.path]
             module = import_module(place)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot import {place}: {_import_failure(error)}") from None
+    return _method(module, place, function, reference)
+
+
+def _method(module: ModuleType, place: str, function: str, reference: str) -> Method:
     train = getattr(module, function, None)
     if not callable(train):
         functions = [name for name, value in vars(module).items() if inspect.isfunction(value)]
@@ -105,37 +136,6 @@ def find_method(reference: str, named_in: Path | None = None) -> Method:
 def installed_methods() -> dict[str, str]:
     """The `engine.methods` entry points, as name to `module:function`."""
     return {point.name: point.value for point in entry_points(group="engine.methods")}
-
-
-def import_root(file: Path) -> Path:
-    """The folder from which `file` is imported: its own, or the one above its top package."""
-    root = file.parent
-    while (root / "__init__.py").is_file():
-        root = root.parent
-    return root
-
-
-def _import_file(file: Path) -> tuple[ModuleType, str]:
-    if not file.is_file():
-        raise InputError(f"there is no file {file}. The path is relative to the spec.")
-    root = import_root(file)
-    if str(root) not in sys.path:
-        sys.path.insert(0, str(root))
-    dotted = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    if root != file.parent:
-        return import_module(dotted), dotted
-    # Named for its path and text, so that it shadows no library and an edit is never missed.
-    source = file.read_bytes()
-    name = _FILE_MODULE + hashlib.sha256(bytes(file) + source).hexdigest()[:12]
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(file)
-        try:
-            exec(compile(source, file, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name], dotted
 
 
 def _import_failure(error: BaseException) -> str:
@@ -173,19 +173,20 @@ def _is_like(value: Any, train: Callable[..., None]) -> bool:
 
 def _reference(train: Callable[..., None]) -> str:
     module = train.__module__
-    place = sys.modules[module].__file__ if module.startswith(_FILE_MODULE) else module
+    lone = is_lone_file(module) or module not in sys.modules
+    place = inspect.unwrap(train).__globals__["__file__"] if lone else module
     return f"{place}:{train.__name__}"
 
 
 def _known_to(model: type[BaseModel], config: BaseModel) -> dict[str, Any]:
     values = {}
-    for name, field in model.model_fields.items():
+    for name, info in model.model_fields.items():
         if name in type(config).model_fields:
             value = getattr(config, name)
             if isinstance(value, BaseModel):
-                section = field.annotation
+                section = info.annotation
                 if not (isinstance(section, type) and issubclass(section, BaseModel)):
                     section = type(value)
                 value = _known_to(section, value)
-            values[field.alias or name] = value
+            values[info.alias or name] = value
     return values

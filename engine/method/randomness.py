@@ -1,17 +1,17 @@
 """The process-wide random generators of Python, NumPy and torch."""
 
 import random
-import sys
 from typing import Any
 
 import numpy as np
+
+from engine.method.imports import after_import
 
 
 def seed_globals(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+    after_import("torch", lambda torch: torch.manual_seed(seed))
 
 
 def global_states() -> dict[str, Any]:

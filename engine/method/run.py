@@ -5,9 +5,10 @@ import hashlib
 import math
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.method.config import Config, Objective
@@ -31,6 +32,12 @@ class Upstream:
     metrics: Mapping[str, float]
     outputs: Mapping[str, Any]
     load_weights: Callable[[], Any]
+    load_files: Callable[[], Path] = Path.cwd
+
+    @cached_property
+    def dir(self) -> Path:
+        """A copy of the files that it wrote."""
+        return self.load_files()
 
     @cached_property
     def weights(self) -> Any:
@@ -48,6 +55,8 @@ class Pack:
         self._interval = checkpoint_seconds
         self._ticked_at = time.monotonic()
         self._ticks = 0
+        self.resumes = False
+        """Whether the method has asked for `run.step` or `run.state` before its first report."""
 
     def ticks(self, asker: "Run") -> int:
         """How many checkpoints have fallen due. The clock moves only for the first active run."""
@@ -78,7 +87,16 @@ class Run:
         checkpoint: Mapping[str, Any] | None = None,
         write_checkpoint: Callable[[dict[str, Any]], None] | None = None,
         should_prune: Callable[[Sequence[Mapping[str, float]]], bool] | None = None,
+        dir: Path | None = None,
+        vital: Collection[str] | None = None,
+        check_storable: Callable[[Any], Any] | None = None,
     ) -> None:
+        """`vital` are the metrics that must be finite at every step. By default all are."""
+        self.dir = dir or Path.cwd()
+        """The trial's own folder. What is written there is kept, and is there on resuming."""
+        self._vital = vital
+        self._check_storable = check_storable
+        self._state_checked = self._has_reported = False
         self.seed = seed
         self.rank = rank
         self.world_size = world_size
@@ -133,7 +151,7 @@ class Run:
         return int.from_bytes(hashlib.sha256(f"{self.seed}/{purpose}".encode()).digest()[:4])
 
     def report(self, metrics: Mapping[str, Any], state: Any = None, weights: Any = None) -> None:
-        """Ends a step. A metric that is not finite fails the trial.
+        """Ends a step. An objective or primary metric that is not finite fails the trial.
 
         `state` is all that is needed to go on from here; it is saved when a checkpoint is due.
         `weights` (by default `state`) is what is kept if this step is the trial's result. Either
@@ -142,12 +160,19 @@ class Run:
         """
         if not self.active:
             return
+        if not (self._has_reported or self._pack.resumes):  # it began again, checkpoint or not
+            self.curve, self.chosen_step, self._weights = [], None, None
+        self._has_reported = True
         self._random.clear()
         values = {name: _number(name, value) for name, value in metrics.items()}
         for name, value in values.items():
-            if not math.isfinite(value):
+            if not math.isfinite(value) and (self._vital is None or name in self._vital):
                 self.fail(f"diverged: {name} is {value} at step {len(self.curve)}")
                 return
+        if self._check_storable and not self._state_checked and self.rank == 0:
+            for given in (given for given in (state, weights) if given is not None):
+                self._state_checked = True
+                self._check_storable(_value(given))
         self.curve.append(values)
         if self._is_chosen(values):
             self.chosen_step = len(self.curve) - 1
@@ -173,6 +198,7 @@ class Run:
                 "chosen_step": self.chosen_step,
                 "weights": self.kept_weights(),
                 "random": global_states(),
+                "resumes": self._pack.resumes,
             }
         )
 
@@ -191,10 +217,16 @@ class Run:
         return _value(self._weights)
 
     def result(self) -> dict[str, float]:
-        """The metrics of the best step under `select: best_val`, or else each one's last value."""
+        """The metrics of the best step under `select: best_val`, or else each one's last value.
+
+        What is reported only after the objective's last value joins the best step's.
+        """
         if self._best_by is None:
-            return {name: value for step in self.curve for name, value in step.items()}
-        return {} if self.chosen_step is None else self.curve[self.chosen_step]
+            return last_values(self.curve)
+        if self.chosen_step is None:
+            return {}
+        chosen = self.curve[self.chosen_step]
+        return chosen | late_values(self.curve, self._best_by.metric, chosen)
 
     def _is_chosen(self, values: Mapping[str, float]) -> bool:
         if self._best_by is None:
@@ -208,12 +240,23 @@ class Run:
     def _restore_random(self, occasion: str) -> None:
         # Building a model draws random numbers, so the generators are put back only when the
         # method turns to its checkpoint, and again when it asks where its loop starts.
+        self._pack.resumes |= not self._has_reported
         if states := self._random.pop(occasion, None):
             restore_globals(states)
 
     def _stop_if_last(self) -> None:
         if not any(run.active for run in self._pack.runs):
             raise Stopped
+
+
+def last_values(curve: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {name: value for step in curve for name, value in step.items()}
+
+
+def late_values(curve: Curve, objective: str, chosen: Collection[str]) -> dict[str, float]:
+    """What was reported after the last value of `objective`, and is not among `chosen`."""
+    end = max((number for number, step in enumerate(curve) if objective in step), default=0)
+    return {k: v for k, v in last_values(curve[end + 1 :]).items() if k not in chosen}
 
 
 def _is_function(value: Any) -> bool:
@@ -236,4 +279,6 @@ def _host_copy(value: Any) -> Any:
 def _number(name: str, value: Any) -> float:
     if not isinstance(name, str) or isinstance(value, str) or not hasattr(value, "__float__"):
         raise TypeError(f"run.report takes names and numbers, not {name!r}: {value!r}")
+    if math.prod(getattr(value, "shape", ())) != 1:
+        raise TypeError(f"run.report takes one number for {name!r}. Keep arrays with run.output.")
     return float(value.item() if hasattr(value, "item") else value)

@@ -1,12 +1,13 @@
-"""A user's files as a cluster's nodes see them.
+"""A user's files as a cluster's nodes, and a trial's process, see them.
 
-A job carries copies of the spec and the method's code, which each node unpacks in a scratch folder
-of its own. Everything goes on naming them by the user's paths, and only opening one goes through
-`locate`. Outside a job, these functions change nothing.
+A job carries copies of the project, the spec and the method's code, which each node unpacks in a
+scratch folder of its own. A trial has its own copy of the project. Everything goes on naming files
+by the user's paths, and only opening one goes through `locate`.
 """
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -23,11 +24,35 @@ class _Shipment(NamedTuple):
     links: dict[str, str]
     """Paths as specs name them, to the files that they are once symbolic links are followed."""
     import_roots: list[str]
+    project: str | None = None
+    """The project's root, if its snapshot was sent."""
+    commit: str | None = None
+    executable: Sequence[str] = ()
+    """Ray unpacks files without their modes."""
+
+
+_project_copy: tuple[str, str] | None = None
+
+
+def use_copy(root: str, copy: str) -> None:
+    """From now on this process finds the user's files under `root` in `copy`."""
+    global _project_copy
+    _project_copy = None if root == copy else (root, copy)
+
+
+def on_this_node(path: str) -> Path:
+    """Where the job's copy of the user's `path` is or would be."""
+    return Path(f"{shipment.root}{path}" if (shipment := current_shipment()) else path)
 
 
 def locate(path: Path) -> Path:
-    """This node's copy of the user's `path`, or `path` itself if the job has none."""
-    if (shipment := _shipment()) is None:
+    """This process's copy of the user's `path`, or `path` itself if there is none."""
+    if _project_copy:
+        with suppress(ValueError):
+            inside = Path(as_users(os.path.normpath(path.absolute()))).relative_to(_project_copy[0])
+            if (copy := _project_copy[1] / inside).exists():
+                return copy
+    if (shipment := current_shipment()) is None:
         return path
     named = [Path(str(path.absolute()).rpartition(f"/{FOLDER}")[2] or "/")]
     with suppress(ValueError):  # a `~` has been expanded to this node's home
@@ -41,18 +66,20 @@ def locate(path: Path) -> Path:
 
 def as_users(text: str) -> str:
     """`text` with the user's own paths in place of their copies'."""
-    shipment = _shipment()
+    shipment = current_shipment()
+    if _project_copy:
+        text = text.replace(_project_copy[1], _project_copy[0])
     return text.replace(str(shipment.root), "") if shipment else text
 
 
 def import_roots() -> list[str]:
     """Where this node has the modules that the spec names as `module:function`."""
-    shipment = _shipment()
-    return [f"{shipment.root}{root}" for root in shipment.import_roots] if shipment else []
+    shipment = current_shipment()
+    return [str(locate(Path(root))) for root in shipment.import_roots] if shipment else []
 
 
 @cache
-def _shipment() -> _Shipment | None:
+def current_shipment() -> _Shipment | None:
     # Ray puts a job's working directory on the PYTHONPATH of each of its processes.
     for entry in filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)):
         with suppress(OSError):

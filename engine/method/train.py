@@ -1,7 +1,6 @@
 """Calling a method on its runs, in this process."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from engine.method.config import Config, hooks_of, own_objective
@@ -17,12 +16,17 @@ def selects_best(config: Config) -> bool:
 def call_method(method: Method, configs: Sequence[Config], runs: Sequence[Run]) -> None:
     """Trains one trial, or a pack whose runs are all at the same step."""
     seed_globals(runs[0].seed)
-    with suppress(Stopped):
+    try:
         if len(runs) > 1 and method.train_pack:
             method.train_pack(list(configs), list(runs))
         else:
             (config,), (run,) = configs, runs
             method.train(config, run)
+    except Stopped:
+        pass
+    except SystemExit as ending:
+        if ending.code not in (None, 0):
+            raise
 
 
 def train_here(

@@ -1,4 +1,8 @@
-"""A digest of a method's code, which stands in for a version that it does not declare."""
+"""The files that a method's imports name, found without running it.
+
+They go to a cluster and into logged models. Their digest is in the keys of results that recorded no
+reads, so it must stay as it is.
+"""
 
 import ast
 import hashlib
@@ -8,7 +12,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine.method.find import import_root
+from engine.method.imports import import_root
 from engine.spec.schema import SpecFile
 from engine.store.files import STORE_MARKER
 
@@ -60,7 +64,7 @@ def _unit(root: Path, name: str) -> Iterator[Path]:
         ]
         for path in (Path(folder, file) for file in files if file[0] != "."):
             if path.suffix in _SOURCE_SUFFIXES or (
-                package and path.suffix in _CONFIG_SUFFIXES and not _is_spec(path)
+                package and path.suffix in _CONFIG_SUFFIXES and not is_spec(path)
             ):
                 yield path
 
@@ -77,7 +81,7 @@ def _imports(file: Path) -> Iterator[str]:
             yield node.module.partition(".")[0]
 
 
-def _is_spec(path: Path) -> bool:
+def is_spec(path: Path) -> bool:
     content = _yaml(path) if path.suffix in (".yaml", ".yml") else None
     if not isinstance(content, dict):
         return False
@@ -100,7 +104,7 @@ def _meaning(path: Path) -> bytes:
     source = path.read_bytes()
     try:
         if path.suffix == ".py":
-            return ast.unparse(_WithoutDocstrings().visit(ast.parse(source))).encode()
+            return ast.unparse(WithoutDocstrings().visit(ast.parse(source))).encode()
         if path.suffix in (".yaml", ".yml"):
             return repr(_yaml(path)).encode()
         if path.suffix == ".toml":
@@ -112,7 +116,7 @@ def _meaning(path: Path) -> bytes:
     return source
 
 
-class _WithoutDocstrings(ast.NodeTransformer):
+class WithoutDocstrings(ast.NodeTransformer):
     def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
         is_text = isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
         return None if is_text else node

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from engine.method.run import Curve
 from engine.plan.recipes import Recipe
+from engine.plan.reuse import Reuse
 from engine.store import Failure, Result, Store
-from engine.store.trials import Damaged, read_curve, read_result
+from engine.store.decisions import rerun_stamps
+from engine.store.trials import Damaged, read_curve
 
 if TYPE_CHECKING:
     from engine.plan.search.pruning import Pruning
-
-FIRST_SEARCH_SEED = 1_000_000
 
 
 class Want(NamedTuple):
@@ -30,6 +30,8 @@ class Trial:
     recipe: Recipe
     seed: int
     needs: list["Trial"]
+    other_keys: Sequence[str] = ()
+    """Under which it was begun, before an edit."""
     rerun: int = 0
     """A stored result counts only if its `rerun` is at least this."""
     height: int = 0
@@ -41,7 +43,9 @@ class Trial:
 
 
 class Ledger:
-    def __init__(self, store: Store, rerun: Collection[str] = (), rerun_at: int = 0) -> None:
+    def __init__(
+        self, store: Store, reuse: Reuse, rerun: Collection[str] = (), rerun_at: int = 0
+    ) -> None:
         """Stored results of the keys in `rerun` are passed over, as are their dependants'."""
         self.trials: dict[str, Trial] = {}
         """Upstream trials come before those that need them."""
@@ -54,9 +58,13 @@ class Ledger:
         self.trained: set[str] = set()
         self.damage: list[str] = []
         self.dependants: dict[str, list[Trial]] = defaultdict(list)
+        self.reuse = reuse
+        self.key = reuse.key
+        self.rerun_keys, self.rerun_at = rerun, rerun_at
         self._store = store
-        self._rerun = rerun
-        self._rerun_at = rerun_at
+        self.rerun_before = rerun_stamps(store)
+        """What an unfinished `--rerun` has left, which `--same-results` calls off."""
+        self._due = {} if reuse.same_results else self.rerun_before | dict.fromkeys(rerun, rerun_at)
         self._curves: dict[str, Curve] = {}
         self._changed: dict[str, Trial] = {}
         self._out: set[str] = set()
@@ -73,7 +81,7 @@ class Ledger:
     def look_up(self, trials: Sequence[Trial]) -> None:
         stored = self._store.each(self._stored, trials)
         for trial, result in zip(trials, stored, strict=True):
-            own = self._rerun_at if trial.key in self._rerun else 0
+            own = self._due.get(trial.key, 0)
             trial.rerun = max([trial.rerun, own, *(need.rerun for need in trial.needs)])
             if result and result.rerun >= trial.rerun:
                 trial.rerun = result.rerun
@@ -139,10 +147,10 @@ class Ledger:
         return [key, *(k for trial in self.dependants[key] for k in self.downstream(trial.key))]
 
     def _trial(self, recipe: Recipe, seed: int, new: list[Trial]) -> Trial:
-        key = recipe.key(seed)
+        key = self.key(recipe, seed)
         if key not in self.trials:
             needs = [self._trial(need, seed, new) for need in recipe.needs.values()]
-            self.trials[key] = Trial(key, recipe, seed, needs)
+            self.trials[key] = Trial(key, recipe, seed, needs, self.reuse.unfinished_like(key))
             new.append(self.trials[key])
             for need in needs:
                 self.dependants[need.key].append(self.trials[key])
@@ -161,11 +169,7 @@ class Ledger:
         if trial.recipe.missing:
             return None
         try:
-            result = read_result(self._store, trial.key)
-            if trial.seed == FIRST_SEARCH_SEED:  # the only one that is ever pruned
-                pruned = read_result(self._store, trial.key, pruned=True)
-                return pruned if pruned and (not result or pruned.rerun > result.rerun) else result
-            return result
+            return self.reuse.result(trial.key, trial.seed)
         except Damaged as error:
             self.damage.append(str(error))
             return None

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from engine.method import InputError, Objective
+from engine.method import Config, InputError, Metric, Objective
 from engine.plan.ledger import Ledger, Trial, Want
 from engine.plan.recipes import Recipe, Recipes
+from engine.plan.reuse import Reuse
 from engine.spec import Cell, SpecError, Sweep
 from engine.spec.settings import problems_of
 from engine.store import Failure, Result, Store
@@ -44,11 +45,12 @@ class Plan:
         rerun: Collection[str] = (),
         rerun_at: int = 0,
         notice: Callable[[str], None] | None = None,
+        reuse: Reuse | None = None,
     ) -> None:
         """Cells that are not `chosen` are looked up in the store, but not trained."""
         self.sweep = sweep
         self.recipes = Recipes(DataRoot(sweep.data_root, notice), sweep.environment, fetch=False)
-        self.ledger = Ledger(store, rerun, rerun_at)
+        self.ledger = Ledger(store, reuse or Reuse(sweep, store), rerun, rerun_at)
         self.cells: list[CellPlan] = []
         self._watchers: dict[str, list[CellPlan]] = defaultdict(list)
         _refuse_test_objective(sweep)
@@ -121,10 +123,13 @@ class Plan:
 
     def _plan_cell(self, cell: Cell, chosen: bool) -> CellPlan:
         if not cell.space:
-            return CellPlan(cell, chosen, self.recipe(cell, {}))
+            recipe = self.recipe(cell, {})
+            _refuse_true_labels(self.sweep, recipe, searching=False)
+            return CellPlan(cell, chosen, recipe)
         from engine.plan.search.study import Study
 
         probe = self.any_recipe(cell, searching=True)
+        _refuse_true_labels(self.sweep, probe, searching=True)
         objective = _search_objective(probe)
         make = partial(self.recipe, cell, searching=True)
         study = Study(cell, self.sweep.search, objective, make)
@@ -157,8 +162,8 @@ class Plan:
         if study := planned.study:
             if wants := study.advance(self.ledger):
                 for want in wants:
-                    planned.own.add(want.recipe.key(want.seed))
-                    self._watchers[want.recipe.key(want.seed)].append(planned)
+                    planned.own.add(self.ledger.key(want.recipe, want.seed))
+                    self._watchers[self.ledger.key(want.recipe, want.seed)].append(planned)
                 return wants
             if study.winner is None:
                 return []
@@ -170,7 +175,7 @@ class Plan:
                     f"{planned.cell.label}: the search's winner is valid only with "
                     f"search.config: {causes}"
                 ) from None
-        planned.keys = [planned.recipe.key(seed) for seed in self.sweep.seeds]
+        planned.keys = [self.ledger.key(planned.recipe, seed) for seed in self.sweep.seeds]
         planned.own.update(planned.keys)
         return [Want(planned.recipe, seed, weights=True) for seed in self.sweep.seeds]
 
@@ -179,18 +184,32 @@ def _search_objective(recipe: Recipe) -> Objective:
     objective = recipe.objective
     if objective is None:
         raise InputError("a search needs the spec's `maximize:` or `minimize:`.")
-    if objective.on_test_data:
-        raise InputError(
-            f"the objective {objective.metric} is test data, which no search may see. Use a "
-            "validation metric."
-        )
     recipe.hooks.check_objective(objective.metric)
     return objective
 
 
 def _refuse_test_objective(sweep: Sweep) -> None:
-    if sweep.objective and sweep.objective.on_test_data:
-        raise sweep.spec.whole[sweep.objective.direction].error(
-            f"{sweep.objective.metric} is test data, which no choice may see. Use a validation "
-            "metric; the table still shows the test ones."
+    for cell in {cell.method.reference: cell for cell in sweep.cells}.values():
+        if sweep.objective and (cause := _refusal(sweep, cell.method.config, sweep.objective)):
+            raise sweep.spec.whole[sweep.objective.direction].error(cause)
+
+
+def _refuse_true_labels(sweep: Sweep, recipe: Recipe, searching: bool) -> None:
+    for link in recipe.chain():
+        objective = link.objective if searching and link is recipe else link.best_by
+        if objective and (cause := _refusal(sweep, link.hooks, objective)):
+            raise InputError(f"the objective {cause}", None if searching else "select")
+
+
+def _refusal(sweep: Sweep, hooks: Config | type[Config], objective: Objective) -> str | None:
+    name = objective.metric
+    said = sweep.metrics_of(hooks).get(name, Metric()).true_labels
+    if said:
+        return f"{name} uses true labels, which no choice may see. Use a validation metric."
+    if said is None and objective.on_test_data:
+        return (
+            f"{name} is test data, which no choice may see. Use a validation metric; the table "
+            "still shows the test ones. If only its name says so, write "
+            f"`declare: {{{name}: {{true_labels: false}}}}`."
         )
+    return None

@@ -2,16 +2,17 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from engine.method import Config, DataPath, InputError, Method, MissingData, Objective
+from engine.method import Config, DataPath, InputError, Method, MissingData, Objective, find_method
 from engine.method.config import hooks_of, own_objective, sections, unused_keys
 from engine.method.data import digest_path
 from engine.method.train import selects_best
@@ -33,7 +34,7 @@ class Recipe:
 
     method: Method
     version: str
-    code_digest: str
+    """As declared, or `code` if what a trial reads decides whether it is reused."""
     values: dict[str, Any]
     """The input that `config` was validated from."""
     config: Config
@@ -41,6 +42,8 @@ class Recipe:
     """The settings that have an effect, by dotted key."""
     keyed: dict[str, Any]
     """Those of them that are in the key, without the places of data."""
+    order: list[list[str]]
+    """The keys of each mapping among them, if any is not in sorted order."""
     data: dict[str, list[str]]
     """Digests of the data that each key names."""
     environment: dict[str, str]
@@ -49,6 +52,7 @@ class Recipe:
     needs_weights: frozenset[str]
     missing: MissingData | None
     """Set where data was absent, here or upstream. Keys then serve only for counting."""
+    code_digest: Callable[[], str]
 
     @cached_property
     def hooks(self) -> Config:
@@ -59,14 +63,26 @@ class Recipe:
         return self.objective if selects_best(self.config) else None
 
     @cached_property
+    def is_tracked(self) -> bool:
+        return any(link.hooks.version is None for link in self.chain())
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        return any(link.order for link in self.chain())
+
+    @cached_property
     def identity(self) -> dict[str, Any]:
+        needs = {name: need.digest for name, need in self.needs.items()}
+        own = {"version": self.version, "config": self.keyed, "needs": needs}
+        return self._unordered | own | ({"order": self.order} if self.order else {})
+
+    @cached_property
+    def _unordered(self) -> dict[str, Any]:
         return {
             "method": self.method.name,
-            "version": self.version,
-            "config": self.keyed,
+            "config": {key: value for key, value in self.keyed.items() if key != "version"},
             "data": self.data,
             "objective": self.best_by and str(self.best_by),
-            "needs": {name: need.digest for name, need in self.needs.items()},
         } | ({"env": self.environment} if self.environment else {})
 
     @cached_property
@@ -74,17 +90,31 @@ class Recipe:
         return digest(self.identity)
 
     @cached_property
+    def first_digest(self) -> str:
+        """By the rule of results that recorded no reads.
+
+        It has a digest of the code, or a setting named `version`, for a version, and no order.
+        """
+        version = self.code_digest() if self.config.version is None else str(self.config.version)
+        needs = {name: need.first_digest for name, need in self.needs.items()}
+        return digest(self._unordered | {"version": version, "needs": needs})
+
+    @cached_property
     def settings_digest(self) -> str:
         """Stays the same when only code or data changes."""
         needs = {name: need.settings_digest for name, need in self.needs.items()}
-        return digest(self.identity | {"version": None, "data": None, "needs": needs})
+        return digest(self._unordered | {"version": None, "data": None, "needs": needs})
 
     @cached_property
     def data_digest(self) -> str:
         return digest([recipe.data for recipe in self.chain()])
 
     def key(self, seed: int) -> str:
+        """The base key. Where code is tracked, `Reuse` makes the trial's own of it."""
         return digest([self.digest, seed])
+
+    def first_key(self, seed: int) -> str:
+        return digest([self.first_digest, seed])
 
     def chain(self) -> Iterator["Recipe"]:
         """Everything upstream, and then this."""
@@ -103,7 +133,10 @@ class Recipes:
         self._environment = dict(environment)
         self.data = data_root if isinstance(data_root, DataRoot) else DataRoot(data_root)
         self._fetch = fetch
-        self._code: dict[Path, str] = {}
+        self._code = cache(code_digest)
+        self.method = cache(find_method)
+        self.digest_seconds = 0.0
+        """Of this thread's time, spent on digests of data."""
         self._contents: dict[Any, Any] = {}
         self._checked: set[tuple[type, str]] = set()
         self._made: dict[str, Recipe] = {}
@@ -124,7 +157,7 @@ class Recipes:
             memo = (type(section), section.model_dump_json())
             if memo not in self._checked and type(section).check is not Config.check:
                 try:
-                    asker = f"check {recipe.code_digest} {recipe.config.version}"
+                    asker = self._asker("check", recipe.config, recipe.code_digest)
                     self.data.ask(section, hooks_of(section).check, asker)
                 except InputError as error:
                     raise within(prefix, error) from None
@@ -156,21 +189,21 @@ class Recipes:
             for key, value in _fields(config)
             if not any(f"{key}.".startswith(f"{name}.") for name in unused)
         }
-        if method.file not in self._code:
-            self._code[method.file] = code_digest(method.file)
-        code = self._code[method.file]
+        code = partial(self._code, method.file)
         if self._fetch:
             self.data.fetch(fields)
-        keyed, data, missing = self._keyed(config, fields, f"contents {code} {config.version}")
+        keyed, data, missing = self._keyed(config, fields, self._asker("contents", config, code))
+        version = hooks_of(config).version
+        orders = [order for key in keyed for order in _orders(fields[key])]
         return Recipe(
             method=method,
-            # A setting named `version` has this place in keys too, as in the stores that exist.
-            version=code if config.version is None else str(config.version),
+            version="code" if version is None else str(version),
             code_digest=code,
             values=values,
             config=config,
             settings={key: _plain(value) for key, value in fields.items()},
             keyed=keyed,
+            order=orders if any(order != sorted(order) for order in orders) else [],
             data=data,
             environment=self._environment,
             objective=objective,
@@ -180,6 +213,10 @@ class Recipes:
             ),
             missing=next(filter(None, (missing, *(n.missing for n in needs.values()))), None),
         )
+
+    def _asker(self, question: str, config: Config, code: Callable[[], str]) -> str:
+        """Only a bucket keeps answers, and a digest of much code is slow."""
+        return "" if isinstance(self.data.root, Path) else f"{question} {code()} {config.version}"
 
     def _keyed(
         self, config: Config, fields: Mapping[str, Any], asker: str
@@ -204,7 +241,7 @@ class Recipes:
         for key, value in fields.items():
             paths: list[Path] = []
             plain = _plain(value, paths)
-            if key in data or key == "version" or (key in earlier and plain == earlier[key]):
+            if key in data or (key in earlier and plain == earlier[key]):
                 continue
             keyed[key] = plain
             try:
@@ -220,7 +257,9 @@ class Recipes:
 
     def _once(self, memo: Any, subject: Any, question: Callable[[], Any], asker: str = "") -> Any:
         if memo not in self._contents:
+            started = time.thread_time()
             self._contents[memo] = self.data.ask(subject, question, asker)
+            self.digest_seconds += time.thread_time() - started
         return self._contents[memo]
 
 
@@ -229,12 +268,6 @@ def _check_selection(config: Config, objective: Objective | None) -> None:
         raise InputError("it must be 'last' or 'best_val'.", "select")
     if selects_best(config) and objective is None:
         raise InputError("best_val needs the spec's `maximize:` or `minimize:`.", "select")
-    if selects_best(config) and objective and objective.on_test_data:
-        raise InputError(
-            f"best_val would choose a step by {objective.metric}, which is test data. Choose by a "
-            "validation metric.",
-            "select",
-        )
 
 
 def _fields(model: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -245,6 +278,16 @@ def _fields(model: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield from _fields(value, key + ".")
         else:
             yield key, value
+
+
+def _orders(value: Any) -> Iterator[list[str]]:
+    if isinstance(value, Mapping):
+        yield [str(key) for key in value]
+        value = [value[key] for key in sorted(value, key=str)]
+    elif isinstance(value, BaseModel):
+        value = [part for _, part in value]
+    for part in value if isinstance(value, list | tuple) else ():
+        yield from _orders(part)
 
 
 def _plain(value: Any, paths: list[Path] | None = None) -> Any:

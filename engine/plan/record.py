@@ -1,48 +1,70 @@
 """A plan as the store records it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
+from engine.method.config import primary_metrics
 from engine.plan.ledger import Trial
 from engine.plan.plan import CellPlan, Plan
 from engine.plan.recipes import Recipe, digest
 from engine.spec.settings import overlaps
-from engine.store import CellRecord, Snapshot, SweepRecord, TrialRecord
+from engine.store import CellRecord, Snapshot, Store, SweepRecord, TrialRecord
+from engine.store.metrics import as_declared
 
 
-def record_of(plan: Plan, owner: str, command: str, previous: SweepRecord | None) -> SweepRecord:
-    """Cells whose data is absent keep what `previous` knew of them, if they are set the same."""
+def record_of(
+    plan: Plan,
+    owner: str,
+    command: str,
+    previous: SweepRecord | None,
+    doubts: Sequence[str] = (),
+) -> SweepRecord:
+    """A cell that this command leaves unfinished keeps what `previous` knew of it."""
     cells = [_cell(plan, planned) for planned in plan.cells]
     trials = {k: trial_record(t) for k, t in plan.ledger.trials.items() if not t.recipe.missing}
     known = {cell.id: cell for cell in previous.cells} if previous else {}
     for index, planned in enumerate(plan.cells):
         old = known.get(planned.cell.id)
-        if previous and old and planned.recipe.missing and _same(old, cells[index], previous, plan):
-            cells[index] = old
+        if previous and old and (kept := _kept(plan, planned, old, cells[index], previous)):
+            cells[index] = kept
             for key in old.trial_keys():
                 _carry(key, previous, trials)
+    wanted = {key for cell in cells for key in cell.trial_keys()}
+    for key in reversed(trials):
+        wanted.update(trials[key].needs if key in wanted else ())
+    trials = {key: trial for key, trial in trials.items() if key in wanted}
+    project = plan.ledger.reuse.taken.project
     spec = plan.sweep.spec.plain()
+    # An edit that retrains makes a revision, and one that does not makes none.
+    firsts = (next(iter(cell.trial_keys()), "") for cell in cells)
+    code = [key for key in firsts if "-" in key]
     return SweepRecord(
         name=plan.sweep.name,
         owner=owner,
-        revision=digest([spec, [cell.digest for cell in cells]])[:12],
+        revision=digest([spec, [cell.digest for cell in cells], *code])[:12],
         command=command,
         spec=spec,
         baseline=plan.sweep.baseline,
         seeds=plan.sweep.seeds,
         cells=cells,
         trials=trials,
+        snapshot=project.snapshot,
+        commit=project.commit,
+        root=project.root,
+        doubts=list(doubts),
     )
 
 
-def snapshot_of_plan(plan: Plan, record: SweepRecord) -> Snapshot:
+def snapshot_of_plan(plan: Plan, record: SweepRecord, store: Store) -> Snapshot:
     """What this command knows, without reading the store again."""
     ledger = plan.ledger
-    return Snapshot.model_construct(
+    snapshot = Snapshot.model_construct(
         sweep=record,
         results=dict(ledger.results),
         pruned=dict(ledger.pruned),
-        failures=dict(ledger.failures),
+        failures={key: cause for key, cause in ledger.failures.items() if key in record.trials},
     )
+    return as_declared(snapshot, store)
 
 
 def trial_record(trial: Trial) -> TrialRecord:
@@ -63,10 +85,15 @@ def _code(recipe: Recipe) -> dict[str, str]:
 
 def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
     cell, recipe = planned.cell, planned.recipe
-    primary = recipe.hooks.primary or ()
+    metrics = plan.sweep.metrics_of(recipe.hooks)
     unchosen = plan.any_recipe(cell, searching=False) if cell.space else recipe
     searching = {key: node.plain() for key, node in cell.search_settings.items() if cell.space}
     space = {key: asdict(values) for key, values in cell.space.items()}
+    # MLflow knows a cell by its digest, so one whose results have their first keys keeps its own.
+    is_first = (
+        recipe.is_tracked and any("-" not in key for key in planned.own) and not recipe.missing
+    )
+    own = unchosen.first_digest if is_first else unchosen.digest
     is_settled = planned.keys is not None and not recipe.missing
     return CellRecord(
         id=cell.id,
@@ -82,16 +109,36 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
             for key, value in unchosen.settings.items()
             if not any(overlaps(key, searched) for searched in cell.space)
         },
-        digest=digest([unchosen.digest, space, searching]),
+        digest=digest([own, space, searching]),
         objective=recipe.objective,
         select=getattr(recipe.config, "select", "last"),
-        primary=[primary] if isinstance(primary, str) else list(primary),
+        primary=primary_metrics(recipe.config),
         caveats=list(recipe.hooks.caveats()),
-        directions=dict(recipe.hooks.metric_directions),
+        directions={name: m.direction for name, m in metrics.items() if m.direction},
+        last_step=[name for name, metric in metrics.items() if metric.last],
         published=recipe.hooks.published_figures(cell.method.name) if is_settled else None,
         keys=None if recipe.missing else planned.keys,
         search=planned.study.record() if planned.study and not recipe.missing else None,
     )
+
+
+def _kept(
+    plan: Plan, planned: CellPlan, old: CellRecord, new: CellRecord, previous: SweepRecord
+) -> CellRecord | None:
+    """`old`, if its data is absent here, another driver trained it, or an edit has outdated it."""
+    same = _same(old, new, previous, plan)
+    if planned.recipe.missing:
+        return old if same else None
+    ledger = plan.ledger
+    has_results = new.keys is not None and all(key in ledger.results for key in new.keys)
+    if planned.chosen or has_results or previous.seeds != plan.sweep.seeds or old.keys is None:
+        return None
+    passed = (ledger.reuse.passed_over.get(key) for key in new.trial_keys())
+    edited = any(one and one.result.key in previous.trials for one in passed)
+    outdated = edited or old.outdated or not same or old.digest != new.digest
+    if old.keys == new.keys or not (outdated or new.keys is None):
+        return None
+    return old.model_copy(update={"outdated": outdated})
 
 
 def _same(old: CellRecord, new: CellRecord, previous: SweepRecord, plan: Plan) -> bool:

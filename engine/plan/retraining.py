@@ -1,13 +1,14 @@
-"""Why finished work would be trained again: changed code, changed data, or `--rerun`."""
+"""Why finished work would be trained again: an edit, changed data, or `--rerun`."""
 
 import time
 from collections import Counter
 from contextlib import suppress
 
 from engine.method import InputError
+from engine.plan.changes import listed
+from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
-from engine.plan.record import trial_record
-from engine.store import Store, SweepRecord
+from engine.store import Store
 from engine.store.sweeps import read_sweep, sweep_names
 from engine.store.trials import Damaged, read_result
 
@@ -15,45 +16,52 @@ GUARDED_SECONDS = 600
 """An edit to a method without a version retrains no more finished work than this unasked."""
 
 
-def retraining_notes(
-    plan: Plan, store: Store, previous: SweepRecord | None, guard: bool
-) -> list[str]:
-    """With `guard`, raises if a changed code digest alone would retrain much finished work."""
-    if previous is None:
-        return []
-    dropped = {
-        (old.settings, old.seed): key
-        for key, old in previous.trials.items()
-        if key not in plan.ledger.trials
-    }
+def retraining_notes(plan: Plan, store: Store, guard: bool) -> list[str]:
+    """With `guard`, raises if an edit alone would retrain much of the sweep's finished work."""
+    ledger, previous = plan.ledger, plan.ledger.reuse.previous
+    earlier = previous.trials if previous else {}
+    dropped = {(t.settings, t.seed): key for key, t in earlier.items() if key not in ledger.trials}
     causes: Counter[str] = Counter()
-    digests: dict[str, str] = {}
+    edited: dict[str, None] = {}
     seconds = 0.0
-    for trial in plan.ledger.missing() if dropped else ():
-        new = trial_record(trial)
-        key = dropped.get((new.settings, new.seed))
-        if key is None or trial.recipe.missing or (spent := _seconds(store, key)) is None:
+    for trial in (trial for trial in ledger.missing() if not trial.recipe.missing):
+        if trial.key in ledger.rerun_before and _is_finished(store, trial.key):
+            causes["a --rerun is unfinished (--same-results calls it off)"] += 1
             continue
-        old = previous.trials[key]
-        changed = {name: was for name, was in old.code.items() if new.code.get(name) != was}
-        causes.update(f"the code of {name} changed" for name in changed)
-        if old.data != new.data:
-            causes["their data changed"] += 1
-        undeclared = {r.method.name for r in trial.recipe.chain() if r.hooks.version is None}
-        if old.data == new.data and changed and changed.keys() <= undeclared:
-            digests |= changed
-            seconds += spent
+        if changed := _changed(plan, trial):
+            causes[f"{listed(changed)} changed"] += 1
+            passed = ledger.reuse.passed_over.get(trial.key)
+            if passed and passed.result.key in earlier:
+                edited |= dict.fromkeys(changed)
+                seconds += passed.result.seconds
+            continue
+        key = dropped.get((trial.recipe.settings_digest, trial.seed))
+        if key and _is_finished(store, key):
+            if earlier[key].data != trial.recipe.data_digest:
+                causes["the data changed"] += 1
+            for link in trial.recipe.chain():
+                if (
+                    link.hooks.version is not None
+                    and earlier[key].code.get(link.method.name) != link.version
+                ):
+                    causes[f"the version of {link.method.name} changed"] += 1
     if guard and seconds > GUARDED_SECONDS:
-        pins = "; ".join(
-            f'version = "{was}" in the Config of {name}' for name, was in digests.items()
-        )
         raise InputError(
-            f"the code of {', '.join(digests)} changed, which would retrain {seconds / 60:.0f} "
-            f"minutes of finished work. If its results changed, add --rerun. If not, write {pins}."
+            f"{listed(list(edited))} changed, which would retrain {seconds / 60:.0f} minutes of "
+            "finished work. If that changes results, add --rerun. If not, add --same-results."
         )
     return [
-        f"{count} finished trials are retrained, as {cause}." for cause, count in causes.items()
+        f"{count} finished trial{' is' if count == 1 else 's are'} retrained, as {cause}."
+        for cause, count in causes.items()
     ]
+
+
+def _changed(plan: Plan, trial: Trial) -> list[str]:
+    """The files whose edit set its last result aside, or that of a trial upstream."""
+    if (passed := plan.ledger.reuse.passed_over.get(trial.key)) is None:
+        return []
+    upstream = (name for need in trial.needs for name in _changed(plan, need))
+    return passed.changed or list(dict.fromkeys(upstream))
 
 
 def plan_rerun(plan: Plan, store: Store) -> tuple[Plan, list[str]]:
@@ -73,12 +81,13 @@ def plan_rerun(plan: Plan, store: Store) -> tuple[Plan, list[str]]:
             record = read_sweep(store, name)
             if record and name != plan.sweep.name and not outdated.isdisjoint(record.trials):
                 affected.append(name)
-    return Plan(plan.sweep, store, cells, rerun=keys, rerun_at=time.time_ns()), affected
+    return Plan(
+        plan.sweep, store, cells, rerun=keys, rerun_at=time.time_ns(), reuse=ledger.reuse
+    ), affected
 
 
-def _seconds(store: Store, key: str) -> float | None:
+def _is_finished(store: Store, key: str) -> bool:
     try:
-        result = read_result(store, key)
+        return read_result(store, key) is not None
     except Damaged:
-        return None
-    return result.seconds if result else None
+        return False

@@ -144,7 +144,7 @@ def _foreseen(plan: Plan) -> int:
             varying, fixed = varying_chain(plan, planned, searching)
             total += varying * len(seeds) * times
             for recipe in fixed:
-                foreseen.update(map(recipe.key, seeds))
+                foreseen.update(plan.ledger.key(recipe, seed) for seed in seeds)
     return total + len(foreseen - plan.ledger.needed.keys())
 
 

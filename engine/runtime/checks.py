@@ -139,7 +139,7 @@ def _data_problem(trials: Sequence[SentTrial], context: Context) -> str | None:
             return as_users(str(error))
         if recipe.missing:
             return str(recipe.missing)
-        if recipe.key(trial.seed) != trial.key:
+        if recipe.key(trial.seed) != trial.base:
             return (
                 f"the data under {redact(str(context.data_root))}, or the code of "
                 f"{recipe.method.name}, differs from the head's. Give every node the same."

@@ -79,7 +79,7 @@ def work_left(plan: Plan) -> Counter[Recipe]:
         for searching, seeds, times in stages:
             fixed = {recipe.digest for recipe in varying_chain(plan, planned, searching)[1]}
             for recipe in set(plan.any_recipe(planned.cell, searching).chain()):
-                keys = set(map(recipe.key, seeds))
+                keys = {plan.ledger.key(recipe, seed) for seed in seeds}
                 if recipe.digest in fixed:
                     work[recipe] += len(keys - counted)
                     counted |= keys

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from engine.method import InputError, Method, find_method, nearest
 from engine.method.find import installed_methods
@@ -37,6 +39,9 @@ class Spec:
     search_config: Settings = field(default_factory=dict)
     resources: Settings = field(default_factory=dict)
     env: Settings = field(default_factory=dict)
+    declare: Settings = field(default_factory=dict)
+    project: Settings | None = None
+    """None if no layer has the key, since that itself has a meaning."""
     report: Settings = field(default_factory=dict)
     profiles: dict[str, list[Node]] = field(default_factory=dict)
     layer: int = 0
@@ -59,14 +64,17 @@ class Spec:
     def plain(self) -> dict[str, Any]:
         """The same spec as one file, with nothing left to overlay."""
         parts = {key: node.plain() for key, node in self.whole.items()}
-        for key in ("config", "grid", "search", "resources", "report"):
+        for key in ("config", "grid", "search", "resources", "declare", "report"):
             parts[key] = {name: node.plain() for name, node in getattr(self, key).items()}
         if self.search_config:
             parts["search"]["config"] = {k: node.plain() for k, node in self.search_config.items()}
         parts["overrides"] = [node.plain() for node in self.overrides]
         parts["env"] = self.environment()
         parts["name"] = self.name
-        return {key: parts[key] for key in Overlay.model_fields if parts.get(key)}
+        if self.project is not None:
+            parts["project"] = {name: node.plain() for name, node in self.project.items()}
+        given = {key for key, part in parts.items() if part or key == "project"}
+        return {key: parts[key] for key in Overlay.model_fields if key in given}
 
 
 def read_spec(
@@ -159,8 +167,10 @@ def _apply(spec: Spec, overlay: Node) -> None:
             spec.overrides += node.items()
         elif key == "search":
             _overlay_search(spec, node)
-        elif key in ("resources", "env", "report"):
+        elif key in ("resources", "env", "declare", "report"):
             setattr(spec, key, {} if node.value is None else getattr(spec, key) | node.value)
+        elif key == "project":
+            spec.project = None if node.value is None else (spec.project or {}) | node.value
         elif key in ("extends", "profiles"):
             continue
         elif node.value is None:
@@ -226,7 +236,7 @@ def _read_sets(sets: Sequence[str]) -> Node:
         if key.startswith(("+", "~")):
             raise SpecError([f"{place}: leave out the {key[0]}. Setting null removes an axis."])
         path = key.strip().split(".", 1)
-        if path[0] in ("search", "variants", "report") and len(path) > 1:
+        if path[0] in ("search", "variants", "declare", "report") and len(path) > 1:
             path[1:] = path[1].split(".", 1)
         into = root
         for part in path[:-1]:
@@ -237,11 +247,23 @@ def _read_sets(sets: Sequence[str]) -> Node:
     return root
 
 
+def changed_configs(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """The keys that give two plain specs' trials other configs."""
+    then, now = _config_parts(old), _config_parts(to_jsonable_python(new, inf_nan_mode="constants"))
+    return [key for key in then | now if _text(then.get(key)) != _text(now.get(key))]
+
+
 def _configs(spec: Spec) -> str:
+    return _text(list(_config_parts(spec.plain()).values()))
+
+
+def _config_parts(plain: Mapping[str, Any]) -> dict[str, Any]:
     """All of a spec that decides its trials' configs."""
-    plain = spec.plain()
-    search = plain.get("search", {})
     keys = ("method", "config", "variants", "grid", "overrides", "maximize", "minimize")
-    parts = [*(plain.get(key) for key in keys), search.get("space"), search.get("config")]
-    parts += [plain["env"]] if "env" in plain else []
-    return json.dumps(parts, sort_keys=True)
+    parts = {key: plain.get(key) for key in keys}
+    parts |= {f"search.{key}": plain.get("search", {}).get(key) for key in ("space", "config")}
+    return parts | {key: plain[key] for key in ("env",) if key in plain}
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)

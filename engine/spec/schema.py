@@ -10,6 +10,7 @@ from engine.method import nearest
 from engine.spec import habits
 from engine.spec.kinds import Count, Label, Part, Seed, Settings
 from engine.spec.layout import Layout
+from engine.spec.project import Declaration, ProjectOptions
 from engine.spec.resources import Resources
 from engine.spec.source import Node
 
@@ -71,6 +72,9 @@ class Overlay(Part):
     seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 1
     """A count from 1 up, or a list of whole numbers from 0 up."""
     resources: Resources | None = None
+    project: ProjectOptions | None = None
+    declare: dict[str, Declaration] | None = None
+    """Metric to its direction, whether it is the last step's, and whether it uses true labels."""
     env: dict[Variable, str | float | bool | None] | None = None
     """Environment variables for the trials. They are part of each trial's key."""
     pass_env: list[Variable] | None = None
@@ -92,6 +96,7 @@ class SpecFile(Overlay):
 _HOMES = (
     dict.fromkeys(Search.model_fields, "under `search:`")
     | dict.fromkeys(Resources.model_fields, "under `resources:`")
+    | dict.fromkeys(ProjectOptions.model_fields, "under `project:`")
     | dict.fromkeys(Overlay.model_fields, "at the top of the spec")
 )
 
@@ -139,6 +144,7 @@ def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
         return node.problem(f"{key} needs `{detail['loc'][-1]}:`.")
     if detail["type"] in ("model_type", "dict_type"):
         cause = "it should be a mapping of `key: value`."
+        cause += f" {habits.KEYS[key]}" if key == "project" else ""
     elif meaning and detail["loc"][-1] != path[-1] and not isinstance(detail["loc"][-1], int):
         cause = meaning  # pydantic gives one error for each arm of a union
     else:

@@ -2,13 +2,16 @@
 
 import itertools
 import math
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest.mock import patch
 
-from engine.method import InputError, Method, Objective, nearest
+from engine.method import Config, InputError, Method, Metric, Objective, nearest
+from engine.method.config import declared_metrics
 from engine.spec.cell import Cell
 from engine.spec.conflicts import grid_conflicts, replaced_settings
 from engine.spec.grid import Point, matches, read_axis, read_conditions
@@ -45,6 +48,14 @@ class Sweep:
     @property
     def environment(self) -> dict[str, str]:
         return self.spec.environment()
+
+    def metrics_of(self, hooks: Config | type[Config]) -> dict[str, Metric]:
+        """The method's declarations, with the spec's over them."""
+        metrics = declared_metrics(hooks)
+        for name, given in (self.options.declare or {}).items():
+            said = given.model_dump(exclude_none=True)
+            metrics[name] = metrics.get(name, Metric())._replace(**said)
+        return metrics
 
     @property
     def search(self) -> Search:
@@ -90,7 +101,7 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
     for node, sentence in _unmatched(spec, everywhere, positions):
         (notes if node.layer < spec.cells_layer else problems).append(sentence)
 
-    with _noting(problems):
+    with _noting(problems), patch.dict(os.environ, spec.environment()):  # for code run on import
         cells = _cells(spec, positions, space, data_root, problems, notes)
         problems += [problem for cell in cells for problem in cell.problems()]
         baseline = _baseline(spec, cells, problems)

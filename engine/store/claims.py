@@ -6,6 +6,7 @@ from the filesystem, only that a write can be read at once, as on S3.
 """
 
 import os
+import random
 import socket
 import threading
 import time
@@ -106,6 +107,15 @@ def driving(store: Store, sweep: str) -> Iterator[Claims]:
         thread.join(1)
         with suppress(StoreError):
             Store(store.uri).delete(_path(claims.driver.id))
+
+
+@contextmanager
+def turn(store: Store, name: str) -> Iterator[None]:
+    """Only one process at a time is in here for `name`."""
+    with driving(store, sweep="") as claims:
+        while not claims.claim([name]):
+            time.sleep(random.SystemRandom().uniform(0.1, 1))
+        yield
 
 
 def live_drivers(store: Store, asker: str | None = None) -> list[Driver]:

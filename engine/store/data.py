@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from engine.method import Config, DataPath, MissingData
-from engine.method.data import cache_folder
+from engine.method.made import cache_folder
 from engine.store.data_sets import DIGESTS, DataSet, find_data_set
 from engine.store.files import Store, StoreError
 

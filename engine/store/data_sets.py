@@ -11,7 +11,7 @@ from filelock import FileLock
 from pyarrow import fs
 
 from engine.method import InputError, is_stray
-from engine.method.data import cache_folder
+from engine.method.made import cache_folder
 from engine.store.archives import SUFFIXES, folder_of, unpack
 from engine.store.files import Store, StoreError
 

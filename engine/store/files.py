@@ -63,6 +63,9 @@ class Store:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Store) and self.__reduce__() == other.__reduce__()
 
+    def __hash__(self) -> int:
+        return hash(self.uri)
+
     def __reduce__(self) -> tuple[type, tuple[str, float]]:
         return type(self), (self.uri, self.patience)
 

@@ -3,9 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from engine.method import InputError
+from engine.store import code
 from engine.store.claims import live_drivers
 from engine.store.files import Store
 from engine.store.sweeps import folder_of, read_sweep, sweep_names
@@ -67,6 +69,25 @@ class Inventory:
         store.each(store.delete, removal.files)
         store.each(store.delete_folder, removal.folders)
         store.each(store.delete_folder, [f"trials/{key}" for key in removal.trials])
+        store.each(store.delete, Inventory(store)._unused_code())
+
+    def _unused_code(self) -> list[str]:
+        """What no sweep or result names. A checkpoint holds its own list of reads."""
+        store = self._store
+        if not (names := {name for name, _ in store.files_under(code.FOLDER)}):
+            return []
+        paths = [f"trials/{key}/{name}.json" for key in self.sizes for name in ("result", "pruned")]
+        paths += [f"{folder_of(name)}/sweep.json" for name in self.sweeps]
+        snapshots = set()
+        for content in filter(None, store.each(store.read, paths)):
+            with suppress(ValueError):
+                record = json.loads(content)
+                names.discard(record.get("reads"))
+                snapshots.add(record.get("snapshot"))
+        for name in filter(None, snapshots):
+            snapshot = code.read_record(store, name, code.CodeSnapshot)
+            names -= {name, *(snapshot.files.values() if snapshot else ())}
+        return [f"{code.FOLDER}/{name}" for name in names]
 
     def _removal(self, keys: Collection[str], folders: list[str], files: list[str]) -> Removal:
         stored = sorted(key for key in keys if key in self.sizes)

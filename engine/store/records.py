@@ -17,6 +17,11 @@ class StoredFile(Record):
     crc32: int
 
 
+class KeptFile(Record):
+    name: str
+    size: int
+
+
 class Result(Record):
     """A trial that ran to its end or, if `pruned`, as far as a search wanted."""
 
@@ -44,6 +49,24 @@ class Result(Record):
     placement: dict[str, Any]
     """`device`, `gpus`, `world_size`, `launcher`, `hosts` and `pack_size`, as the worker saw."""
     libraries: dict[str, str]
+    """The versions of those that its process had loaded."""
+    reads: str | None = None
+    """Names its `Reads`. A result without them is reused by its key alone."""
+    snapshot: str | None = None
+    """Names the `CodeSnapshot` that it ran from."""
+    commit: str | None = None
+    upstream: dict[str, str] = {}
+    """The keys of the trials that it needed."""
+    variables: dict[str, str] = {}
+    """A few bits of a hash of each environment variable that the user's code read."""
+    exchanged: dict[str, str] = {}
+    """Files that it wrote (`w`) outside its folder, or read (`r`) though another may have."""
+    kept: dict[str, KeptFile] = {}
+    """What it wrote, by path from `run.dir`."""
+    last: dict[str, float] | None = None
+    """Under `select: best_val`, each metric's last value."""
+    late: list[str] = []
+    """The metrics that are not of the chosen step, but came after the objective's last value."""
 
     @property
     def device_seconds(self) -> float:
@@ -57,6 +80,8 @@ class Failure(Record):
     traceback: str = ""
     failed_at: float
     kind: Literal["error", "objective", "store", "death"] = "error"
+    resumable: bool = False
+    """Whether its checkpoint stays, since the cause may pass."""
 
 
 class TrialRecord(Record):
@@ -117,7 +142,10 @@ class CellRecord(Record):
     """The table's trials, in seed order. None while a search runs, or where the data was absent."""
     search: SearchRecord | None = None
     directions: dict[str, str] = {}
-    """The method's `metric_directions`."""
+    last_step: list[str] | None = None
+    """The metrics of which tables show the last value."""
+    outdated: bool = False
+    """Whether it is as an earlier revision had it, since `--where` left it out after an edit."""
     published: Published | None = None
 
     def trial_keys(self) -> list[str]:
@@ -146,6 +174,12 @@ class SweepRecord(Record):
     cells: list[CellRecord]
     trials: dict[str, TrialRecord]
     """Every trial known to be needed: table, search and upstream."""
+    snapshot: str | None = None
+    commit: str | None = None
+    root: str | None = None
+    """Of its project, on the machine that launched it."""
+    doubts: list[str] = []
+    """Sentences for its table, on what has changed since its trials were trained."""
 
 
 class Snapshot(Record):

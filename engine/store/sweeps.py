@@ -6,7 +6,9 @@ from urllib.parse import quote, unquote
 from pydantic import ValidationError
 
 from engine.method import InputError, nearest
+from engine.store.decisions import rerun_stamps
 from engine.store.files import Store
+from engine.store.metrics import as_declared
 from engine.store.records import Failure, Result, Snapshot, SweepRecord
 from engine.store.trials import Damaged, read_failure, read_result
 
@@ -43,7 +45,7 @@ def load_snapshot(store: Store, name: str) -> Snapshot:
 
 
 def snapshot_of(store: Store, record: SweepRecord) -> Snapshot:
-    """A damaged trial, or one whose upstream was rerun after it, counts as unfinished."""
+    """A trial counts as unfinished if it is damaged, or a rerun of it or its upstream is due."""
     searched = {
         key
         for cell in record.cells
@@ -52,6 +54,8 @@ def snapshot_of(store: Store, record: SweepRecord) -> Snapshot:
         for key in suggestion.keys
     }
 
+    due = rerun_stamps(store)
+
     def outcome(key: str) -> Result | Failure | None:
         try:
             result = read_result(store, key)
@@ -59,19 +63,20 @@ def snapshot_of(store: Store, record: SweepRecord) -> Snapshot:
                 result = read_result(store, key, pruned=True)
         except Damaged:
             result = None
-        return result or read_failure(store, key)
+        is_due = result and result.rerun < due.get(key, 0)
+        return result if result and not is_due else read_failure(store, key)
 
     snapshot = Snapshot(sweep=record, results={})
     reruns: dict[str, int] = {}
     # A record lists upstream trials before those that need them.
     for key, found in zip(record.trials, store.each(outcome, record.trials), strict=True):
-        reruns[key] = max((reruns[need] for need in record.trials[key].needs), default=0)
+        reruns[key] = max([due.get(key, 0), *(reruns[need] for need in record.trials[key].needs)])
         if isinstance(found, Failure):
             snapshot.failures[key] = found
         elif found and found.rerun >= reruns[key]:
             reruns[key] = found.rerun
             (snapshot.pruned if found.pruned else snapshot.results)[key] = found
-    return snapshot
+    return as_declared(snapshot, store)
 
 
 def safe_name(name: str) -> str:

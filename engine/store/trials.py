@@ -25,6 +25,10 @@ class Damaged(StoreError):
     """A stored file is cut short, altered or gone."""
 
 
+def stored_keys(store: Store) -> list[str]:
+    return [entry.base_name for entry in store.entries("trials")]
+
+
 def read_result(store: Store, key: str, pruned: bool = False) -> Result | None:
     """Raises `Damaged` unless every file that the result lists has its full size."""
     result = _read(store, key, "pruned.json" if pruned else "result.json", Result)
@@ -66,7 +70,7 @@ def write_result(
             store.delete(_path(result.key, file.name))
         raise
     store.write(_path(result.key, record), result.model_dump_json().encode())
-    keep = {record, *(file.name for file in files.values())}
+    keep = {record, *(f.name for f in files.values()), *(f.name for f in result.kept.values())}
     present = {entry.base_name for entry in store.entries(f"trials/{result.key}")}
     if result.pruned and "result.json" in present:
         present &= {"checkpoint.pt", "failure.json"}
@@ -104,8 +108,12 @@ def read_failure(store: Store, key: str) -> Failure | None:
 
 def write_failure(store: Store, key: str, failure: Failure) -> None:
     store.write(_path(key, "failure.json"), failure.model_dump_json().encode())
-    if failure.kind in ("error", "objective"):  # the checkpoint may hold the cause
-        store.delete(_path(key, "checkpoint.pt"))
+    if failure.kind in ("error", "objective") and not failure.resumable:
+        delete_checkpoint(store, key)  # it may hold the cause
+
+
+def delete_checkpoint(store: Store, key: str) -> None:
+    store.delete(_path(key, "checkpoint.pt"))
 
 
 def read_checkpoint(store: Store, key: str) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """Weights, outputs and checkpoints as bytes, in forms whose loading runs no code."""
 
+import argparse
 import io
 import pathlib
 import pickle
@@ -67,5 +68,5 @@ class _Pickle:
 def _allowed() -> list[Any]:
     dtypes = [getattr(np.dtypes, name) for name in np.dtypes.__all__]
     rebuilders = [np.empty(0).__reduce__()[0], np.float64().__reduce__()[0]]
-    plain = [bytes, dict, frozenset, range, pathlib.PosixPath]
+    plain = [bytes, dict, frozenset, range, pathlib.PosixPath, argparse.Namespace]
     return [load_table, np.ndarray, np.dtype, *plain, *rebuilders, *dtypes]

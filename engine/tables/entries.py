@@ -26,6 +26,8 @@ class Entry:
     gaps: dict[int, str]
     published: float | None
     is_average: bool = False
+    is_seedless: bool = False
+    is_outdated: bool = False
     difference: Difference | None = None
     """From the baseline at the same grid point."""
     p_holm: float | None = None
@@ -49,6 +51,9 @@ def entries_of(frame: Frame, metrics: Sequence[str]) -> list[Entry]:
     entries: list[Entry] = []
     for metric in metrics:
         cells = {at: _of_cell(frame.snapshot, at, cell, metric) for at, cell in frame.cells.items()}
+        for position, entry in cells.items():
+            entry.is_seedless = position in frame.seedless
+            entry.is_outdated = frame.cells[position].outdated
         for family in (cells, {entry.position: entry for entry in _averages(frame, cells)}):
             _compare_with_baseline(frame, family)
             _rank(frame, list(family.values()), metric)
@@ -108,6 +113,8 @@ def _averages(frame: Frame, cells: dict[Position, Entry]) -> Iterator[Entry]:
                     {seed: gap for part in parts for seed, gap in part.gaps.items()},
                     fmean(printed) if len(printed) == len(parts) else None,
                     is_average=True,
+                    is_outdated=any(part.is_outdated for part in parts),
+                    is_seedless=all(part.is_seedless for part in parts),
                 )
 
 
@@ -115,8 +122,10 @@ def _compare_with_baseline(frame: Frame, family: dict[Position, Entry]) -> None:
     tested = []
     for position, entry in family.items() if frame.baseline is not None else ():
         baseline = family.get(moved(position, 0, frame.baseline or 0))
-        if baseline is not None and baseline is not entry:
+        if baseline and baseline is not entry and baseline.is_outdated == entry.is_outdated:
             entry.difference = paired(entry.values, baseline.values)
+            if entry.difference and entry.is_seedless and baseline.is_seedless:
+                entry.difference = Difference(*entry.difference[:2])
             if entry.difference and entry.difference.p is not None:
                 tested.append((entry, entry.difference.p))
     for (entry, _), p in zip(tested, holm([p for _, p in tested]), strict=True):
@@ -136,6 +145,10 @@ def _rank(frame: Frame, family: list[Entry], metric: str) -> None:
     tested = []
     for rivals in (group for group in groups.values() if len(group) > 1):
         best = (max if direction == "maximize" else min)(rivals, key=lambda e: e.mean or 0.0)
+        if len({entry.is_outdated for entry in rivals}) > 1:
+            continue
+        if best.is_seedless and sum(entry.is_seedless for entry in rivals) > 1:
+            continue
         for entry in rivals:
             difference = paired(entry.values, best.values)
             if entry.mean == best.mean:

@@ -6,6 +6,7 @@ A mistake in `report:` becomes a warning under the table, and never costs the ta
 import json
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,6 +18,7 @@ Position = tuple[int, ...]
 """An index into the points of the variants, and of each axis."""
 
 _SPLIT = re.compile(r"^(train|val|valid|validation|dev|test)[_/.-]", re.IGNORECASE)
+_TIMING = re.compile(r"time|sec|duration|elapsed|latency|speed|throughput|memory", re.IGNORECASE)
 
 
 @dataclass
@@ -63,6 +65,17 @@ class Frame:
         )
         for key in ("maximize", "minimize", "curves"):
             self.known_metrics(getattr(self.layout, key), f"report.{key}")
+
+    @cached_property
+    def seedless(self) -> set[Position]:
+        """The cells in which several seeds all gave one result, timings apart."""
+        found, results = set(), self.snapshot.results
+        for position, cell in self.cells.items():
+            metrics = [results[key].metrics for key in cell.keys or () if key in results]
+            scores = [{k: v for k, v in one.items() if not _TIMING.search(k)} for one in metrics]
+            if len(scores) > 1 and scores[0] and all(one == scores[0] for one in scores):
+                found.add(position)
+        return found
 
     @property
     def title(self) -> str:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from engine.store import CellRecord
+from engine.plan.changes import listed
+from engine.store import CellRecord, SweepRecord
 from engine.tables.entries import GAPS, Entry, search_failed
 from engine.tables.frame import Frame, Position
 from engine.tables.numbers import counted
@@ -45,7 +46,8 @@ def value_notes(
         *_averages(frame, entries),
         *_gaps(frame, cells, entries),
         *_sources(frame, entries),
-        *caveats(shown),
+        *_seedless(frame, cells),
+        *caveats(frame.sweep, shown),
     ]
 
 
@@ -56,7 +58,8 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
     for entry in (entry for entry in whole if entry.p_holm is not None):
         sizes[entry.is_average][entry.metric] += 1
     if not sizes[False]:
-        return [f"{lead} With one seed there is no interval."]
+        lack = "the seeds have no effect, so" if frame.seedless else "with one seed"
+        return [f"{lead} {lack.capitalize()} there is no interval."]
     cells, averages = (max(found.values(), default=0) for found in sizes.values())
     most = "up to " if len(set(sizes[False].values())) > 1 else ""
     apart = f", and apart from them over its {counted(averages, 'average')}" if averages else ""
@@ -73,8 +76,26 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
     return notes
 
 
-def caveats(cells: Sequence[CellRecord]) -> list[str]:
-    return list(dict.fromkeys(caveat for cell in cells for caveat in cell.caveats))
+def caveats(sweep: SweepRecord, cells: Sequence[CellRecord]) -> list[str]:
+    """What has changed since these cells were trained, and what their methods warn of."""
+    old = [cell.label for cell in cells if cell.outdated]
+    mixed = (
+        f"Warning: from before an edit, and so not to be compared with the other cells: "
+        f"{listed(old, 6, '; ')}. Run the sweep without --where."
+    )
+    own = dict.fromkeys(caveat for cell in cells for caveat in cell.caveats)
+    return [*[mixed] * bool(old), *sweep.doubts, *own]
+
+
+def _seedless(frame: Frame, cells: Mapping[Position, CellRecord]) -> Iterator[str]:
+    if same := {at: cell for at, cell in cells.items() if at in frame.seedless}:
+        keys = {key for c in same.values() for key in c.config if key.rpartition(".")[2] == "seed"}
+        cause = f"The setting `{min(keys)}` is the likely cause: use run.seed." if keys else ""
+        names = [frame.describe(at) or cell.variant for at, cell in same.items()]
+        yield (
+            f"Warning: the seeds have no effect, since all give one result: "
+            f"{listed(names, 6, '; ')}. Between such cells there is no test and no winner. {cause}"
+        ).strip()
 
 
 def advice(frame: Frame) -> list[str]:
@@ -114,6 +135,14 @@ def _steps(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
     ]
     if parts:
         yield f"Each result is from {' or '.join(parts)}."
+    chosen = [cell for cell in cells if cell.select == "best_val"]
+    results = [frame.snapshot.results.get(key) for cell in chosen for key in cell.keys or ()]
+    last = {metric for cell in chosen for metric in cell.last_step or ()}
+    late = {metric for result in results if result for metric in result.late} - last
+    if names := [frame.label(metric) for metric in frame.metrics if metric in last]:
+        yield f"From the last {step} instead: {', '.join(names)}."
+    if names := [frame.label(metric) for metric in frame.metrics if metric in late]:
+        yield f"Reported after training, and so perhaps of the last weights: {', '.join(names)}."
 
 
 def _budgets(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:

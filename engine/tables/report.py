@@ -39,7 +39,7 @@ class Report:
         """If tables may be read `apart` from each other, every section repeats the caveats."""
         notes = difference_notes(self.frame, self.entries, self._whole)
         others = (Section(self._pivot.differences(), notes), choices(self.frame, self.cells))
-        repeated = caveats(list(self.cells.values())) if apart else []
+        repeated = caveats(self.frame.sweep, list(self.cells.values())) if apart else []
         return [
             self.values,
             *(Section(s.tables, [*s.notes, *repeated]) for s in others if s and s.tables),

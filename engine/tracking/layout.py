@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from math import isfinite, nan
 from statistics import fmean, stdev
 from typing import Any, TypeVar
 
@@ -131,7 +132,9 @@ def _summary(snapshot: Snapshot, cell: CellRecord) -> dict[str, float]:
     results = [snapshot.results[key].metrics for key in cell.keys or () if key in snapshot.results]
     summary: dict[str, float] = {"seeds": len(results)}
     for metric in dict.fromkeys(name for metrics in results for name in metrics):
-        values = [metrics[metric] for metrics in results if metric in metrics]
+        values = [metrics[metric] for metrics in results if isfinite(metrics.get(metric, nan))]
+        if not values:
+            continue
         summary[f"mean/{metric}"] = fmean(values)
         if len(values) > 1:
             summary[f"sd/{metric}"] = stdev(values)

@@ -4,6 +4,7 @@ Each run carries its slot and a digest of what it holds, so any database, new or
 put right by the same pass. Points have fixed timestamps: logging one again changes nothing.
 """
 
+import math
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -185,7 +186,10 @@ class Mirror:
         safe = {name: key for key, name in safe_keys(names).items()}
         steps = [*enumerate(curve), (0, chosen)]
         return [
-            (safe[name], value, step) for step, values in steps for name, value in values.items()
+            (safe[name], value, step)
+            for step, values in steps
+            for name, value in values.items()
+            if math.isfinite(value)
         ]
 
     def _mark_outdated(self, held: _Held) -> None:

@@ -21,6 +21,10 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|Cannot allocat
 _PEER_GONE = re.compile(r"Connection (closed|reset) by peer|Broken pipe|NCCL|Timed out waiting")
 
 
+class Spoilt(InputError):
+    """Nothing that the trial has computed can be trusted, its checkpoint included."""
+
+
 def failure(reason: str, traceback: str = "", kind: Any = "error") -> Failure:
     reason, traceback = as_users(reason), as_users(traceback)
     return Failure(
@@ -29,6 +33,11 @@ def failure(reason: str, traceback: str = "", kind: Any = "error") -> Failure:
 
 
 def explain(error: BaseException, traceback: str) -> Failure:
+    cause = _explain(error, traceback)
+    return cause.model_copy(update={"resumable": not isinstance(error, Spoilt)})
+
+
+def _explain(error: BaseException, traceback: str) -> Failure:
     if isinstance(error, Damaged | InputError):
         return failure(str(error), traceback)
     if isinstance(error, StoreError):
@@ -40,7 +49,8 @@ def explain(error: BaseException, traceback: str) -> Failure:
 
 
 def timed_out(seconds: float | None) -> Failure:
-    return failure(f"it was ended at resources.timeout, after {seconds:g} s.")
+    cause = failure(f"it was ended at resources.timeout, after {seconds:g} s.")
+    return cause.model_copy(update={"resumable": True})
 
 
 def without(secrets: Mapping[str, str], cause: Failure) -> Failure:

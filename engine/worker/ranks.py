@@ -1,23 +1,62 @@
-"""Finding a rank that waits in a collective for one that has returned.
+"""How the ranks of one trial begin and end together.
 
-The backends would wait for 10 to 30 minutes, and a shorter limit would end a rank 0 that only
-evaluates. So ranks compare how many collectives each has begun, which needs no clock.
+For a rank that has returned, the backends would wait for 10 to 30 minutes, and a shorter limit
+would end a rank 0 that only evaluates. So ranks compare how many collectives each has begun, which
+needs no clock.
 """
 
 import json
+import pickle
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.method import InputError, Run
+from engine.worker.task import Placement
 
 if TYPE_CHECKING:
     from torch.distributed import Store
 
+T = TypeVar("T")
+
+_store: Any = None
+"""The process group's, which outlasts a method's `destroy_process_group`."""
+
 _TELL_SECONDS = 1
 _LOOK_SECONDS = 0.05
+
+
+def meet(placement: Placement, own: T) -> T:
+    """What the first rank on this machine gave as `own`."""
+    import torch.distributed as dist
+
+    global _store
+    if placement.rendezvous:
+        backend = "gloo" if placement.device == "cpu" else "nccl"
+        dist.init_process_group(
+            backend, placement.rendezvous, rank=placement.rank, world_size=placement.world_size
+        )
+    _store = dist.group.WORLD.get_group_store()  # type: ignore[union-attr]
+    given: list[Any] = [None] * placement.world_size
+    dist.all_gather_object(given, own)
+    return given[placement.hosts.index(placement.hosts[placement.rank])]
+
+
+def publish(run: Run, value: Any) -> None:
+    """For `gathered`. It is no collective, so it cannot be mistaken for one of the method's."""
+    if run.rank and _store:
+        _store.set(f"engine/told/{run.rank}", zlib.compress(pickle.dumps(value), 1))
+
+
+def gathered(run: Run) -> list[Any]:
+    """On rank 0, after `ending_together`."""
+    if run.rank or not run.active or _store is None:
+        return []
+    told = (_store.get(f"engine/told/{rank}") for rank in range(1, run.world_size))
+    return [pickle.loads(zlib.decompress(content)) for content in told]
 
 
 @contextmanager

@@ -1,15 +1,26 @@
 """One place in which trials train, under Ray or without it."""
 
 import logging
+import marshal
 import time
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from engine.store import Failure
+from engine.store import Failure, StoreError
+from engine.worker import guard
 from engine.worker.execute import Placement, execute
-from engine.worker.failures import failure, timed_out
+from engine.worker.failures import explain, failure, timed_out
+from engine.worker.folder import Folder, Workspace
+from engine.worker.landing import land
+from engine.worker.startup.engine_watch import Watch
 from engine.worker.task import TASK_SECONDS, Context, Outcomes, SentTask, SentTrial
 from engine.worker.warm import Died, WarmProcess
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +28,8 @@ log = logging.getLogger(__name__)
 class Slot:
     """Each pack gets a fresh process, so that no trial sees another's globals.
 
-    Methods with `reuse_process` keep theirs until a trial fails in it: after a CUDA error, for one,
-    nothing else would work there.
+    Methods with `reuse_process` keep theirs until a trial writes or fails in it: after a CUDA
+    error, for one, nothing else would work there.
     """
 
     def __init__(self) -> None:
@@ -27,7 +38,8 @@ class Slot:
         self.variables: Mapping[str, str] = {}
         """Of this slot alone, such as its GPU."""
         self._warm: WarmProcess | None = None
-        self._context: Context | None = None
+        self._context: str | None = None
+        self._workspace: Workspace | None = None
         self._interrupted = False
 
     def run(self, task: SentTask, placement: Placement) -> Outcomes:
@@ -44,15 +56,11 @@ class Slot:
         if self._interrupted:
             return {}
         reuse = placement.world_size == 1 and all(trial.reuse_process for trial in pack)
-        warm = self._forked(context, fresh=not reuse)
         try:
-            outcomes, cause = warm.call(execute, pack, context, placement, seconds=context.timeout)
-        except TimeoutError:
-            outcomes, cause = {}, timed_out(context.timeout)
-        except Died as ending:
-            outcomes, cause = {}, failure(f"its process ended with {ending}", kind="death")
-        if cause or not reuse or any(isinstance(o, Failure) for o in outcomes.values()):
-            warm.end_fork()
+            outcomes, cause = self._train(pack, context, placement, reuse)
+        except (OSError, StoreError) as error:  # of making its folder
+            self.rest()
+            outcomes, cause = {}, explain(error, traceback.format_exc())
         if cause is None:
             return outcomes
         left = [trial for trial in pack if trial.key not in outcomes]
@@ -63,6 +71,37 @@ class Slot:
             outcomes |= self.train(half, context, placement)
         return outcomes
 
+    def _train(
+        self, pack: Sequence[SentTrial], context: Context, placement: Placement, reuse: bool
+    ) -> tuple[Outcomes, Failure | None]:
+        warm, workspace = self._forked(context, fresh=not reuse)
+        folder = workspace.folder
+        try:
+            call = execute, pack, context, placement, folder
+            outcomes, cause = warm.call(*call, seconds=context.timeout)
+        except TimeoutError:
+            outcomes, cause = {}, timed_out(context.timeout)
+        except Died as ending:
+            outcomes, cause = {}, failure(f"its process ended with {ending}", kind="death")
+        has_failed = cause or any(isinstance(outcome, Failure) for outcome in outcomes.values())
+        # A process that has written may count on its files, so it goes when they do.
+        if has_failed or not reuse or any(folder.differences()):
+            warm.end_fork()
+            changed = folder.differences()
+            if not self._interrupted:
+                land(folder, changed)
+            workspace.put_right(changed)
+        workspace.empty_own()
+        return outcomes, cause
+
+    def try_out(self, function: Callable[[Context, Folder], T], context: Context) -> T:
+        """Calls it where a trial would be, and keeps none of its files. Raises as `call` does."""
+        try:
+            warm, workspace = self._forked(context, fresh=True)
+            return warm.call(function, context, workspace.folder, seconds=context.timeout)
+        finally:
+            self.rest()
+
     def interrupt(self) -> None:
         """From another thread: ends what trains, and starts nothing more until `rest`."""
         self._interrupted = True
@@ -70,24 +109,48 @@ class Slot:
             self._warm.interrupt()
 
     def rest(self) -> None:
-        """Ends the trials' process, and keeps the warm one."""
+        """Ends the trials' process and removes their folder, and keeps the warm process."""
         self._interrupted = False
         if self._warm:
             self._warm.end_fork()
+        if self._workspace:
+            self._workspace.close()
+        self._workspace = self._context = None
 
     def close(self) -> None:
+        self.rest()
         if self._warm:
             self._warm.close()
             self._warm = None
 
-    def _forked(self, context: Context, fresh: bool) -> WarmProcess:
+    def _forked(self, context: Context, fresh: bool) -> tuple[WarmProcess, Workspace]:
         variables = {**context.variables(), **self.variables}
         if self._warm and not (self._warm.is_alive and self._warm.environment == variables):
-            self.close()
+            self._warm.close()
+            self._warm = None
         warm = self._warm = self._warm or WarmProcess(variables)
-        if fresh or not warm.has_fork or context != self._context:
-            self._context = context
+        if self._workspace is None or context.id != self._context:
+            warm.end_fork()
+            if self._workspace:
+                self._workspace.close()
+            self._workspace, self._context = Workspace(context.project, context.store), context.id
+        if fresh or not warm.has_fork:
             warm.fork(context.preload, context.secrets, self.log_file)
+            if context.project.is_own:
+                self._guard(warm, self._workspace.folder)
         if self._interrupted:
             warm.interrupt()
-        return warm
+        return warm, self._workspace
+
+    @staticmethod
+    def _guard(warm: WarmProcess, folder: Folder) -> None:
+        with suppress(Died):  # the trial's own call then says so
+            if (listener := warm.take_descriptor(guard.install)) is not None:
+                guard.serve(listener, partial(_before_writing, folder.own / "settings"))
+
+
+def _before_writing(settings: Path, path: str, flags: int) -> None:
+    """With the settings that the trial gives its children, as a rank may use another's folder."""
+    if not path.startswith(("/dev/", "/proc/", f"{settings.parent}/")):
+        with closing(Watch(marshal.loads(settings.read_bytes()))) as watch:
+            watch.before_writing(path, flags)

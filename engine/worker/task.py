@@ -1,12 +1,16 @@
 """What the driver sends a worker, and what comes back."""
 
+import socket
+import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.method import Objective
 from engine.plan.ledger import Trial
+from engine.plan.project import Project
 from engine.store import Failure, Result, Store
 
 if TYPE_CHECKING:
@@ -20,9 +24,14 @@ Outcomes = dict[str, Result | Failure]
 
 @dataclass(frozen=True)
 class SentTrial:
-    """One trial. The worker builds its recipe again, and so finds any change of code or data."""
+    """One trial. The worker builds its recipe again, and so finds any change of data."""
 
     key: str
+    base: str
+    """The key of its recipe and seed."""
+    other_keys: Sequence[str]
+    """Their checkpoints may serve it."""
+    upstream: dict[str, str]
     reference: str
     values: dict[str, Any]
     objective: Objective | None
@@ -32,12 +41,18 @@ class SentTrial:
     rules: "list[Pruning]"
     """It stops early once all of these, if there are any, have pruned it."""
     reuse_process: bool
+    is_upstream: bool
+    import_seed: int
+    """For draws that its code makes on import. Trials that may share a process have the same."""
 
     @classmethod
     def of(cls, trial: Trial) -> "SentTrial":
         recipe = trial.recipe
         return cls(
             trial.key,
+            recipe.key(trial.seed),
+            trial.other_keys,
+            {name: need.key for name, need in zip(recipe.needs, trial.needs, strict=True)},
             recipe.method.reference,
             recipe.values,
             recipe.objective,
@@ -46,6 +61,8 @@ class SentTrial:
             trial.weights,
             [] if trial.whole else list(trial.rules),
             recipe.hooks.reuse_process,
+            trial.height > 0,
+            0 if recipe.hooks.reuse_process or recipe.method.train_pack else trial.seed,
         )
 
 
@@ -67,13 +84,30 @@ class Context:
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """The variables that the spec's `pass_env` names. They must reach no file."""
     timeout: float | None = None
+    project: Project = field(
+        default_factory=lambda: Project(str(Path.cwd()), str(Path.cwd())), repr=False
+    )
+    began_ns: int = field(default_factory=time.time_ns)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def variables(self) -> dict[str, str]:
         """What a trial's process has from its start. `ray up` exports a thread count of 1."""
         threads = str(max(1, int(self.cpus)))
         names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-        return dict.fromkeys(names, threads) | self.environment
+        return dict.fromkeys(names, threads) | {"PYTHONHASHSEED": "0"} | self.environment
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a trial runs, as its worker sees it."""
+
+    launcher: str
+    rank: int = 0
+    world_size: int = 1
+    device: str = "cpu"
+    hosts: Sequence[str] = field(default_factory=lambda: [socket.gethostname()])
+    rendezvous: str | None = None
+    """Where several workers meet, unless their launcher has already made their process group."""
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,16 @@ class WarmProcess:
         status = self.end_fork(patience=1)
         raise Died(signal.Signals(-status).name if status < 0 else f"exit code {status}")
 
+    def take_descriptor(self, function: Callable[[], int | None]) -> int | None:
+        """What `function` opens in the fork, which does not keep it."""
+        assert self._fork is not None
+        if (descriptor := self.call(function)) is None:
+            return None
+        with suppress(EOFError, OSError):
+            self._fork.send(descriptor)
+            return recv_handle(self._fork)
+        return None
+
     def end_fork(self, patience: float = 0) -> int:
         """Its exit code, once it has ended by itself within `patience` seconds or been killed."""
         fork, self._fork = self._fork, None
@@ -169,7 +179,11 @@ def _work(owner: Connection, output: int, environment: Mapping[str, str], folder
         os.environ.update(environment)
         os.chdir(folder)
         while True:
-            function, arguments = owner.recv()
+            if isinstance(request := owner.recv(), int):
+                send_handle(owner, request, 0)
+                os.close(request)
+                continue
+            function, arguments = request
             answer = function(*arguments)
             sys.stdout.flush()
             sys.stderr.flush()
@@ -194,6 +208,7 @@ def _prctl(option: int, value: int) -> None:
 
 if __name__ == "__main__":
     gc.disable()  # imports make many objects, and little garbage
+    import engine.worker.guard  # noqa: F401
     from engine.worker.execute import warm_up
 
     warm_up()

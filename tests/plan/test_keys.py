@@ -7,7 +7,6 @@ from engine.method import InputError
 from engine.plan.retraining import retraining_notes
 from engine.plan.summary import count, describe
 from engine.store import Store
-from engine.store.sweeps import read_sweep
 from tests.driver import drive, plan_of, with_toy
 
 
@@ -92,46 +91,51 @@ def test_a_setting_added_later_leaves_old_keys_alone(project):
     assert own_key(project, added, "{decay: 0.1}") != before
 
 
-def test_without_a_version_the_code_is_the_version(project):
+def first_key(project, method="own.py:train"):
+    """The key under which a result that recorded no reads is found."""
+    return plan_of(with_toy(project, f"method: {method}")).cells[0].recipe.first_key(0)
+
+
+def test_for_results_without_reads_the_code_is_the_version(project):
     project.write("helper.py", "SCORE = 1")
-    before = own_key(project)
-    digest = plan_of("spec.yaml").cells[0].recipe.version
+    own_key(project)
+    before, digest = first_key(project), plan_of("spec.yaml").cells[0].recipe.code_digest()
     project.write("unrelated.py", "x = 1")
-    project.write("helper.py", '"""Now documented."""\n\nSCORE  =  1  # as before')
-    assert own_key(project, '"""More words."""') == before
+    project.write("helper.py", '''"""Now documented."""\n\nSCORE  =  1  # as before''')
+    own_key(project, '''"""More words."""''')
+    assert first_key(project) == before
     project.write("helper.py", "SCORE = 2")
-    assert own_key(project) != before
+    assert first_key(project) != before
     assert own_key(project, f"version = {digest!r}") == before
 
 
-def test_a_package_counts_its_config_files_but_not_its_specs(project):
+def test_for_results_without_reads_a_package_counts_its_config_files_but_not_its_specs(project):
     project.write("lab_package/__init__.py", "")
     project.write("lab_package/main.py", OWN.format(more="").replace("import helper", ""))
     project.write("lab_package/net.yaml", "depth: 1")
-    before = key(project, method="lab_package/main.py:train")
+    before = first_key(project, "lab_package/main.py:train")
     project.write("lab_package/table.yaml", "{method: main.py:train, seeds: 3}")
     project.write("lab_package/net.yaml", "depth: 1  # a comment")
-    assert key(project, method="lab_package/main.py:train") == before
+    assert first_key(project, "lab_package/main.py:train") == before
     project.write("lab_package/net.yaml", "depth: 2")
-    assert key(project, method="lab_package/main.py:train") != before
+    assert first_key(project, "lab_package/main.py:train") != before
 
 
 def test_the_plan_says_why_it_retrains_and_guards_long_work(project, monkeypatch):
     def notes(guard=True):
-        store = Store("runs")
-        return retraining_notes(plan_of("spec.yaml"), store, read_sweep(store, "spec"), guard)
+        return retraining_notes(plan_of("spec.yaml"), Store("runs"), guard)
 
     project.write("helper.py", "SCORE = 1")
     project.write("data/a", "one")
     own_key(project, "path: engine.DataPath = 'a'")
-    old = drive("spec.yaml").snapshot.sweep.trials.popitem()[1].code["own:train"]
+    drive("spec.yaml")
     project.write("data/a", "two")
     monkeypatch.setattr("engine.plan.retraining.GUARDED_SECONDS", 0)
-    assert notes() == ["1 finished trials are retrained, as their data changed."]
+    assert notes() == ["1 finished trial is retrained, as the data changed."]
     project.write("data/a", "one")
     project.write("helper.py", "SCORE = 2")
-    assert notes(False) == ["1 finished trials are retrained, as the code of own:train changed."]
-    with pytest.raises(InputError, match=f'--rerun.*version = "{old}"'):
+    assert notes(False) == ["1 finished trial is retrained, as helper.py changed."]
+    with pytest.raises(InputError, match=r"--rerun.*--same-results"):
         notes()
 
 

@@ -104,7 +104,10 @@ def test_several_workers_cannot_share_a_gpu(project):
 def dispatcher_of(project, text, slots, rooms):
     plan, store = plan_of(with_toy(project, text)), Store("runs")
     store.create()
-    context, claims = context_of(plan.sweep, store), Claims(store, "spec")
+    context, claims = (
+        context_of(plan.sweep, store, plan.ledger.reuse.taken.project),
+        Claims(store, "spec"),
+    )
     dispatcher = Dispatcher(plan, context, Capacity(slots, 1, 1), claims, lambda running: None)
     dispatcher.rooms = rooms
     return dispatcher

@@ -93,7 +93,9 @@ def test_an_old_result_stays_until_the_new_one_is_whole(project):
     before = drive(spec).snapshot.results
     Path("broken").touch()
     driven = drive(spec, rerun=True)
-    assert (driven.counts.failed, driven.snapshot.results) == (1, before)
+    assert (driven.counts.failed, driven.snapshot.results) == (1, {})
+    assert drive(spec, same_results=True).snapshot.results == before
+    assert drive(spec).snapshot.results == before
 
 
 @pytest.mark.parametrize("file", ["result.json", "*-curve.parquet", "*-weights.pt"])

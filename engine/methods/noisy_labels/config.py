@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from engine.method import Config, Need, Published
+from engine.method import Config, Metric, Need, Published
 from engine.methods.noisy_labels.data import TABLE_KEYS, Data
 from engine.methods.noisy_labels.published import published
 
@@ -34,7 +34,11 @@ class StandardConfig(Config):
     version = 1
     objective = "maximize val_accuracy"
     primary = "test_accuracy"
-    metric_directions = dict.fromkeys(("noise_recall", "noise_precision"), "maximize")
+    metric_directions = {  # noqa: RUF012
+        "noise_recall": Metric("maximize", last=True, true_labels=True),
+        "noise_precision": Metric("maximize", last=True, true_labels=True),
+        "kept_share": Metric(last=True),
+    }
     reuse_process = True
     kind: ClassVar[str] = "standard"
     networks: ClassVar[int] = 1

@@ -6,17 +6,23 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from engine.method import Config, DataPath, InputError, MissingData, Need, Published, digest_files
+from engine.method import (
+    Config,
+    DataPath,
+    InputError,
+    Metric,
+    MissingData,
+    Need,
+    Published,
+    digest_files,
+)
 from engine.methods.reid.data import Data
 from engine.methods.reid.published import published
 from engine.methods.reid.schedule import last_round
 
 _FEWEST_IMAGES_PER_WORKER = 4
 _RANKING = ("map", "map_step", "rank1", "rank5", "rank10", "rank20")
-_SCORES = (
-    *(f"{split}_{name}" for split in ("val", "test") for name in _RANKING),
-    "pseudo_label_precision",
-)
+_SCORES = [f"{split}_{name}" for split in ("val", "test") for name in _RANKING]
 
 Side = Annotated[int, Field(ge=8, le=2048)]
 
@@ -37,7 +43,10 @@ class ReidConfig(Config):
     version: ClassVar[int] = 1
     objective: ClassVar[str] = "maximize val_map"
     primary: ClassVar[tuple[str, ...]] = ("test_map", "test_rank1")
-    metric_directions = dict.fromkeys(_SCORES, "maximize")
+    metric_directions = {  # noqa: RUF012
+        **dict.fromkeys(_SCORES, Metric("maximize")),
+        "pseudo_label_precision": Metric("maximize", true_labels=True),
+    }
     reuse_process: ClassVar[bool] = True
     added: ClassVar[Mapping[str, Any]] = {"fast_gpu": False}
 

@@ -15,8 +15,9 @@ from pydantic import ValidationError
 
 from engine.method import InputError, Objective
 from engine.method.train import selects_best
-from engine.plan.ledger import FIRST_SEARCH_SEED, Ledger, Want
+from engine.plan.ledger import Ledger, Want
 from engine.plan.recipes import Recipe
+from engine.plan.reuse import FIRST_SEARCH_SEED
 from engine.plan.search.pruning import Judge, Pruning
 from engine.plan.search.sampling import Params, check_sampler, draw
 from engine.spec import Cell
@@ -83,7 +84,7 @@ class Study:
                 self._settle(asked, ledger)
         while self.unasked and self._tell_up_to(len(self._asked) - self._search.batch):
             self._ask()
-        return [want for asked in self._asked[self._told :] for want in self._wants(asked)]
+        return [want for asked in self._asked[self._told :] for want in self._wants(asked, ledger)]
 
     def params(self, number: int) -> Params:
         return self._asked[number].record.params
@@ -146,13 +147,13 @@ class Study:
         self._seen.add(identity)
         return is_new
 
-    def _wants(self, asked: _Asked) -> list[Want]:
+    def _wants(self, asked: _Asked, ledger: Ledger) -> list[Want]:
         if asked.recipe is None or asked.record.state != "waiting":
             return []
         # Pruning goes by the first seed, and the others wait for it to survive.
         count = 1 if asked.rule and not asked.record.intermediate else len(self.seeds)
         seeds, asked.wanted = self.seeds[asked.wanted : count], count
-        asked.record.keys = [asked.recipe.key(seed) for seed in self.seeds[:count]]
+        asked.record.keys = [ledger.key(asked.recipe, seed) for seed in self.seeds[:count]]
         return [
             Want(asked.recipe, s, asked.rule if s == FIRST_SEARCH_SEED else None) for s in seeds
         ]

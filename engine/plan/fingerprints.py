@@ -1,0 +1,87 @@
+"""What a file or a folder was like when a trial read it, in a few bytes."""
+
+import ast
+import json
+import os
+import tomllib
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from pathlib import Path
+from stat import S_ISREG
+
+from engine.method import is_stray
+from engine.method.made import cache_folder
+from engine.plan.code import WithoutDocstrings
+from engine.store.code import name_of
+
+ABSENT = "absent"
+PRESENT = "present"
+"""It was looked for, and not read."""
+LOOKS = (ABSENT, PRESENT)
+CHANGING = "changing"
+"""It changed after it was read, and so equals nothing."""
+STORED, MEANING, SIZE_AND_TIME = "stored:", "means:", "stat:"
+MAY_GO = "?"
+"""Starts the fingerprint of a file made during the sweep: a cache, which may be removed."""
+
+MOST_HASHED_BYTES = 20_000_000
+MOST_HASHED_FILES = 200
+"""Beyond these, a file outside the snapshot is known by its size and time."""
+
+_STRUCTURED = (".py", ".yaml", ".yml", ".toml", ".json")
+
+
+def fingerprint(path: str, by_content: bool) -> str:
+    try:
+        stat = os.stat(path)  # noqa: PTH116 - a Path for each of 100,000 files is slow
+        if not S_ISREG(stat.st_mode):
+            return PRESENT
+        if by_content and stat.st_size <= MOST_HASHED_BYTES:
+            return MEANING + meaning(path, Path(path).read_bytes())
+    except OSError:
+        return ABSENT
+    return f"{SIZE_AND_TIME}{stat.st_size}:{stat.st_mtime_ns}"
+
+
+def listing(folder: str, names: Iterable[str], unlisted: Container[str]) -> str:
+    """Of the `names` in `folder`, less hidden ones and those whose paths are `unlisted`."""
+    start = folder.rstrip("/") + "/"
+    shown = (n for n in names if n[0] != "." and not is_stray(n) and start + n not in unlisted)
+    return "names:" + name_of(os.fsencode("/".join(sorted(shown))))
+
+
+def meaning(path: str, content: bytes) -> str:
+    """A digest of a file without its comments and layout, where its kind has any."""
+    raw, suffix = name_of(content), Path(path).suffix
+    if suffix not in _STRUCTURED or len(content) > 1_000_000:
+        return raw
+    memo = cache_folder() / "meanings" / f"{raw}{suffix}"
+    with suppress(OSError):
+        if len(known := memo.read_text()) == len(raw):
+            return known
+    try:
+        found = name_of(_essence(suffix, content).encode(errors="backslashreplace"))
+    except Exception:  # each parser has its own errors, and a broken file counts byte for byte
+        return raw
+    with suppress(OSError):
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        memo.write_text(found)
+    return found
+
+
+def _essence(suffix: str, content: bytes) -> str:
+    if suffix == ".py":
+        tree = ast.parse(content)
+        # docopt, for one, takes its defaults from a docstring.
+        return ast.unparse(tree if b"__doc__" in content else WithoutDocstrings().visit(tree))
+    if suffix == ".json":
+        return repr(json.loads(content))
+    if suffix == ".toml":
+        return repr(tomllib.loads(content.decode()))
+    from ruamel.yaml import YAML
+
+    # Events and not values: PyYAML takes 1e-3 for text, and Hydra reads "# @package" lines.
+    parts = ("value", "style", "tag", "anchor")
+    events = YAML(typ="safe", pure=True).parse(content)
+    directives = [line for line in content.splitlines() if line.lstrip(b"# ").startswith(b"@")]
+    return repr([directives, [[type(e), *(getattr(e, p, None) for p in parts)] for e in events]])

@@ -1,0 +1,229 @@
+"""Sorting a project's files: which are stored, which stay in place, and which are shared."""
+
+import os
+import subprocess
+from collections import deque
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pathspec import GitIgnoreSpec
+from rich.filesize import decimal
+
+from engine.method import is_stray
+from engine.method.made import Made
+from engine.store.files import STORE_MARKER
+
+SMALL_BYTES = 2_000_000
+"""A larger file is not stored or copied, unless it is Python or `include` names it."""
+MOST_FILES = 10_000
+MOST_BYTES = 50_000_000
+MOST_UNSTORED = 2_000
+"""How many entries of an ignored folder a trial gets as its own. Deeper folders are shared."""
+
+_NOT_PROJECTS = (STORE_MARKER, "pyvenv.cfg", "conda-meta")
+
+_Rules = Sequence[tuple[str, GitIgnoreSpec]]
+"""Each with the path of its folder and a slash, from the top down."""
+
+
+@dataclass
+class Survey:
+    """Paths are from the root."""
+
+    stored: dict[str, os.stat_result] = field(default_factory=dict)
+    unstored: dict[str, os.stat_result] = field(default_factory=dict)
+    """Hidden, ignored and large files, and those that trials left."""
+    folders: list[str] = field(default_factory=list)
+    linked: list[str] = field(default_factory=list)
+    """Folders that every trial sees as they are."""
+    warning: str | None = None
+    is_too_large: bool = False
+
+
+def patterns(lines: Sequence[str]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(line.removeprefix("./") for line in lines)
+
+
+def git(folder: Path, *words: str) -> str | None:
+    try:
+        done = subprocess.run(["git", *words], cwd=folder, capture_output=True)
+    except OSError:
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout).strip()
+
+
+def git_root(folder: Path) -> Path | None:
+    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), None)
+
+
+def is_ignored(folder: Path) -> bool:
+    """Whether the repository around `folder` leaves all of it out."""
+    return _ignores(_rules_above(folder), f"{folder}/")
+
+
+def survey(root: Path, shared: Collection[Path], include: Sequence[str], whole: bool) -> Survey:
+    """With `whole`, every file is stored: they are what a job was sent."""
+    walk = _Walk(root, {str(folder) for folder in shared}, include, whole)
+    rules = [] if is_ignored(root) else _rules_above(root)
+    parts = {"": (top := Survey())}
+    for name, below, ignored in walk.look_in("", rules, False, top):
+        parts[name] = walk.all_of(name, below, ignored)
+    # A project that is too large first gives up its largest folders that hold no code.
+    sizes = {name: _size([part]) for name, part in parts.items()}
+    largest = sorted(parts, key=lambda name: -_load(sizes[name]))
+    left_out = []
+    for name in largest:
+        if whole or _load(_size(parts.values())) <= 1:
+            break
+        if name and not any(path.endswith(".py") for path in parts[name].stored):
+            left_out.append(name)
+            parts[name] = Survey(linked=[name])
+    found = Survey(is_too_large=not whole and _load(_size(parts.values())) > 1)
+    for part in parts.values():
+        found.stored |= part.stored
+        found.unstored |= part.unstored
+        found.folders += part.folders
+        found.linked += part.linked
+    if found.is_too_large or left_out:
+        named = largest[:3] if found.is_too_large else left_out
+        found.warning = _warning(root, {name: sizes[name] for name in named}, found.is_too_large)
+    return found
+
+
+class _Walk:
+    def __init__(self, root: Path, shared: set[str], include: Sequence[str], whole: bool) -> None:
+        self._root, self._shared, self._whole = f"{root}/", shared, whole
+        self._include = patterns(include) if include else None
+        self._named = tuple(line.removeprefix("./").lstrip("/") for line in include)
+        self._made = Made()
+
+    def all_of(self, top: str, rules: _Rules, ignored: bool) -> Survey:
+        """Breadth first, so that the folders which end up shared are the deep ones."""
+        found, waiting = Survey(), deque([(top, rules, ignored)])
+        while waiting and len(found.stored) <= MOST_FILES + self._whole * 10**9:
+            waiting += self.look_in(*waiting.popleft(), found)
+        return found
+
+    def look_in(
+        self, folder: str, rules: _Rules, ignored: bool, found: Survey
+    ) -> list[tuple[str, _Rules, bool]]:
+        """Sorts the files of `folder` into `found`, and returns the folders to go on with."""
+        start = f"{folder}/" if folder else ""
+        is_named = ignored and any(f"{line}/".startswith(start) for line in self._named)
+        room = MOST_UNSTORED - len(found.unstored) - len(found.folders)
+        entries = self._entries(start, room + 1 if ignored and not is_named else None)
+        names = {entry.name for entry in entries or ()}
+        if folder and (
+            entries is None
+            or names.intersection(_NOT_PROJECTS)
+            or (ignored and not is_named and len(entries) > room)
+        ):
+            found.linked.append(folder)
+            return []
+        found.folders += [folder] if folder else []
+        if ".gitignore" in names and not ignored:
+            rules = [*rules, *_rules_in(Path(self._root + start, ".gitignore"), self._root + start)]
+        below = []
+        for entry in entries or ():
+            if len(found.stored) > MOST_FILES and not self._whole:
+                break
+            path = start + entry.name
+            with suppress(OSError):
+                if is_stray(entry.name) and entry.name != ".git":
+                    continue
+                is_folder = entry.is_dir()
+                hidden = (
+                    ignored or entry.name[0] == "." or _ignores(rules, entry.path + "/" * is_folder)
+                )
+                hidden = hidden and not self._whole
+                if not is_folder:
+                    self._sort_file(entry, path, hidden, found)
+                elif entry.path in self._shared or entry.is_symlink() or entry.name == ".git":
+                    found.linked.append(path)
+                else:
+                    below.append((path, rules, hidden))
+        return below
+
+    def _sort_file(self, entry: os.DirEntry[str], path: str, hidden: bool, found: Survey) -> None:
+        if entry.is_file():
+            stat = entry.stat()
+            is_small = stat.st_size <= SMALL_BYTES or path.endswith(".py")
+            is_wanted = self._whole or (self._include and self._include.match_file(path))
+            is_stored = is_wanted or (is_small and not hidden and entry.path not in self._made)
+            (found.stored if is_stored else found.unstored)[path] = stat
+
+    def _entries(self, start: str, most: int | None) -> list[os.DirEntry[str]] | None:
+        try:
+            with os.scandir(self._root + start) as entries:
+                return list(islice(entries, None if most is None else max(1, most)))
+        except OSError:
+            return None
+
+
+def _rules_above(folder: Path) -> _Rules:
+    """The user's own, the repository's, and those of the folders between it and `folder`."""
+    if (top := git_root(folder)) is None or top == Path.home():
+        return []
+    own = git(top, "config", "--path", "core.excludesFile") or "~/.config/git/ignore"
+    rules = [
+        rule
+        for file in (Path(own).expanduser(), top / ".git/info/exclude")
+        for rule in _rules_in(file, f"{top}/")
+    ]
+    for above in reversed([above for above in folder.parents if above.is_relative_to(top)]):
+        rules += _rules_in(above / ".gitignore", f"{above}/")
+    return rules
+
+
+def _rules_in(file: Path, folder: str) -> _Rules:
+    try:
+        lines = file.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+    except OSError:
+        return []
+    valid: list[Any] = []
+    for line in lines:
+        with suppress(ValueError):  # git, too, passes over a line that it cannot read
+            valid += GitIgnoreSpec.from_lines([line]).patterns
+    return [(folder, GitIgnoreSpec(valid))]
+
+
+def _ignores(rules: _Rules, path: str) -> bool:
+    for folder, rule in reversed(rules):
+        if (inside := path[len(folder) :]) and (
+            said := rule.check_file(inside).include
+        ) is not None:
+            return said
+    return False
+
+
+def _size(parts: Collection[Survey]) -> tuple[int, int]:
+    sizes = [stat.st_size for part in parts for stat in part.stored.values()]
+    return len(sizes), sum(sizes)
+
+
+def _load(size: tuple[int, int]) -> float:
+    return max(size[0] / MOST_FILES, size[1] / MOST_BYTES)
+
+
+def _warning(root: Path, sizes: dict[str, tuple[int, int]], in_place: bool) -> str:
+    def amount(files: int, size: int) -> str:
+        return (
+            f"over {MOST_FILES:,} files"
+            if files > MOST_FILES
+            else f"{files:,} files, {decimal(size)}"
+        )
+
+    named = ", ".join(f"{name or '.'} ({amount(*size)})" for name, size in sizes.items() if size[0])
+    outcome = (
+        f"trials run in place, and share all their files. Its largest folders are {named}"
+        if in_place
+        else f"trials use its largest folders in place, and share them: {named}"
+    )
+    return (
+        f"Warning: {root} is past a snapshot's {MOST_FILES:,} files or {decimal(MOST_BYTES)}, so "
+        f"{outcome}. Name such folders in .gitignore or project.shared, or set project.root."
+    )

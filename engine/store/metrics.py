@@ -1,0 +1,57 @@
+"""A result's metrics as its cell declares them."""
+
+from contextlib import suppress
+from functools import cache, partial
+
+from engine.method import InputError, find_method
+from engine.method.config import declared_metrics
+from engine.method.find import installed_methods
+from engine.method.run import last_values, late_values
+from engine.store.files import Store
+from engine.store.records import Result, Snapshot
+from engine.store.trials import Damaged, read_curve
+
+_completed: dict[tuple[str, str], Result] = {}
+
+
+def as_declared(snapshot: Snapshot, store: Store) -> Snapshot:
+    """Under `select: best_val`, some metrics are shown with their last value. In place."""
+    results = snapshot.results
+    for cell in snapshot.sweep.cells:
+        if cell.select != "best_val" or cell.objective is None:
+            continue
+        objective = cell.objective.metric
+        if cell.last_step is None:
+            cell.last_step = _last_step_of(cell.method)
+        keys = [key for key in cell.keys or () if key in results]
+        whole = store.each(partial(_whole, store, objective), [results[key] for key in keys])
+        for key, result in zip(keys, whole, strict=True):
+            last = {k: v for k, v in (result.last or {}).items() if k in cell.last_step}
+            last.pop(objective, None)
+            results[key] = result.model_copy(update={"metrics": result.metrics | last})
+    return snapshot
+
+
+def _whole(store: Store, objective: str, result: Result) -> Result:
+    """A result that did not record its last and late values gets them from its curve."""
+    if result.last is not None:
+        return result
+    if (identity := (result.key, result.attempt)) not in _completed:
+        try:
+            curve = read_curve(store, result)
+        except (Damaged, KeyError):
+            return result
+        late = late_values(curve, objective, result.metrics)
+        update = {"metrics": result.metrics | late, "late": list(late), "last": last_values(curve)}
+        _completed[identity] = result.model_copy(update=update)
+    return _completed[identity]
+
+
+@cache
+def _last_step_of(method: str) -> list[str]:
+    """For a record that does not say. Reading a store runs no code but installed methods'."""
+    with suppress(InputError):
+        if method in installed_methods():
+            metrics = declared_metrics(find_method(method).config)
+            return [name for name, metric in metrics.items() if metric.last]
+    return []

@@ -1,0 +1,1 @@
+"""What a trial's Python children load as they start. It may import only the standard library."""

@@ -1,0 +1,235 @@
+"""Each trial works in a folder of its own, made from a snapshot."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from engine.store import Store
+from engine.store.code import CodeSnapshot, read_record
+from engine.store.kept import fetch_kept
+from tests.driver import drive
+from tests.trust.own import flat, outside, said, scores, write_method
+
+BOTH_HAVE_WRITTEN = """
+(OUTSIDE / str(config.x)).touch()
+while len([*OUTSIDE.glob("*.0")]) < 2:
+    time.sleep(0.01)
+"""
+
+
+def stored_files(driven):
+    return read_record(Store("runs"), driven.snapshot.sweep.snapshot, CodeSnapshot).files
+
+
+def test_trials_at_once_do_not_load_each_others_file(project):
+    body = f"""
+Path("best.pt").write_text(str(config.x))
+{BOTH_HAVE_WRITTEN}
+run.report({{"v": float(Path("best.pt").read_text())}})
+"""
+    write_method(project, body, spec="grid: {x: [90, 10]}")
+    assert scores(cpus=2) == [90, 10]
+
+
+@pytest.mark.parametrize("size", [10, 3_000_000])
+@pytest.mark.parametrize(
+    "write",
+    [
+        'Path("best.pt").write_text("new")',
+        'open("best.pt", "r+").write("new")',
+        'os.system("printf new > best.pt")',
+        'import pyarrow as pa; pa.OSFile("best.pt", "wb").write(b"new")',
+    ],
+)
+def test_saving_over_a_leftover_reaches_neither_it_nor_the_next_trial(project, write, size):
+    original = project.write("best.pt", "o" * size)
+    body = f"""
+    before = Path("best.pt").read_text()
+    {write}
+    run.report({{"v": before.count("o"), "wrote": Path("best.pt").read_text()[:3] == "new"}})
+    """
+    write_method(project, body, spec="seeds: 2\nproject: {}")
+    driven = drive("spec.yaml")
+    assert (flat(driven), flat(driven, "wrote")) == ([size, size], [1, 1])
+    assert original.read_text() == "o" * size
+
+
+def test_an_edit_during_a_sweep_changes_nothing_in_it(project):
+    project.write("scoring.py", "V = 1")
+    project.write("configs/base.yaml", "10")
+    body = """
+    live = OUTSIDE.with_name(OUTSIDE.name.removesuffix("-outside"))
+    os.system(f"cd {live}; echo V = 2 > scoring.py; echo 20 > configs/base.yaml; echo Y=1 >> m.py")
+    from scoring import V
+    run.report({"v": V + int(Path("configs/base.yaml").read_text())})
+    """
+    write_method(project, body, spec="seeds: 3")
+    assert scores() == [11] * 3
+    assert scores() == [22] * 3
+
+
+def test_the_snapshot_leaves_out_what_is_hidden_ignored_or_no_part_of_the_project(project):
+    for name in (".env", ".ssh/id", "local.yaml", "out/log", "env/pyvenv.cfg", "env/lib.py"):
+        project.write(name, "secret 7")
+    project.write(".gitignore", "local.yaml\nout/")
+    project.write("configs/a.yaml", "a: 1")
+    body = 'run.report({"v": sum(int(Path(f).read_text()[-1]) for f in (".env", "local.yaml"))})'
+    write_method(project, body)
+    driven = drive("spec.yaml")
+    assert flat(driven) == [14]
+    assert set(stored_files(driven)) == {"configs/a.yaml", "m.py", "spec.yaml"}
+    assert not any(b"secret" in f.read_bytes() for f in Path("runs").rglob("*") if f.is_file())
+    assert "local.yaml" in stored_files(drive("spec.yaml", sets=["project.include=[local.yaml]"]))
+
+
+def test_the_git_root_is_the_root_and_the_commit_is_recorded(project, monkeypatch):
+    project.write("common/value.txt", "5")
+    body = 'run.report({"v": int(Path("../common/value.txt").read_text())})'
+    write_method(project, body, file="lab/m.py")
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "a"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+    monkeypatch.chdir("lab")
+    driven = drive("../spec.yaml")
+    (result,) = driven.snapshot.results.values()
+    assert (result.metrics, result.commit) == ({"v": 5}, commit)
+    assert {"python", "numpy"} <= result.libraries.keys()
+    assert "common/value.txt" in stored_files(driven)
+
+
+def test_a_home_folder_is_never_the_root(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.folder))
+    write_method(project, 'run.report({"v": 1})')
+    assert "is no project's folder, so trials run in place" in said(project)
+    assert drive("spec.yaml").snapshot.sweep.snapshot is None
+
+
+def test_a_project_past_the_size_runs_in_place_and_names_its_largest_folders(project, monkeypatch):
+    monkeypatch.setattr("engine.plan.survey.MOST_FILES", 5)
+    for number in range(4):
+        project.write(f"vendored/{number}.py", "")
+    write_method(project, 'run.report({"v": Path.cwd().name == OUTSIDE.name[:-8]})')
+    assert "Its largest folders are vendored (4 files" in said(project)
+    assert scores() == [1]
+
+
+WRITES = """
+Path("plots").mkdir(exist_ok=True)
+Path("plots/a.png").write_text(str(run.seed))
+(run.dir / "notes.txt").write_text("n")
+with open("log.txt", "a") as log:
+    print(run.seed, file=log)
+run.report({"v": run.dir == Path.cwd()})
+"""
+
+
+def test_what_a_trial_wrote_is_kept_with_it(project):
+    write_method(project, WRITES, spec="seeds: [4]\nproject: {}")
+    (result,) = drive("spec.yaml").snapshot.results.values()
+    assert (set(result.kept), result.metrics) == ({"plots/a.png", "notes.txt", "log.txt"}, {"v": 1})
+    assert sorted(os.listdir()) == ["m.py", "runs", "spec.yaml"]  # noqa: PTH208
+    fetch_kept(Store("runs"), result.key, {Path("copy").absolute(): result.kept["plots/a.png"]})
+    assert Path("copy").read_text() == "4"
+    (result,) = drive(
+        "spec.yaml", sets=["seeds=[5]", "project.keep=['*.png']"]
+    ).snapshot.results.values()
+    assert set(result.kept) == {"plots/a.png"}
+    assert not [*project.folder.parent.glob(".engine-*")]
+
+
+def test_without_the_project_key_files_also_land_in_the_launch_folder(project):
+    project.write("log.txt", "before\n")
+    write_method(project, WRITES, spec="seeds: 3")
+    assert scores() == [1] * 3
+    assert Path("log.txt").read_text().split() == ["before", "0", "1", "2"]
+    assert Path("plots/a.png").read_text() == "2"
+    assert drive("spec.yaml").counts.trained == 0
+
+
+def test_an_upstream_trials_file_is_handed_on(project):
+    top = """
+    class First(engine.Config):
+        pass
+    def first(config: First, run):
+        Path("teacher.txt").write_text(str(run.seed + 5))
+    """
+    needs = "def needs(self): return {'first': engine.Need(first, {})}"
+    body = """
+    assert (run.inputs["first"].dir / "teacher.txt").read_text() == Path("teacher.txt").read_text()
+    run.report({"v": int(Path("teacher.txt").read_text())})
+    """
+    write_method(project, body, needs, top, "seeds: 2")
+    assert scores() == [5, 6]
+
+
+def test_members_of_a_pack_each_have_a_dir(project):
+    top = """
+    def train_pack(configs, runs):
+        for config, run in zip(configs, runs):
+            (run.dir / "own").write_text(str(config.x))
+        for run in runs:
+            run.report({"v": float((run.dir / "own").read_text()), "pack": len(runs)})
+    """
+    write_method(project, "pass", "def stack_key(self): return 1", top, "grid: {x: [1, 2]}")
+    driven = drive("spec.yaml")
+    assert (flat(driven), flat(driven, "pack")) == ([1, 2], [2, 2])
+    assert [set(result.kept) for result in driven.snapshot.results.values()] == [{"own"}] * 2
+
+
+def test_a_shared_folder_is_filled_once_and_a_large_download_suggests_one(project, monkeypatch):
+    monkeypatch.setattr("engine.driver.doubts.LARGE_DOWNLOAD_BYTES", 1000)
+    body = """
+    if absent := not Path("cache/set.bin").exists():
+        Path("cache").mkdir(exist_ok=True)
+        Path("cache/set.bin").write_bytes(bytes(2000))
+    run.report({"v": absent})
+    """
+    write_method(project, body, spec="seeds: 2\nproject: {}")
+    assert "`project: {shared: [cache]}`" in said(project)
+    assert scores(storage="other", sets=["project.shared=[cache]"]) == [1, 0]
+
+
+def test_sharing_the_root_runs_trials_in_the_launch_folder(project):
+    body = 'run.report({"v": Path.cwd().name == OUTSIDE.name[:-8]})'
+    write_method(project, body, spec='project: {shared: ["."]}')
+    assert scores() == [1]
+
+
+def test_a_trial_that_reads_what_another_wrote_elsewhere_is_told(project):
+    body = """
+    (OUTSIDE / "best.pt").write_text(str(config.x))
+    run.report({"v": float((OUTSIDE / "best.pt").read_text())})
+    """
+    write_method(project, body, spec="grid: {x: [1, 2]}")
+    warning = f"Warning: trials may have read what another wrote, in {outside(project)}/best.pt"
+    assert warning in said(project)
+    assert warning in project.invoke("report", "spec", "--format", "md").stdout.replace("\\", "")
+
+
+def test_a_log_in_the_package_and_a_cache_beside_the_data_fail_and_retrain_nothing(project):
+    project.write("lab/__init__.py", "")
+    project.write("data/set/x.txt", "1")
+    body = """
+    (logs := Path(__file__).parent / "logs").mkdir(exist_ok=True)
+    (logs / "last.json").write_text(str(time.time()))
+    if not (cache := config.root / "labels.cache").exists():
+        cache.write_text("3")
+    run.report({"v": int(cache.read_text())})
+    """
+    write_method(project, body, "root: engine.DataPath = 'set'", spec="seeds: 3", file="lab/m.py")
+    assert scores() == [3] * 3
+    assert drive("spec.yaml").counts.trained == 0
+
+
+def test_data_that_changes_under_a_trial_is_not_stored_under_the_old_key(project):
+    project.write("data/x.txt", "1")
+    body = """
+    os.system(f"sh -c 'echo 2 > {config.file}'")
+    run.report({"v": int(config.file.read_text())})
+    """
+    write_method(project, body, "file: engine.DataPath = 'x.txt'")
+    (cause,) = drive("spec.yaml").snapshot.failures.values()
+    assert "changed while the trial trained" in cause.reason
