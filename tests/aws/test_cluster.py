@@ -20,6 +20,7 @@ import yaml
 
 from tests.aws.account import READER, ROOT, Account
 from tests.cluster.hosts import signal_command, why_no_hosts
+from tests.cluster.lab import read_until
 from tests.processes import wait_until
 from tests.reid.tiny import market_tree
 
@@ -134,10 +135,13 @@ def test_a_quota_of_zero_is_named(account, cluster):
     sweep = account.start(
         "engine", "sweep", "long.yaml", "--set", "seeds=[9]", env={"HF_TOKEN": "-"}
     )
-    said = sweep.communicate(timeout=300)[1]
-    print(f"It took {time.monotonic() - began:.0f} s to say:\n{said}")
-    assert sweep.returncode in (1, 2), said
-    assert "quota" in said and "MaxSpotInstanceCountExceeded" in said
+    named = read_until(sweep.stderr, "quota")
+    print(f"It took {time.monotonic() - began:.0f} s to say:\n{named}")
+    assert "MaxSpotInstanceCountExceeded" in named and "gave up" not in named
+    said = sweep.stderr.read()
+    print(f"It took {time.monotonic() - began:.0f} s to end:\n{said}")
+    assert sweep.wait() == 2, said
+    assert "gave up" in said and "MaxSpotInstanceCountExceeded" in said
     status = account.run("engine", "status", "long", env=READER).stdout
     assert "quota" in status and "1 running" not in status
     assert account.workers() == []
