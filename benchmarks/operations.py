@@ -30,7 +30,7 @@ class Sizes(NamedTuple):
 
 REID = {
     "market1501": Sizes(751, 12_936, 12_936, 3_368 + 15_913),
-    "mars": Sizes(625, 8_298, 509_914, 657_689),  # from its index files, without the junk
+    "mars": Sizes(625, 8_298, 509_914, 657_709),  # from its index files, without the junk
 }
 POSES_ROWS, POSES_FEATURES, POSES_CLASSES = 10_681, 50, 20
 

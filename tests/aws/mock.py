@@ -26,7 +26,7 @@ from moto.ec2.models import ec2_backends, elastic_network_interfaces, instances,
 from moto.ec2.responses.instances import InstanceResponse
 from moto.iam.models import iam_backends
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
-from moto.s3.models import s3_backends
+from moto.s3.models import FakeKey, s3_backends
 from werkzeug.serving import make_server
 
 SHARED = Path("/mnt")
@@ -35,7 +35,7 @@ PROFILES = {"engine-head": "HeadRole", "engine-worker": "WorkerRole"}
 RESOURCES = yaml.safe_load((SHARED / "aws-iam.yaml").read_text())["Resources"]
 
 ec2 = ec2_backends[DEFAULT_ACCOUNT_ID]["us-east-1"]
-launching = threading.Lock()
+launching, reading = threading.Lock(), threading.Lock()
 
 
 def allows(who, action, target):
@@ -116,6 +116,14 @@ def run_instances(self, plainly=InstanceResponse.run_instances):
         return answer
 
 
+def kept_value(key, read=FakeKey.value.fget):
+    """moto would read a whole object from disk for each range of it, and the client time out."""
+    with reading:
+        if "kept" not in vars(key):
+            key.kept = read(key)
+    return key.kept
+
+
 def set_up():
     numbers = itertools.count(10)
 
@@ -128,6 +136,7 @@ def set_up():
         self, "public_ip", self.private_ip_address
     )
     InstanceResponse.run_instances = run_instances
+    FakeKey.value = FakeKey.value.getter(kept_value)
     types = ec2.describe_instance_types  # all of them take seconds to print
     ec2.describe_instance_types = lambda *_, **__: types(["m6i.2xlarge", "g5.2xlarge"])
     for name in PROFILES:
