@@ -38,11 +38,11 @@ def folder_with(files: Mapping[str, Any]) -> Iterator[Path]:
         yield Path(folder)
 
 
-def timed(folder: Path, module: str, *words: str) -> Timed:
+def timed(folder: Path, module: str, *words: str, checkout: Path = ROOT) -> Timed:
     environment = {
         k: v for k, v in os.environ.items() if not k.startswith(("ENGINE_", "MLFLOW_TR"))
     }
-    environment |= {"PYTHONPATH": str(ROOT), "RAY_USAGE_STATS_ENABLED": "0"}
+    environment |= {"PYTHONPATH": str(checkout), "RAY_USAGE_STATS_ENABLED": "0"}
     environment |= {"MLFLOW_DISABLE_TELEMETRY": "true"}
     output, errors = folder / "stdout", folder / "stderr"
     began, peak = time.perf_counter(), 0
