@@ -3,12 +3,12 @@
 extends: _noisy_labels.yaml
 method: jocot_plus
 config: {hidden: [128, 128], lr: 1e-3, epochs: 60}
-variants:
-  JoCoT+: {}
-  w/o folds: {folds: 1}
-  w/o confusions: {confusions: false}
-  w/o relabelling: {relabel: false}
-  w/o ensemble: {ensemble: false}
+ablate:
+  components:
+    folds: {folds: 1}
+    confusions: {confusions: false}
+    relabelling: {relabel: false}
+    ensemble: {ensemble: false}
 grid:
   noise.type: null
   noise.rate: null

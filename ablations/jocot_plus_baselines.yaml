@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../spec.schema.json
 # jocot_plus against the methods that are told the noise rate, each with the same search.
 extends: jocot_plus.yaml
+ablate: null
 variants:
   JoCoT+: {}
   JoCoT: {method: jocot}

@@ -9,6 +9,7 @@ from typing import Any
 
 from engine.api.lookup import cells_where
 from engine.method import InputError
+from engine.spec.ablation import Ablation, label_of
 from engine.spec.writer import spec_text
 from engine.store import CellRecord, Snapshot, Store
 from engine.store.files import redact
@@ -75,9 +76,12 @@ def _spec(
     config = _common(winners, on_grid) if len(winners) == 1 else _given(original, winners, on_grid)
     method = _reference(winners[0].cell, folder)
     variants: dict[str, dict[str, Any]] = {}
+    designed = _designed(original, winners)
     for label in dict.fromkeys(winner.cell.variant for winner in winners):
         own = [winner for winner in winners if winner.cell.variant == label]
         given = _dotted(original.get("variants", {}).get(label) or {})
+        for name in designed.get(label, ()):
+            given |= _dotted(original["ablate"]["components"][name])
         variants[label] = {key: value for key, value in given.items() if _is_set(key, own)}
         if "method" not in on_grid and _reference(own[0].cell, folder) != method:
             variants[label] = {"method": _reference(own[0].cell, folder), **variants[label]}
@@ -98,7 +102,8 @@ def _spec(
         "name": f"{sweep.name}-final",
         "method": method,
         "config": config,
-        "variants": variants,
+        "ablate": designed and original["ablate"],
+        "variants": {label: keys for label, keys in variants.items() if label not in designed},
         "baseline": original.get("baseline") in variants and original["baseline"],
         "grid": grid,
         "exclude": [position for position in everywhere if position not in present],
@@ -118,6 +123,15 @@ def _spec(
         )
         spec["project"] = project | root
     return spec, sources
+
+
+def _designed(spec: Mapping[str, Any], winners: Sequence[Winner]) -> dict[str, tuple[str, ...]]:
+    """What each of `ablate`'s variants lacks, if that key can be carried over as it is."""
+    ablation = Ablation.model_validate(spec.get("ablate", {}))
+    designed = {label_of(removed): removed for removed in ablation.removals()}
+    is_whole = designed.keys() <= {winner.cell.variant for winner in winners}
+    names_files = any("method" in settings for settings in ablation.components.values())
+    return designed if ablation.components and is_whole and not names_files else {}
 
 
 def _axis(axis: str, given: Any, winners: Sequence[Winner], folder: Path) -> Any:

@@ -23,6 +23,9 @@ def report(
     metrics: Annotated[
         list[str] | None, Option("--metric", metavar="NAME", help="Lays out this metric instead.")
     ] = None,
+    effects: Annotated[
+        bool, Option("--effects", help="Each component's effect, for a factorial `ablate:`.")
+    ] = False,
     profile: Profile = None,
     sets: Sets = None,
     storage: Storage = None,
@@ -46,7 +49,10 @@ def report(
     extension = output.suffix[1:].lower() if output else None
     format = format or next((known for known in FORMATS if known == extension), "text")
     is_shown = format == "text" and output is None
-    emit(for_terminal(snapshot) if is_shown else render(snapshot, format, store), output)
+    if is_shown:
+        emit(for_terminal(snapshot, effects=effects), output)
+    else:
+        emit(render(snapshot, format, store, effects=effects), output)
     record = snapshot.sweep
     notices = caveats(record, record.cells) if format == "json" else []  # it has no place for them
     for line in [*notices, *(write_figures(snapshot, store, figures) if figures else ())]:

@@ -17,6 +17,8 @@ def _text(value: Any) -> Any:
 
 Name = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Digits = Annotated[int, Field(ge=0, le=12)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Layout(BaseModel):
@@ -44,14 +46,30 @@ class Layout(BaseModel):
     """What to print for a metric, an axis, a value, a variant or `step`."""
     percent: Names | None = None
     """Axes whose values are fractions, to be printed as percentages."""
-    digits: Annotated[int, Field(ge=0, le=12)] | None = None
-    """Decimal places. By default, enough for each metric's size and spread."""
+    digits: Digits | dict[str, Digits] | None = None
+    """Decimal places, from 0 to 12, for all metrics or by metric. By default, enough for each."""
+    scale: Positive | dict[str, Positive] | None = None
+    """A positive factor for printing, such as 100, for all metrics or by metric."""
+    unit: Name | dict[str, Name] | None = None
+    """What to print in brackets after a metric's name, for all metrics or by metric."""
+    test: Literal["moderated", "paired"] | None = None
+    """`paired` is the plain t test, which shares no variance between cells."""
+    margin: Positive | dict[str, Positive] | None = None
+    """A positive difference, before `scale`, too small to matter: for all metrics or by metric."""
+    replicates: Names | None = None
+    """Axes that count as repeats, such as the folds of a cross-validation."""
     published: bool | None = None
     """`false` leaves out the figures that a method's paper printed."""
     curves: Names | None = None
     """The metrics to draw by step. By default, the table's."""
     curves_by: str | None = None
     """A metric for the curves' horizontal axis, in place of the step."""
+    scatter: Annotated[list[Name], Field(min_length=2, max_length=2)] | None = None
+    """Two metrics to plot against each other, the horizontal one first."""
+
+    def of(self, key: Literal["digits", "scale", "unit", "margin"], metric: str) -> Any:
+        value = getattr(self, key)
+        return value.get(metric) if isinstance(value, dict) else value
 
 
 def metric_dimension(axes: Collection[str]) -> str:
@@ -71,6 +89,7 @@ def layout_problems(layout: Layout, axes: Collection[str]) -> Iterator[tuple[str
         "compare": ([layout.compare] if layout.compare else [], dimensions[:-1]),
         "averages": (layout.averages, axes),
         "percent": (layout.percent, axes),
+        "replicates": (layout.replicates, axes),
     }
     for key, (names, known) in named.items():
         for name in names or ():
@@ -80,6 +99,9 @@ def layout_problems(layout: Layout, axes: Collection[str]) -> Iterator[tuple[str
     for name in dict.fromkeys(name for name in placed if placed.count(name) > 1):
         key = "columns" if name in (layout.columns or ()) else "rows"
         yield key, f"report.{key}: {name!r} is placed twice in rows and columns."
+    for key in ("compare", "averages"):
+        for name in set(named[key][0] or ()) & set(layout.replicates or ()):
+            yield key, f"report.{key}: {name!r} is under report.replicates, so it has no cells."
     for name in layout.minimize or ():
         if name in (layout.maximize or ()):
             yield "minimize", f"report.minimize: {name!r} is under report.maximize too."

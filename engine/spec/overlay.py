@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from engine.method import InputError, Method, find_method, nearest
 from engine.method.find import installed_methods
 from engine.method.shipped import locate
+from engine.spec.ablation import ablated
 from engine.spec.habits import SEARCH_METHODS
 from engine.spec.schema import Overlay, SpecFile, well_shaped
 from engine.spec.settings import Settings, flatten, nest, over, with_method
@@ -33,6 +34,7 @@ class Spec:
     whole: Settings = field(default_factory=dict)
     """The top-level keys that an overlay replaces whole."""
     config: Settings = field(default_factory=dict)
+    ablate: Settings = field(default_factory=dict)
     grid: Settings = field(default_factory=dict)
     overrides: list[Node] = field(default_factory=list)
     search: Settings = field(default_factory=dict)
@@ -55,7 +57,8 @@ class Spec:
 
     def variants(self) -> dict[str, Settings]:
         given = self.whole["variants"].mapping() if "variants" in self.whole else {}
-        return {label: with_method(node) for label, node in given.items()}
+        designed = ablated(self.ablate, given) if self.ablate else {}
+        return designed | {label: with_method(node) for label, node in given.items()}
 
     def environment(self) -> dict[str, str]:
         """`env`, with each value as it was typed. An overlay's null removes a variable."""
@@ -64,7 +67,7 @@ class Spec:
     def plain(self) -> dict[str, Any]:
         """The same spec as one file, with nothing left to overlay."""
         parts = {key: node.plain() for key, node in self.whole.items()}
-        for key in ("config", "grid", "search", "resources", "declare", "report"):
+        for key in ("config", "ablate", "grid", "search", "resources", "declare", "report"):
             parts[key] = {name: node.plain() for name, node in getattr(self, key).items()}
         if self.search_config:
             parts["search"]["config"] = {k: node.plain() for k, node in self.search_config.items()}
@@ -155,7 +158,7 @@ def _apply(spec: Spec, overlay: Node) -> None:
     parts = overlay.at_layer(spec.layer).mapping()
     if all(parts.get(key, Node(None)).value for key in ("maximize", "minimize")):
         raise parts["minimize"].error("give `maximize` or `minimize`, not both.")
-    if parts.keys() & {"variants", "grid", "exclude"}:
+    if parts.keys() & {"variants", "ablate", "grid", "exclude"}:
         spec.cells_layer = spec.layer
     for key, node in parts.items():
         if key == "config":
@@ -167,7 +170,7 @@ def _apply(spec: Spec, overlay: Node) -> None:
             spec.overrides += node.items()
         elif key == "search":
             _overlay_search(spec, node)
-        elif key in ("resources", "env", "declare", "report"):
+        elif key in ("ablate", "resources", "env", "declare", "report"):
             setattr(spec, key, {} if node.value is None else getattr(spec, key) | node.value)
         elif key == "project":
             spec.project = None if node.value is None else (spec.project or {}) | node.value
@@ -262,7 +265,7 @@ def _config_parts(plain: Mapping[str, Any]) -> dict[str, Any]:
     keys = ("method", "config", "variants", "grid", "overrides", "maximize", "minimize")
     parts = {key: plain.get(key) for key in keys}
     parts |= {f"search.{key}": plain.get("search", {}).get(key) for key in ("space", "config")}
-    return parts | {key: plain[key] for key in ("env",) if key in plain}
+    return parts | {key: plain[key] for key in ("env", "ablate") if key in plain}
 
 
 def _text(value: Any) -> str:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from engine.method import nearest
 from engine.spec import habits
+from engine.spec.ablation import Ablation
 from engine.spec.kinds import Count, Label, Part, Seed, Settings
 from engine.spec.layout import Layout
 from engine.spec.project import Declaration, ProjectOptions
@@ -56,6 +57,7 @@ class Overlay(Part):
     """Settings over the method's defaults, with nested or dotted keys."""
     variants: dict[str, Settings | None] | None = None
     """Label to the settings that differ."""
+    ablate: Ablation | None = None
     baseline: Label | None = None
     """The variant that differences are taken from. By default, the first."""
     grid: Settings | None = None
@@ -95,6 +97,7 @@ class SpecFile(Overlay):
 
 _HOMES = (
     dict.fromkeys(Search.model_fields, "under `search:`")
+    | dict.fromkeys(Ablation.model_fields, "under `ablate:`")
     | dict.fromkeys(Resources.model_fields, "under `resources:`")
     | dict.fromkeys(ProjectOptions.model_fields, "under `project:`")
     | dict.fromkeys(Overlay.model_fields, "at the top of the spec")

@@ -253,7 +253,8 @@ def _baseline(spec: Spec, cells: Sequence[Cell], problems: list[str]) -> str:
         return labels[0]
     if node.text in labels:
         return node.text
-    if node.layer >= spec.whole.get("variants", node).layer:
+    makers = [*spec.ablate.values(), spec.whole.get("variants", node)]
+    if all(node.layer >= maker.layer for maker in makers):
         problems.append(
             node.problem(f"baseline: no variant {node.text!r}. {nearest(node.text, labels)}")
         )

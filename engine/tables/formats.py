@@ -8,7 +8,7 @@ from engine.store import Snapshot, Store
 from engine.tables.latex import as_latex
 from engine.tables.markdown import as_markdown
 from engine.tables.report import Report
-from engine.tables.rows import as_csv, as_json
+from engine.tables.rows import as_csv, as_json, effects_as_csv, effects_as_json
 from engine.tables.text import as_text
 
 FORMATS = ("text", "md", "tex", "csv", "json", "html")
@@ -18,14 +18,20 @@ _ARTIFACT_FIGURES = 6
 
 
 def render(
-    snapshot: Snapshot, format: str, store: Store, cells: Collection[str] | None = None
+    snapshot: Snapshot,
+    format: str,
+    store: Store,
+    cells: Collection[str] | None = None,
+    effects: bool = False,
 ) -> str:
     """`cells` are the ids of those to show. `store` has the curves, for formats with figures."""
     if format not in FORMATS:
         raise InputError(f"there is no format {format!r}. {offer(format, FORMATS)}")
+    if format in ("json", "csv") and effects:
+        return (effects_as_json if format == "json" else effects_as_csv)(snapshot)
     if format in ("json", "csv"):
         return (as_json if format == "json" else as_csv)(snapshot, cells)
-    report = Report(snapshot, cells)
+    report = Report(snapshot, cells, effects)
     if format == "text":
         return as_text(report)
     if format == "html":

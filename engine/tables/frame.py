@@ -5,12 +5,14 @@ A mistake in `report:` becomes a warning under the table, and never costs the ta
 
 import json
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
+from engine.spec.ablation import Ablation, label_of
 from engine.spec.layout import VARIANT, Layout, metric_dimension, offer
 from engine.store import CellRecord, Snapshot
 
@@ -33,12 +35,16 @@ class Point:
 
 
 class Frame:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, pooled: bool = True) -> None:
+        """Unless `pooled`, the axes under `report.replicates` are axes like any other."""
         self.snapshot = snapshot
         self.sweep = sweep = snapshot.sweep
         self.warnings: list[str] = []
         self.layout = self._read_layout()
-        self.axes = list(sweep.cells[0].grid) if sweep.cells else []
+        grid = list(sweep.cells[0].grid) if sweep.cells else []
+        named = dict.fromkeys(self.layout.replicates or ())
+        self.replicates = [axis for axis in named if pooled and axis in grid]
+        self.axes = [axis for axis in grid if axis not in self.replicates]
         self.dimensions = [VARIANT, *self.axes]
         self.metric_dimension = metric_dimension(self.axes)
         self.points = {name: self._points(name) for name in self.dimensions}
@@ -46,10 +52,19 @@ class Frame:
             name: {_key(point.value): index for index, point in enumerate(points)}
             for name, points in self.points.items()
         }
-        self.cells: dict[Position, CellRecord] = {
-            tuple(places[name][_key(_value(cell, name))] for name in self.dimensions): cell
-            for cell in sweep.cells
+        self.repeats: dict[Position, dict[str, CellRecord]] = defaultdict(dict)
+        """Each position's cells, by split. Without replicates there is one."""
+        for cell in sweep.cells:
+            at = tuple(places[name][_key(_value(cell, name))] for name in self.dimensions)
+            self.repeats[at][_key([cell.grid[axis] for axis in self.replicates])] = cell
+        self.cells = {at: next(iter(cells.values())) for at, cells in self.repeats.items()}
+        self.splits = list(dict.fromkeys(s for cells in self.repeats.values() for s in cells))
+        ablation = Ablation.model_validate(sweep.spec.get("ablate", {}))
+        self.components = {
+            label_of(removed): {name: name not in removed for name in ablation.components}
+            for removed in (ablation.removals() if ablation.components else ())
         }
+        """For each variant that `ablate` made, whether it has each component."""
         self.baseline = places[VARIANT].get(_key(sweep.baseline))
         self.varying = [name for name in self.dimensions if len(self.points[name]) > 1]
         for axis, averages in (self.layout.averages or {}).items():
@@ -63,8 +78,18 @@ class Frame:
             or self.known_metrics(primary, "The method's primary")
             or self.reported
         )
-        for key in ("maximize", "minimize", "curves"):
-            self.known_metrics(getattr(self.layout, key), f"report.{key}")
+        for key in (
+            "maximize",
+            "minimize",
+            "curves",
+            "scatter",
+            "digits",
+            "scale",
+            "unit",
+            "margin",
+        ):
+            if isinstance(names := getattr(self.layout, key), list | dict):
+                self.known_metrics(list(names), f"report.{key}")
 
     @cached_property
     def seedless(self) -> set[Position]:
@@ -92,6 +117,14 @@ class Frame:
 
     def label(self, name: str) -> str:
         return (self.layout.labels or {}).get(name, name)
+
+    def heading(self, metric: str) -> str:
+        """A metric's label, for wherever its values are scaled."""
+        unit = self.layout.of("unit", metric)
+        return self.label(metric) + (f" ({unit})" if unit else "")
+
+    def scale(self, metric: str) -> float:
+        return self.layout.of("scale", metric) or 1
 
     def speaks_for_itself(self, dimension: str) -> bool:
         """Whether its values mean something without its name, as words do and numbers do not."""

@@ -15,8 +15,10 @@ _ROWS = 42
 _OPENING = r"""% Needs \usepackage{booktabs,graphicx}.
 % \input this file, copy a table out of it, or compile it alone.
 \ifdefined\tablename\def\enginereportend{}\else
-\documentclass{article}\usepackage{booktabs,graphicx}\usepackage[margin=2cm]{geometry}
+\documentclass{article}\usepackage{amssymb,booktabs,graphicx}\usepackage[margin=2cm]{geometry}
 \def\enginereportend{\end{document}}\begin{document}\fi"""
+_CHECK = r"\ifdefined\checkmark\checkmark\else\surd\fi"
+"""A paper may not have loaded amssymb."""
 
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi - pi rho "
@@ -30,7 +32,7 @@ _MATH = {
     **{"→": r"\to", "←": r"\gets", "↑": r"\uparrow", "↓": r"\downarrow", "∞": r"\infty"},
     **{"†": r"\dagger", "‡": r"\ddagger", "·": r"\cdot", "°": r"^\circ", "−": "-", "ℓ": r"\ell"},
     **{"²": "^2", "³": "^3", "<": "<", ">": ">", "|": "|", "\\": r"\backslash", "$": r"\$"},
-    **{"{": r"\{", "}": r"\}", "~": r"\sim"},
+    **{"{": r"\{", "}": r"\}", "~": r"\sim", "✓": _CHECK},
 }
 _TEXT = {
     **{character: f"\\{character}" for character in "&%#_"},
@@ -104,7 +106,8 @@ def _float(table: Table, caption: str, notes: str) -> Iterator[str]:
         spans = table.spans(level)
         heads = [rf"\multicolumn{{{n}}}{{c}}{{{escape(text)}}}" for text, _, n in spans]
         yield _line([""] * stubs + heads)
-        yield "".join(rf"\cmidrule(lr){{{stubs + at + 1}-{stubs + at + n}}}" for _, at, n in spans)
+        rules = (f"{stubs + at + 1}-{stubs + at + n}" for text, at, n in spans if text)
+        yield "".join(rf"\cmidrule(lr){{{columns}}}" for columns in rules)
     yield _line([escape(text) for text in (*table.stub_heads, *(h[-1] for h in table.heads))])
     yield r"\midrule"
     for starts_group, row in table.body():

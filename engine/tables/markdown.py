@@ -31,7 +31,7 @@ def _paragraph(text: str) -> str:
 
 
 def _lines(table: Table) -> Iterator[str]:
-    heads = [*table.stub_heads, *(" ".join(head) for head in table.heads)]
+    heads = [*table.stub_heads, *(" ".join(filter(None, head)) for head in table.heads)]
     yield _line(list(map(escape, heads)))
     yield _line([":--"] * len(table.stub_heads) + ["--:"] * len(table.heads))
     for _, row in table.body():

@@ -1,17 +1,18 @@
 """The sentences under a table: what a reader needs in order to believe it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import median_low
 
 from engine.plan.changes import listed
+from engine.statistics.comparisons import MOST_SEEDS
 from engine.store import CellRecord, SweepRecord
 from engine.tables.entries import GAPS, Entry, search_failed
 from engine.tables.frame import Frame, Position
 from engine.tables.numbers import counted
-from engine.tables.statistics import Difference
 from engine.tables.table import TIED
 
-_CONDITIONAL = "reflect the seeds only: they are conditional on the fixed test set."
 _GAP_NAMES = {
     "failed": "Failed",
     "blocked": "Blocked by a failed trial upstream",
@@ -22,11 +23,22 @@ _GAP_NAMES = {
 
 def key_to_marks(frame: Frame, entries: Sequence[Entry], best: str) -> str:
     standings = {entry.standing for entry in entries}
-    if standings <= {None}:
-        return ""
     rivals = "variant" if frame.compared == "variant" else frame.label(frame.compared or "")
-    tied = f" {TIED}: not distinguishable from it (paired t test, Holm-corrected p ≥ 0.05)."
-    return f"{best}: the best {rivals}.{tied if 'tied' in standings else ''}"
+    parts = {
+        "best": f"{best}: the best {rivals}.",
+        "tied": f"{TIED}: not shown to be behind it ({_test(frame)}, p ≥ 0.05 when corrected over "
+        "all pairs), which is no sign that they are equal.",
+        "unranked": "Cells that lost seeds, or have only one, are not ranked.",
+    }
+    return " ".join(part for standing, part in parts.items() if standing in standings)
+
+
+def conditional(frame: Frame) -> str:
+    """What intervals cover, as the end of a sentence."""
+    if len(frame.splits) == 1:
+        return "reflect the seeds only: they are conditional on the fixed test set."
+    axes = " and ".join(map(frame.label, frame.replicates))
+    return f"cover {axes} too. Intervals are corrected for overlapping training sets."
 
 
 def value_notes(
@@ -34,13 +46,16 @@ def value_notes(
 ) -> list[str]:
     shown = list(cells.values())
     seeds = frame.sweep.seeds
-    if len(seeds) == 1:
+    runs = f"{counted(len(seeds), 'seed')} ({_seeds(seeds)})"
+    if len(frame.splits) > 1:
+        most = "up to " if len({len(some) for some in frame.repeats.values()}) > 1 else ""
+        runs += f" × {most}{len(frame.splits)} splits"
+    if len(seeds) * len(frame.splits) == 1:
         spread = f"One seed ({seeds[0]}), so there is no sd, interval or test."
     else:
-        spread = (
-            f"Mean ± sd over {len(seeds)} seeds ({_seeds(seeds)}). Spreads and intervals "
-            + _CONDITIONAL
-        )
+        spread = f"Mean ± sd over {runs}. Spreads and intervals {conditional(frame)}"
+    if frame.components:
+        spread += f" Δ is the difference from {frame.label(frame.sweep.baseline)}."
     return [
         " ".join([spread, *_steps(frame, shown), *_budgets(frame, shown)]),
         *_averages(frame, entries),
@@ -55,25 +70,48 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
     """`whole` has the entries of the cells that are not shown too."""
     lead = f"Each variant minus {frame.label(frame.sweep.baseline)}, paired by seed."
     sizes: dict[bool, dict[str, int]] = {False: defaultdict(int), True: defaultdict(int)}
-    for entry in (entry for entry in whole if entry.p_holm is not None):
+    for entry in (e for e in whole if e.difference and e.difference.p is not None):
         sizes[entry.is_average][entry.metric] += 1
     if not sizes[False]:
-        lack = "the seeds have no effect, so" if frame.seedless else "with one seed"
-        return [f"{lead} {lack.capitalize()} there is no interval."]
+        is_fixed = frame.seedless or any(entry.is_constant for entry in whole)
+        lack = "The seeds have no effect, so" if is_fixed else "With one seed"
+        return [f"{lead} {lack} there is no interval."]
     cells, averages = (max(found.values(), default=0) for found in sizes.values())
     most = "up to " if len(set(sizes[False].values())) > 1 else ""
     apart = f", and apart from them over its {counted(averages, 'average')}" if averages else ""
-    notes = [
-        f"{lead} p is from a two-sided t test, Holm-corrected over each metric's {most}"
-        f"{counted(cells, 'comparison')} in the whole table{apart}. The 95% t intervals are not "
-        f"corrected, and {_CONDITIONAL}"
+    margins = [
+        f"±{margin * frame.scale(metric):g} of {frame.heading(metric)}"
+        for metric in frame.metrics
+        if (margin := frame.layout.of("margin", metric))
     ]
-    if flat := sum(_has_no_width(entry.difference) for entry in entries if entry.difference):
-        notes.append(
-            f"Warning: in {counted(flat, 'comparison')} every seed gives the same difference, so "
-            "the interval has no width and p means little."
-        )
-    return notes
+    return [
+        f"{lead} p is from a two-sided {_test(frame)}, corrected over each metric's {most}"
+        f"{counted(cells, 'comparison')} in the whole table{apart}. The 95% intervals are not "
+        f"corrected for that, and {conditional(frame)}"
+        + (f" Equivalent: shown to lie within {', '.join(margins)}." if margins else ""),
+        *_undecided(frame, entries),
+    ]
+
+
+def _test(frame: Frame) -> str:
+    return "paired t test" if frame.layout.test == "paired" else "moderated t test"
+
+
+def _undecided(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
+    needed = [entry.seeds_needed for entry in entries if entry.seeds_needed is not None]
+    if not needed or len(frame.splits) > 1:
+        return
+    half, most = (
+        f"about {seeds:.0f}" if math.isfinite(seeds) else f"over {MOST_SEEDS:,}"
+        for seeds in (median_low(needed), max(needed))
+    )
+    which = "the undecided comparison" if len(needed) == 1 else f"the {len(needed)} undecided"
+    rest = "" if half == most else f", and {half} half of them"
+    yield (
+        f"If the differences are as measured, {most} seeds would probably settle {which}{rest}. "
+        "Fix the number beforehand, or give `seeds: {min, max}`: adding seeds by hand until "
+        "p < 0.05 finds a gap that is not there about 17% of the time."
+    )
 
 
 def caveats(sweep: SweepRecord, cells: Sequence[CellRecord]) -> list[str]:
@@ -104,15 +142,10 @@ def advice(frame: Frame) -> list[str]:
     unknown = [metric for metric in frame.metrics if frame.direction(metric) is None]
     if unknown and frame.compared and frame.reported:
         lines.append(
-            f"No best value is marked for {', '.join(unknown)}: say which way is better with "
-            "report.maximize or report.minimize."
+            f"No best value is marked for {', '.join(unknown)}, and no difference is called better "
+            "or worse: say which way is better with report.maximize or report.minimize."
         )
     return lines
-
-
-def _has_no_width(difference: Difference) -> bool:
-    mean, _, low, high, _ = difference
-    return low is not None and high is not None and high - low < 1e-9 * abs(mean)
 
 
 def _seeds(seeds: Sequence[int]) -> str:
@@ -197,7 +230,7 @@ def _gaps(
             parts.append(f"and {counted(len(places) - most, 'more cell')}")
         if parts:
             yield f"{_GAP_NAMES[gap]}: {'; '.join(parts)}."
-    if any(0 < len(entry.values) < len(frame.sweep.seeds) for entry in entries):
+    if any(0 < len(entry.runs) < len(frame.sweep.seeds) for entry in entries):
         yield "n is the number of seeds, where some are lacking. Pairs use seeds that both have."
 
 

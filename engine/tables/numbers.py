@@ -16,6 +16,12 @@ def format_for(entries: Sequence[Entry], digits: int | None) -> str:
     if digits is not None:
         return f".{digits}f"
     sizes = [abs(entry.mean) for entry in entries if entry.mean]
+    if (
+        sizes
+        and all(e.is_constant and (e.mean or 0) % 1 == 0 for e in entries)
+        and max(sizes) < 1e12
+    ):
+        return ".0f"
     if not sizes:
         return ".2f"
     places = max(2 - _exponent(min(sizes)), 2 if max(sizes) < 1000 else 0)

@@ -6,15 +6,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from engine.spec.layout import VARIANT
-from engine.tables.entries import GAPS, Entry
+from engine.tables.entries import GAPS, Difference, Entry
 from engine.tables.frame import Frame, moved
 from engine.tables.numbers import p_text
-from engine.tables.table import TIED, Row, Table, Text
+from engine.tables.table import CHECK, TIED, Row, Table, Text
 
 WIDTH = 100
 NOTHING = Text("–")
 
-_STATISTICS = ("Δ", "95% CI", "p (Holm)")
+_STATISTICS = ("Δ", "95% CI", "p", "verdict")
 _ANY = -1
 """The place, on an axis, of a variant that the axis has no effect on."""
 
@@ -42,12 +42,16 @@ class Pivot:
     def differences(self) -> list[Table]:
         frame, tables = self._frame, []
         compared = [entry for entry in self._entries if entry.difference]
-        count = 3 if any(e.difference and e.difference.p is not None for e in compared) else 1
+        count = (
+            len(_STATISTICS)
+            if any(e.difference and e.difference.p is not None for e in compared)
+            else 1
+        )
         lead = f"{frame.title}: difference from {frame.label(frame.sweep.baseline)}"
         for table, grid in self._grids(compared, self._arrangement, lead):
             texts = [[self._difference(entry)[:count] for entry in line] for line in grid]
             lines = list(zip(table.rows, texts, strict=True))
-            if count == 1 or len(table.heads) <= 2:
+            if count == 1 or len(table.heads) == 1:
                 heads = [(*head, name) for head in table.heads for name in _STATISTICS[:count]]
                 rows = [Row(row.stubs, [t for some in line for t in some]) for row, line in lines]
                 tables.append(replace(table, heads=heads if count > 1 else table.heads, rows=rows))
@@ -76,7 +80,9 @@ class Pivot:
         if rows or columns:
             return [Arrangement(rows, rest) if rows else Arrangement(rest, columns)]
         found = [Arrangement([*axes, *variant], metric)]
-        if axes and variant:
+        if axes and frame.components:
+            found.insert(0, Arrangement([*axes[:-1], *variant], [axes[-1], *metric]))
+        elif axes and variant:
             found[:0] = [
                 Arrangement([*axes[:-1], *variant], [axes[-1], *metric]),
                 Arrangement(axes, [*variant, *metric]),
@@ -94,7 +100,28 @@ class Pivot:
                 printed = [self._published(entry) for entry in line]
                 if self._frame.layout.published is not False and set(printed) != {NOTHING}:
                     rows.append(Row((*row.stubs[:-1], "  published"), printed, minor=True))
-            yield replace(table, rows=rows)
+            table = replace(table, rows=rows)
+            is_ablation = self._frame.components and VARIANT in arrangement.rows
+            yield self._with_components(table, grid) if is_ablation else table
+
+    def _with_components(self, table: Table, grid: list[list[Entry | None]]) -> Table:
+        """With a column of check marks for each component, and Δ beside each score."""
+        frame, lines, rows = self._frame, iter(grid), []
+        names = list(next(iter(frame.components.values())))
+        for row in table.rows:
+            line = [None] * len(row.texts) if row.minor else next(lines)
+            has = next((frame.components.get(e.cells[0].variant) for e in line if e), None)
+            texts = [(Text(CHECK) if has[name] else NOTHING) if has else Text("") for name in names]
+            for score, entry in zip(row.texts, line, strict=True):
+                change = self._difference(entry)[0].value if entry and entry.difference else ""
+                texts += [score, Text(change)]
+            rows.append(row._replace(texts=texts))
+        heads = [(*head, name) for head in table.heads for name in ("score", "Δ")]
+        if len(table.heads) == 1:
+            heads = [table.heads[0], (*table.heads[0][:-1], "Δ")]
+        above = ("",) * (len(heads[0]) - 1)
+        checks = [(*above, frame.label(name)) for name in names]
+        return replace(table, heads=[*checks, *heads], rows=rows)
 
     def _merged(self, rows: list[str]) -> list[Entry]:
         """A variant that an axis of the rows has no effect on gets one row, as in papers."""
@@ -147,7 +174,7 @@ class Pivot:
 
     def _label(self, dimension: str, index: int) -> str:
         if dimension == self._metric:
-            return self._frame.label(self._frame.metrics[index])
+            return self._frame.heading(self._frame.metrics[index])
         return "" if index == _ANY else self._frame.points[dimension][index].label
 
     def _name(self, dimension: str, index: int) -> str:
@@ -159,10 +186,10 @@ class Pivot:
             return NOTHING
         if entry.mean is None:
             return next((Text(gap) for gap in GAPS if gap in entry.gaps.values()), NOTHING)
-        style, count = self._formats[entry.metric], len(entry.values)
+        style, count = self._formats[entry.metric], len(entry.runs)
         return Text(
             format(entry.mean, style),
-            "" if entry.sd is None else format(entry.sd, style),
+            "" if entry.sd is None or entry.is_constant else format(entry.sd, style),
             entry.standing == "best",
             TIED if entry.standing == "tied" else "",
             f"(n={count})" if count < len(self._frame.sweep.seeds) else "",
@@ -175,14 +202,19 @@ class Pivot:
 
     def _difference(self, entry: Entry | None) -> list[Text]:
         if entry is None or (difference := entry.difference) is None:
-            return [NOTHING] * 3
+            return [NOTHING] * len(_STATISTICS)
         style, pairs = "+" + self._formats[entry.metric], difference.pairs
         aside = f"(n={pairs})" if pairs < len(self._frame.sweep.seeds) else ""
         mean = Text(format(difference.mean, style), aside=aside)
-        if entry.p_holm is None:
-            return [mean, NOTHING, NOTHING]
-        interval = f"[{difference.low:{style}}, {difference.high:{style}}]"
-        return [mean, Text(interval), Text(p_text(entry.p_holm))]
+        if difference.p is None:
+            return [mean, NOTHING, NOTHING, NOTHING]
+        verdict = Text(entry.verdict or "differs")
+        return [mean, interval_text(difference, style), Text(p_text(difference.p)), verdict]
+
+
+def interval_text(difference: Difference, style: str) -> Text:
+    low, high = difference.low, difference.high
+    return NOTHING if low is None else Text(f"[{low:{style}}, {high:{style}}]")
 
 
 def _unaffected_variants(frame: Frame, axis: str) -> set[int]:

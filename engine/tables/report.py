@@ -3,31 +3,47 @@
 from collections.abc import Collection
 from functools import cached_property, partial
 
-from engine.store import Snapshot
+from engine.store import CellRecord, Snapshot
 from engine.tables.choices import choices
-from engine.tables.entries import entries_of
-from engine.tables.frame import Frame
+from engine.tables.effects import Effect, effects_of, effects_section, require_factorial
+from engine.tables.frame import Frame, Position
 from engine.tables.notes import advice, caveats, difference_notes, key_to_marks, value_notes
 from engine.tables.numbers import format_for
 from engine.tables.pivot import Pivot
 from engine.tables.table import Section
+from engine.tables.verdicts import entries_of
 
 
 class Report:
-    def __init__(self, snapshot: Snapshot, cells: Collection[str] | None = None) -> None:
-        """`cells` are the ids of those to show. The statistics are always the whole sweep's."""
+    def __init__(
+        self, snapshot: Snapshot, cells: Collection[str] | None = None, effects: bool = False
+    ) -> None:
+        """`cells` are the ids of those to show. The statistics are always the whole sweep's.
+
+        With `effects`, those stand in place of the tables.
+        """
         self.frame = frame = Frame(snapshot)
-        self.cells = {at: c for at, c in frame.cells.items() if cells is None or c.id in cells}
+        if effects:
+            require_factorial(frame)
+        self._only_effects = effects
+        self._ids = ids = {c.id for c in frame.sweep.cells if cells is None or c.id in cells}
+        self.cells = {
+            at: frame.cells[at]
+            for at, repeats in frame.repeats.items()
+            if any(cell.id in ids for cell in repeats.values())
+        }
         if not frame.metrics:  # nothing has finished, and the method names no metric
             frame.metrics = ["result"]
-        self._whole = entries_of(frame, frame.metrics)
-        ids = {cell.id for cell in self.cells.values()}
-        self.entries = [e for e in self._whole if all(cell.id in ids for cell in e.cells)]
-        formats = {
-            metric: format_for([e for e in self._whole if e.metric == metric], frame.layout.digits)
-            for metric in frame.metrics
+        self._whole = entries_of(frame, frame.metrics, scaled=True)
+        shown = {cell.id for at in self.cells for cell in frame.repeats[at].values()}
+        self.entries = [e for e in self._whole if all(cell.id in shown for cell in e.cells)]
+        self._formats = {
+            name: format_for(
+                [e for e in self._whole if e.metric == name], frame.layout.of("digits", name)
+            )
+            for name in frame.metrics
         }
-        self._pivot = Pivot(frame, self.entries, formats)
+        self._pivot = Pivot(frame, self.entries, self._formats)
         self.advice = advice(frame)
 
     @cached_property
@@ -35,11 +51,25 @@ class Report:
         notes = value_notes(self.frame, self.cells, self.entries)
         return Section(self._pivot.values(), notes, partial(key_to_marks, self.frame, self.entries))
 
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return list(effects_of(self.frame, self.frame.metrics, scaled=True))
+
+    @cached_property
+    def unpooled(self) -> tuple[Frame, dict[Position, CellRecord]]:
+        """The cells to show with each replicate apart, as their searches were."""
+        frame = Frame(self.frame.snapshot, pooled=False) if self.frame.replicates else self.frame
+        return frame, {at: cell for at, cell in frame.cells.items() if cell.id in self._ids}
+
     def sections(self, apart: bool = False) -> list[Section]:
         """If tables may be read `apart` from each other, every section repeats the caveats."""
+        is_alone = apart or self._only_effects
+        repeated = caveats(self.frame.sweep, list(self.unpooled[1].values())) if is_alone else []
+        if self._only_effects:
+            section = effects_section(self.frame, self.effects, self._formats)
+            return [Section(section.tables, [*section.notes, *repeated])]
         notes = difference_notes(self.frame, self.entries, self._whole)
-        others = (Section(self._pivot.differences(), notes), choices(self.frame, self.cells))
-        repeated = caveats(self.frame.sweep, list(self.cells.values())) if apart else []
+        others = (Section(self._pivot.differences(), notes), choices(*self.unpooled))
         return [
             self.values,
             *(Section(s.tables, [*s.notes, *repeated]) for s in others if s and s.tables),

@@ -10,33 +10,53 @@ from typing import Any
 import pyarrow as pa
 
 from engine.store import Snapshot
-from engine.tables.entries import Entry, entries_of
+from engine.tables.effects import effect_row, effects_of, require_factorial
+from engine.tables.entries import Entry
 from engine.tables.frame import Frame, is_number
+from engine.tables.table import CHECK
+from engine.tables.verdicts import entries_of
 
 _STATISTICS = ("mean", "sd", "diff", "ci_low", "ci_high", "p_holm", "published")
+_TEST = ("verdict", "p", "low", "high")
+_EFFECTS = ("metric", "n", "effect", "ci_low", "ci_high", "shapley", "shapley_low", "shapley_high")
 
 
 def rows_of(snapshot: Snapshot, cells: Collection[str] | None = None) -> list[dict[str, Any]]:
-    """`report:` has no say in these."""
+    """`report:` decides their tests, and nothing of their layout or scale."""
     frame = Frame(snapshot)
-    return [_row(e) for e in _chosen(frame, cells) if e.values and not e.is_average]
+    return [_row(frame, e) for e in _chosen(frame, cells) if e.values and not e.is_average]
 
 
 def as_json(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
-    lines = (json.dumps(_finite(row), ensure_ascii=False) for row in rows_of(snapshot, cells))
-    return "[" + ",\n ".join(lines) + "]"
+    return _json(rows_of(snapshot, cells))
+
+
+def effects_as_json(snapshot: Snapshot) -> str:
+    return _json(_effect_rows(Frame(snapshot)))
+
+
+def effects_as_csv(snapshot: Snapshot) -> str:
+    frame = Frame(snapshot)
+    axes = [f"grid.{axis}" if axis in ("term", *_EFFECTS) else axis for axis in frame.axes]
+    lines = (
+        [" × ".join(row["term"]), *row["grid"].values(), *map(row.get, _EFFECTS)]
+        for row in _effect_rows(frame)
+    )
+    return csv_text([["term", *axes, *_EFFECTS], *lines])
 
 
 def arrow_table(snapshot: Snapshot, cells: Collection[str] | None = None) -> pa.Table:
     """`grid` and `params` are structs. A field whose values mix types holds them as text."""
     rows = rows_of(snapshot, cells)
     types = {"metric": pa.string(), "n": pa.int64(), "values": pa.list_(pa.float64())}
-    types |= dict.fromkeys(_STATISTICS, pa.float64())
+    types |= dict.fromkeys((*_STATISTICS, *_TEST), pa.float64()) | {"verdict": pa.string()}
+    checks = [row["components"] for row in rows if "components" in row]
     return pa.table(
         {
             "variant": pa.array([row["variant"] for row in rows], pa.string()),
             **{name: _structs([row[name] for row in rows]) for name in ("grid", "params")},
             **{name: pa.array([row[name] for row in rows], kind) for name, kind in types.items()},
+            **({"components": _structs(checks)} if checks else {}),
         }
     )
 
@@ -50,22 +70,29 @@ def as_csv(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
         if entry.values or (entry.gaps and entry.metric in (frame.metrics or [""]))
     ]
     searched = dict.fromkeys(key for e in entries for key in e.cells[0].params or ())
-    tail = ["metric", "n", *_STATISTICS, "seeds", "values", "lacking", "caveats"]
+    tail = ["metric", "n", *_STATISTICS, "seeds", "values", "lacking", "caveats", *_TEST]
     axes = [f"grid.{axis}" if axis in tail else axis for axis in frame.axes]
-    lines: list[list[Any]] = [["variant", *axes, *(f"params.{key}" for key in searched), *tail]]
+    names = list(next(iter(frame.components.values()), ()))
+    checks = [f"components.{n}" if n in ("variant", *axes, *tail) else n for n in names]
+    lines: list[list[Any]] = [
+        ["variant", *axes, *checks, *(f"params.{key}" for key in searched), *tail]
+    ]
     for entry in entries:
-        row, params = _row(entry), ({} if entry.is_average else entry.cells[0].params or {})
+        row = _row(frame, entry)
+        params, has = ({} if entry.is_average else row["params"] or {}), row.get("components")
         places = zip(frame.dimensions, entry.position, strict=True)
         points = [frame.points[name][index] for name, index in places]
         lines.append(
             [
                 *(p.value if is_number(p.value) and not p.members else p.text for p in points),
+                *((CHECK if has[name] else "–") if has else None for name in names),
                 *(params.get(key) for key in searched),
                 *(row[name] for name in ("metric", "n", *_STATISTICS)),
-                list(entry.values),
+                [seed for seed, splits in entry.runs.items() for _ in splits],
                 row["values"],
                 "; ".join(f"seed {seed} {gap}" for seed, gap in entry.gaps.items()),
                 " ".join(dict.fromkeys(text for cell in entry.cells for text in cell.caveats)),
+                *(row[name] for name in _TEST),
             ]
         )
     return csv_text(lines)
@@ -81,27 +108,45 @@ def _chosen(frame: Frame, cells: Collection[str] | None) -> list[Entry]:
     """Cell by cell in the sweep's order, and then the averages."""
     order = {position: index for index, position in enumerate(frame.cells)}
     entries = entries_of(frame, frame.reported or frame.metrics or [""])
-    chosen = (e for e in entries if cells is None or all(cell.id in cells for cell in e.cells))
+    chosen = (
+        e
+        for e in entries
+        if cells is None or (all if e.is_average else any)(c.id in cells for c in e.cells)
+    )
     return sorted(chosen, key=lambda entry: (order.get(entry.position, len(order)), entry.position))
 
 
-def _row(entry: Entry) -> dict[str, Any]:
-    cell, difference = entry.cells[0], entry.difference
+def _row(frame: Frame, entry: Entry) -> dict[str, Any]:
+    cell, paired, test = entry.cells[0], entry.paired, entry.difference
     return {
         "variant": cell.variant,
-        "grid": cell.grid,
-        "params": cell.params,
+        "grid": {axis: cell.grid[axis] for axis in frame.axes},
+        "params": cell.params if all(c.params == cell.params for c in entry.cells) else None,
         "metric": entry.metric,
         "n": len(entry.values),
-        "values": list(entry.values.values()),
+        "values": entry.values,
         "mean": entry.mean,
         "sd": entry.sd,
-        "diff": difference.mean if difference else None,
-        "ci_low": difference.low if difference else None,
-        "ci_high": difference.high if difference else None,
-        "p_holm": entry.p_holm,
+        "diff": paired.mean if paired else None,
+        "ci_low": paired.low if paired else None,
+        "ci_high": paired.high if paired else None,
+        "p_holm": paired.p if paired else None,
         "published": entry.published,
+        "verdict": entry.verdict,
+        "p": test.p if test else None,
+        "low": test.low if test else None,
+        "high": test.high if test else None,
+        **({"components": frame.components.get(cell.variant)} if frame.components else {}),
     }
+
+
+def _effect_rows(frame: Frame) -> list[dict[str, Any]]:
+    require_factorial(frame)
+    return [effect_row(frame, found) for found in effects_of(frame, frame.reported)]
+
+
+def _json(rows: list[dict[str, Any]]) -> str:
+    return "[" + ",\n ".join(json.dumps(_finite(row), ensure_ascii=False) for row in rows) + "]"
 
 
 def _finite(value: Any) -> Any:

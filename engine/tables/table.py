@@ -9,6 +9,7 @@ from rich.cells import cell_len
 
 TIED = "†"
 EDGE = "‡"
+CHECK = "✓"
 
 
 class Text(NamedTuple):

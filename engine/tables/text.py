@@ -66,7 +66,7 @@ def _right(text: str, width: int) -> str:
 
 def _centred(text: str, width: int) -> str:
     spare = width - width_of(text)
-    if spare < 4:
+    if spare < 4 or not text:
         return " " * spare + printable(text)
     return f"{'─' * (spare // 2 - 1)} {printable(text)} {'─' * (spare - spare // 2 - 1)}"
 

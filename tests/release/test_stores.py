@@ -63,7 +63,9 @@ def test_it_opens_whole_and_reports_the_same(release, name):
 def test_its_tables_print_the_numbers_of_the_time(release, name, format):
     metrics, digits = PRINTED[name]
     then = json.loads(Path(f"{name}.json").read_text())
-    page = render(load_snapshot(Store("runs"), name), format, Store("runs"))
+    snapshot = load_snapshot(Store("runs"), name)
+    snapshot.sweep.spec.setdefault("report", {})["test"] = "paired"
+    page = render(snapshot, format, Store("runs"))
     if format == "html":  # a line for each row, as in the other formats
         page = re.sub("<[^>]*>", " ", re.sub("</?tr[^>]*>", "\n", " ".join(page.split())))
     for variant in {row["variant"] for row in then}:

@@ -1,3 +1,7 @@
+import io
+import warnings
+
+import matplotlib
 import numpy as np
 import pytest
 
@@ -6,6 +10,7 @@ from engine.tables import arrow_table, render, report_artifacts
 from engine.tables.figures import drawings
 from engine.tables.figures.curves import band
 from engine.tables.figures.drawing import style_of
+from engine.tables.figures.fonts import fonts_for
 from engine.tables.figures.searches import importances_of
 from engine.tables.report import Report
 from tests.tables.made_up import made_up, scores
@@ -25,7 +30,7 @@ def test_figures_draw_the_tables_numbers(tmp_path):
 
     _, *lines = figures["forest-test_score"].draw().axes[0].lines
     assert [list(line.get_xdata()) for line in lines] == [
-        numbers for row in rows for numbers in ([row["ci_low"], row["ci_high"]], [row["diff"]])
+        numbers for row in rows for numbers in ([row["low"], row["high"]], [row["diff"]])
     ]
     trend = figures["trend-test_score"].draw().axes[0].containers[1].lines[0]
     assert list(zip(*trend.get_data(), strict=True)) == sorted(
@@ -81,3 +86,28 @@ def test_the_artifacts_page_has_failures_compute_and_command(tmp_path):
     assert artifacts["table.tex"] == render(snapshot, "tex", store)
     for part in ("it &lt;broke&gt;", "Traceback &lt;x&gt;", "2 trials", "4 s", "sweep spec.yaml"):
         assert part in artifacts["report.html"]
+
+
+def test_a_scatter_has_each_cells_two_means_in_their_units(tmp_path):
+    layout = "{scatter: [val_score, test_score], scale: {val_score: 10}, unit: {val_score: ms}}"
+    snapshot, store = made_up(tmp_path, f"variants: {{A: {{}}, B: {{gain: 5}}}}\nreport: {layout}")
+    (panel,) = drawn(snapshot, store)["scatter-val_score-test_score"].draw().axes
+    means = np.reshape(arrow_table(snapshot)["mean"].to_pylist(), (2, 2)) * [10, 1]
+    assert np.array([c.lines[0].get_xydata()[0] for c in panel.containers]) == pytest.approx(means)
+    assert (panel.get_xlabel(), panel.get_ylabel()) == ("val_score (ms)", "test_score")
+
+
+@pytest.mark.skipif(bool(fonts_for("中")[1]), reason="needs a Chinese font: .ci/install-reports")
+def test_labels_outside_latin_script_are_drawn(tmp_path):
+    snapshot, store = made_up(tmp_path, "variants: {基线: {}, 没有蒸馏: {gain: 1}, Без: {gain: 2}}")
+    forest = drawn(snapshot, store)["forest-test_score"]
+    with matplotlib.rc_context({"font.family": forest.fonts}), warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
+        forest.draw().savefig(io.BytesIO(), format="png", dpi=30)
+    assert b"LastResort" not in forest.files("pdf")[0]
+
+
+def test_a_character_that_no_font_has_is_named(tmp_path):
+    snapshot, store = made_up(tmp_path, "variants: {A: {}, \U00016a40: {gain: 1}}")
+    list(drawings(Report(snapshot), store, notes := []))
+    assert ["No installed font has \U00016a40" in note for note in notes] == [True]

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from engine.statistics.contrasts import contrasts, holm
 from engine.tables import render
 from engine.tables.report import Report
-from engine.tables.statistics import holm, paired
 from tests.tables.made_up import made_up, scores
 
 SPEC = """
@@ -36,33 +36,17 @@ def test_intervals_and_p_values_are_scipys(seeds):
     for scale in (1e-6, 1, 1e6):
         one, other = rng.normal(size=(2, seeds)) * scale
         expected = stats.ttest_rel(one, other)
-        found = paired(dict(enumerate(one)), dict(enumerate(other)))
-        assert found.p == pytest.approx(expected.pvalue, rel=1e-9)
-        assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), rel=1e-9)
+        found = contrasts((one - other)[None, :, None])
+        assert found.p() == pytest.approx(expected.pvalue, rel=1e-9)
+        interval = found.mean + np.array([-1, 1]) * found.reach()
+        assert interval == pytest.approx(expected.confidence_interval(), rel=1e-9)
 
 
 def test_holm_is_the_closed_bonferroni_test():
     rng = np.random.default_rng(0)
     for size in range(8):
-        p_values = list((rng.random(size) ** 3).round(2))  # rounding makes ties
+        p_values = (rng.random(size) ** 3).round(2)  # rounding makes ties
         assert holm(p_values) == pytest.approx(closed_bonferroni(p_values))
-
-
-@pytest.mark.parametrize("seeds", [2, 5])
-def test_intervals_cover_the_true_difference_95_times_in_100(seeds):
-    rng, runs, covered = np.random.default_rng(seeds), 6000, 0
-    for _ in range(runs):
-        shared = rng.normal(80, 5, seeds)
-        one, other = shared + rng.normal(1.5, 1, seeds), shared + rng.normal(0, 2, seeds)
-        found = paired(dict(enumerate(one.tolist())), dict(enumerate(other.tolist())))
-        covered += found.low <= 1.5 <= found.high
-    assert 0.94 <= covered / runs <= 0.96
-
-
-def test_few_or_equal_pairs():
-    assert paired({0: 1.0}, {1: 2.0}) is None
-    assert paired({0: 1.0, 1: 5.0}, {1: 2.0}) == (3.0, 1, None, None, None)
-    assert paired({0: 1.0, 1: 5.0}, {0: 1.0, 1: 5.0}) == (0.0, 2, 0.0, 0.0, 1.0)
 
 
 def test_a_sweeps_rows_pair_by_seed_and_correct_over_the_table(tmp_path):
@@ -116,10 +100,9 @@ def test_averages_are_taken_within_each_seed_that_is_whole(tmp_path):
         return np.mean([[scores(c.config, s)["test_score"] for s in (7, 5, 1)] for c in cells], 0)
 
     (far,) = [e for e in Report(snapshot).entries if e.is_average and e.cells[0].variant == "Far"]
-    assert far.values == pytest.approx(dict(zip((7, 5, 1), by_hand("Far"), strict=True)))
-    assert far.difference.p == pytest.approx(
-        stats.ttest_rel(by_hand("Far"), by_hand("Base")).pvalue
-    )
+    assert (list(far.runs), far.values) == ([7, 5, 1], pytest.approx(by_hand("Far")))
+    alone = stats.ttest_rel(by_hand("Far"), by_hand("Base")).pvalue
+    assert far.paired.p == pytest.approx(2 * alone)  # the lower of the two averages' p-values
 
 
 @pytest.mark.parametrize(

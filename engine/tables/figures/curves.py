@@ -32,7 +32,7 @@ def curves(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing]:
         if all(sum(metric in step for step in curve) < 2 for _, curve in having):
             continue
         caption = (
-            f"{frame.label(metric)} by {frame.label(by or 'step')}. Lines are means over the "
+            f"{frame.heading(metric)} by {frame.label(by or 'step')}. Lines are means over the "
             "finished seeds, as far as all of them ran, and bands are ± 1 sd."
         )
         for panels in by_panel(frame, having, series):
@@ -58,7 +58,8 @@ def _read(report: Report, store: Store, notes: list[str]) -> list[tuple[tuple[in
     results = report.frame.snapshot.results
     wanted = [
         (position, results[key])
-        for position, cell in report.cells.items()
+        for position in report.cells
+        for cell in report.frame.repeats[position].values()
         for key in cell.keys or ()
         if key in results
     ]
@@ -84,10 +85,11 @@ def _read(report: Report, store: Store, notes: list[str]) -> list[tuple[tuple[in
 
 def _draw(frame: Frame, panels: Panels[Curve], series: str, metric: str, by: str | None) -> Figure:
     legend = legend_of(frame, series, panels)
-    figure, axes = panelled(list(panels), frame.label(by or "step"), frame.label(metric), legend)
+    figure, axes = panelled(list(panels), frame.label(by or "step"), frame.heading(metric), legend)
     for panel, lines in zip(axes, panels.values(), strict=True):
         for index, seeds in sorted(lines.items()):
             x, mean, sd = band(seeds, metric, by)
+            mean, sd = frame.scale(metric) * mean, frame.scale(metric) * sd
             style = style_of(index)
             every = max(1, len(x) // (10 if len(axes) == 1 else 5))
             panel.fill_between(x, mean - sd, mean + sd, color=style["color"], alpha=0.15, lw=0)

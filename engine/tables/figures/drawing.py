@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from engine.tables.figures.fonts import USUAL
 from engine.tables.frame import Frame, Position, moved
 from engine.tables.table import printable
 
@@ -54,15 +55,17 @@ class Drawing(NamedTuple):
     name: str
     caption: str
     draw: Callable[[], Figure]
+    fonts: Sequence[str] = (USUAL,)
 
     def file_stem(self) -> str:
-        return re.sub(r"[^a-z0-9_]+", "-", self.name.lower()).strip("-")[:80]
+        return re.sub(r"\W+", "-", self.name.lower()).strip("-")[:60]
 
     def files(self, *formats: str, dpi: int = 300) -> list[bytes]:
         """The figure as `pdf` or `png`. The same results give the same bytes."""
         contents = []
-        with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
+        settings = _SETTINGS | {"font.family": list(self.fonts)}
+        with matplotlib.rc_context(settings), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")  # `drawings` has said so
             figure = self.draw()
             if layout := figure.get_layout_engine():  # once, and not again for each format
                 layout.execute(figure)

@@ -31,8 +31,8 @@ _STACKED = 4
 
 
 def searches(report: Report) -> Iterator[Drawing]:
-    frame = report.frame
-    cells = [(at, cell) for at, cell in sorted(report.cells.items()) if _complete(cell)]
+    frame, shown = report.unpooled
+    cells = [(at, cell) for at, cell in sorted(shown.items()) if _complete(cell)]
     for key in dict.fromkeys(key for _, cell in cells for key in _space(cell)):
         having = [(at, cell) for at, cell in cells if key in _space(cell)]
         caption = f"Each completed suggestion's score by {frame.label(key)}. A ring is a winner."

@@ -1,0 +1,142 @@
+"""Entries compared: each with its baseline, and with the best of its rivals."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from engine.statistics.comparisons import Family, Rules, Tests, is_constant
+from engine.statistics.contrasts import LEVEL, contrasts
+from engine.tables.entries import Difference, Entry, families_of
+from engine.tables.frame import Frame, moved
+
+
+def entries_of(frame: Frame, metrics: Sequence[str], scaled: bool = False) -> list[Entry]:
+    """For the whole sweep, so that no number depends on which cells are then shown.
+
+    A family of tests is one metric's cells. Its averages are a family of their own, so that asking
+    for them changes no cell's p-value.
+    """
+    entries: list[Entry] = []
+    for metric in metrics:
+        scale = frame.scale(metric) if scaled else 1
+        rules = rules_of(frame, metric, scale)
+        for family in families_of(frame, metric, scale):
+            values = values_of(frame, family)
+            constant = is_constant(values) and any(len(entry.values) > 1 for entry in family)
+            for entry in family:
+                entry.is_constant = constant
+            _compare_with_baseline(frame, family, values, rules)
+            _rank(frame, family, values, rules)
+            entries += family
+    return entries
+
+
+def rules_of(frame: Frame, metric: str, scale: float) -> Rules:
+    margin, folds = frame.layout.of("margin", metric), None
+    if len(frame.replicates) > 1:
+        folds = max(2, len({cell.grid_text[frame.replicates[0]] for cell in frame.sweep.cells}))
+    return Rules(frame.layout.test != "paired", 1, margin and margin * scale, folds)
+
+
+def values_of(frame: Frame, entries: Sequence[Entry]) -> np.ndarray:
+    """As (entries, seeds, splits), with NaN for what is lacking."""
+    seeds, splits = frame.sweep.seeds, frame.splits
+    runs = [
+        [e.runs.get(seed, {}).get(s, math.nan) for seed in seeds for s in splits] for e in entries
+    ]
+    return np.array(runs).reshape(len(entries), len(seeds), len(splits))
+
+
+def _compare_with_baseline(
+    frame: Frame, entries: list[Entry], values: np.ndarray, rules: Rules
+) -> None:
+    groups = _groups(entries, 0, range(len(entries)))
+    pairs = [
+        (index, baseline)
+        for group in groups
+        for baseline in group
+        if entries[baseline].position[0] == frame.baseline
+        for index in group
+        if index != baseline and entries[index].is_outdated == entries[baseline].is_outdated
+    ]
+    if not pairs:
+        return
+    seedless = [index for index, entry in enumerate(entries) if entry.is_seedless]
+    family = Family(values, groups, rules, seedless)
+    tests = family.against(pairs)
+    plain = Family(values, groups, Rules(shared=False, folds=rules.folds), seedless).against(pairs)
+    ones, others = np.array(pairs).T
+    reach = contrasts(values[ones] - values[others], rules.folds).reach()
+    plain, needed = plain._replace(reach=reach), family.seeds_needed(tests)
+    direction = frame.direction(entries[0].metric)
+    for place, entry in enumerate(entries[index] for index in ones):
+        entry.difference, entry.paired = _difference(tests, place), _difference(plain, place)
+        if entry.difference is None or entry.difference.p is None:
+            continue
+        if tests.equivalent[place]:
+            entry.verdict = "equivalent"
+        elif entry.difference.p >= LEVEL:
+            entry.verdict, entry.seeds_needed = "undecided", float(needed[place])
+        elif direction:
+            is_better = (entry.difference.mean > 0) == (direction == "maximize")
+            entry.verdict = "better" if is_better else "worse"
+
+
+def _difference(tests: Tests, place: int) -> Difference | None:
+    mean, pairs = float(tests.found.mean[place]), int(tests.found.seeds[place])
+    if math.isnan(p := float(tests.p[place])):
+        return Difference(mean, pairs) if pairs else None
+    reach = float(tests.reach[place])
+    return Difference(mean, pairs, mean - reach, mean + reach, p)
+
+
+def _rank(frame: Frame, entries: list[Entry], values: np.ndarray, rules: Rules) -> None:
+    """Finds the best of each group of rivals, and those that are not shown to be behind it."""
+    direction, compared = frame.direction(entries[0].metric), frame.compared
+    if direction is None or compared is None:
+        return
+    place, sign = frame.dimensions.index(compared), 1 if direction == "maximize" else -1
+    rivals = [
+        index
+        for index, entry in enumerate(entries)
+        if entry.values and not frame.points[compared][entry.position[place]].members
+    ]
+    groups, pairs = _groups(entries, place, rivals), []
+    for group in (group for group in groups if len(group) > 1):
+        _set_aside([entries[index] for index in group])
+        ranked = [index for index in group if entries[index].standing is None]
+        if len(ranked) < 2 or len({entries[index].is_outdated for index in group}) > 1:
+            continue
+        best = max(ranked, key=lambda index: sign * (entries[index].mean or 0.0))
+        is_fixed = [entries[index].is_seedless for index in ranked if not frame.replicates]
+        if entries[best].is_seedless and sum(is_fixed) > 1:
+            continue
+        for index in ranked:
+            if entries[index].mean == entries[best].mean:
+                entries[index].standing = "best"
+            elif values[0].size > 1 and not entries[index].is_constant:
+                pairs.append((index, best))
+    if pairs:
+        seedless = [index for index in rivals if entries[index].is_seedless]
+        behind = Family(sign * values, groups, rules, seedless).behind(pairs)
+        for (index, _), is_behind in zip(pairs, behind, strict=True):
+            entries[index].standing = None if is_behind else "tied"
+
+
+def _set_aside(rivals: list[Entry]) -> None:
+    """The mean of the seeds that survived, or of a single one, is no match for the others'."""
+    lost = [{seed for seed, gap in entry.gaps.items() if gap != "missing"} for entry in rivals]
+    by_all, has_several = set.intersection(*lost), any(len(entry.runs) > 1 for entry in rivals)
+    for entry, own in zip(rivals, lost, strict=True):
+        if own > by_all or (has_several and len(entry.runs) == 1):
+            entry.standing = "unranked"
+
+
+def _groups(entries: Sequence[Entry], place: int, among: Sequence[int]) -> list[list[int]]:
+    """The entries that differ only in one dimension."""
+    groups = defaultdict(list)
+    for index in among:
+        groups[moved(entries[index].position, place, 0)].append(index)
+    return list(groups.values())
