@@ -11,7 +11,8 @@ from scipy.special import digamma, gammaln, polygamma
 
 _D0 = np.array([0.5, 1, 2, 4, 10, 100])
 _TRUSTED = np.array([0.25, 0.5, 1, 2, 8, 100])
-"""What each d0 counts for. Pairs share cells, and one that is calm by chance calms them all."""
+"""What each d0 counts for with 3 seeds, and less with more. The model flatters a noisy baseline,
+which is in every comparison."""
 _APART = np.array([0.01, 1, 3])
 """The sd of log s0 between groups."""
 _PRIOR = np.array([[2, 2, 2, 2, 2, 10], [2, 2, 2, 1, 0.5, 0.5], [2, 2, 2, 1, 0.5, 0.5]])
@@ -56,7 +57,7 @@ class Prior:
         """The variance and df that match each posterior's mean and spread, in logs."""
         known = np.isin(group, self._groups)
         belief = self._belief[np.where(known, np.searchsorted(self._groups, group), -1)]
-        shape, rate = self._updated(_TRUSTED, variance, df)
+        shape, rate = self._updated(_TRUSTED * np.minimum(1, 2 / df)[:, None], variance, df)
         logs = np.log(rate) - digamma(shape)
         mean = (belief * logs).sum(axis=(1, 2))
         spread = (belief * (polygamma(1, shape) + logs**2)).sum(axis=(1, 2)) - mean**2
@@ -67,5 +68,5 @@ class Prior:
         self, d0: np.ndarray, variance: np.ndarray, df: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The posterior's inverse gamma, as (variances, d0, s0)."""
-        d0, df = d0[:, None], df[:, None, None]
+        d0, df = d0[..., None], df[:, None, None]
         return (d0 + df) / 2, (d0 * self._scales + df * variance[:, None, None]) / 2
