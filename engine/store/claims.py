@@ -97,7 +97,8 @@ def driving(store: Store, sweep: str) -> Iterator[Claims]:
                 claims.beat()
 
     claims.beat()
-    store.delete(_cause_path(sweep))
+    if sweep:  # a bucket refuses a path with an empty part
+        store.delete(_cause_path(sweep))
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:

@@ -60,6 +60,7 @@ def mlflow(tmp_path_factory, postgresql):
 def test_a_bucket_gives_the_results_of_a_folder(project, s3):
     with_toy(project, "{method: toy.py:student, grid: {x: [0.2, 0.4]}, seeds: 2}")
     uri = s3_uri("same", s3)
+    assert drive("spec.yaml", uri, where=["x=0.2"]).counts.trained > 0
     assert drive("spec.yaml", uri).values() == drive("spec.yaml", "runs").values()
     assert drive("spec.yaml", uri).counts.trained == 0
     assert sweep_names(Store(uri)) == ["spec"]

@@ -108,8 +108,9 @@ def head(tmp_path_factory):
             )
             yield cluster
         finally:
-            for log in cluster.temporary.glob("session_latest/logs/monitor.*"):
-                shutil.copy(log, folder)  # for whoever looks into a failure
+            for name in ("monitor.*", "raylet.*"):  # for whoever looks into a failure
+                for log in cluster.temporary.glob(f"session_latest/logs/{name}"):
+                    shutil.copy(log, folder)
             for marked in (mark, *(f"{mark} {node}" for node in cluster.nodes())):
                 while kill_marked(marked):
                     pass
