@@ -50,6 +50,10 @@ class Method:
         return root if root == self.file.parent else root / self.file.relative_to(root).parts[0]
 
     @cached_property
+    def real_folder(self) -> str:
+        return str(self.folder.resolve())
+
+    @cached_property
     def train_pack(self) -> Callable[..., None] | None:
         """The one bound to the function, or else the module's if no other method shares it."""
         bound = getattr(self.train, "train_pack", None)

@@ -22,7 +22,7 @@ def listed(names: Sequence[str], most: int = 4, between: str = ", ") -> str:
 
 
 def code_folder(method: Method) -> str:
-    return as_users(str(method.folder.resolve()))
+    return as_users(method.real_folder)
 
 
 def edited_since(snapshot: Snapshot, store: Store) -> list[str]:

@@ -9,6 +9,7 @@ import socket
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ class Folder:
     folders: set[str] = field(default_factory=set)
     linked: set[str] = field(default_factory=set)
 
-    @property
+    @cached_property
     def cwd(self) -> Path:
         if self.project.in_place:
             return on_this_node(self.project.launch)

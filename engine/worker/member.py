@@ -55,7 +55,8 @@ class Member:
 
     def put_files(self) -> None:
         """Those of its upstream trials where the project hands them on, and then its own."""
-        self._dir.mkdir(parents=True, exist_ok=True)
+        if not self._alone:
+            self._dir.mkdir(parents=True, exist_ok=True)
         project = self._folder.project
         if project.hands_on and not project.in_place:
             for key in self.trial.upstream.values():

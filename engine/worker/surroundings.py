@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import wraps
+from functools import cached_property, wraps
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,8 +54,7 @@ class Surroundings:
         folder, project = self.folder, self.folder.project
         if self._from_copy and not project.in_place:
             use_copy(project.root, str(folder.top))
-        paths = [self._import_path(path) for path in self.context.import_paths]
-        sys.path[:] = dict.fromkeys([*paths, *sys.path])
+        sys.path[:] = dict.fromkeys([*self._import_paths, *sys.path])
         os.chdir(folder.cwd)
         os.environ["PWD"] = str(folder.cwd)
         self._reader.next_trial()
@@ -110,6 +109,10 @@ class Surroundings:
         if self._told != self._watch.keyed:
             self._told = self._watch.keyed
             tell_children(self._settings | {"keyed": self._told})
+
+    @cached_property
+    def _import_paths(self) -> list[str]:
+        return [self._import_path(path) for path in self.context.import_paths]
 
     def _import_path(self, path: str) -> str:
         """This process's copy of one of the driver's, unless it is a virtual environment's."""
