@@ -19,7 +19,6 @@ import torch.distributed as dist
 
 from engine.runtime import reaper
 from engine.runtime.private import found_no_room
-from engine.runtime.trainable import Terms
 from engine.store import Failure, Result
 from engine.worker.devices import gpu_refusal
 from engine.worker.execute import Placement, execute
@@ -55,7 +54,9 @@ def in_background(function: Callable[[], T]) -> Future[T]:
     return future
 
 
-def train_on_workers(task: SentTask, terms: Terms, actor: Any) -> Outcomes:
+def train_on_workers(
+    task: SentTask, actor: Any, *, on_one_node: bool, examines_gpus: bool
+) -> Outcomes:
     """No outcome if the workers found no room, so that the trial is dealt out again.
 
     Checkpoints and results go straight to the store, so Ray Train's storage stays empty.
@@ -63,7 +64,7 @@ def train_on_workers(task: SentTask, terms: Terms, actor: Any) -> Outcomes:
     context = task.context
     resources = {"CPU": context.cpus} | ({"GPU": context.gpus} if context.gpus else {})
     # Ray Train logs its `train_loop_config`, and sends the function through Ray's memory.
-    work = partial(_work, task, terms.examines_gpus, actor)
+    work = partial(_work, task, examines_gpus, actor)
     with tempfile.TemporaryDirectory(prefix="engine-train-") as folder:
         trainer = ray.train.torch.TorchTrainer(
             lambda: work(),  # type: ignore[arg-type]  # Ray's annotations are of its older Train
@@ -72,7 +73,7 @@ def train_on_workers(task: SentTask, terms: Terms, actor: Any) -> Outcomes:
                 num_workers=task.workers,
                 use_gpu=bool(context.gpus),
                 resources_per_worker=resources,
-                placement_strategy="STRICT_PACK" if terms.on_one_node else "PACK",
+                placement_strategy="STRICT_PACK" if on_one_node else "PACK",
             ),
             run_config=ray.train.RunConfig(
                 name=uuid.uuid4().hex,

@@ -81,7 +81,8 @@ class Worker(tune.Trainable):
         from engine.runtime.ddp import Refused, in_background, train_on_workers
 
         actor = ray.get_runtime_context().current_actor
-        training = in_background(lambda: train_on_workers(task, self._terms, actor))
+        terms = {"on_one_node": self._terms.on_one_node, "examines_gpus": self._terms.examines_gpus}
+        training = in_background(lambda: train_on_workers(task, actor, **terms))
         while not (self._nodes or wait([training], 1).done):
             yield {"waiting": True}
         if self._nodes:
