@@ -7,7 +7,6 @@ is ended too.
 
 import ctypes
 import gc
-import inspect
 import os
 import signal
 import subprocess
@@ -23,6 +22,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
+
+from engine.method import Config
 
 T = TypeVar("T")
 
@@ -125,6 +126,8 @@ class WarmProcess:
 
 def _serve(owner: Connection) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # so that a fork's orphans are found
+    # Only help pages show a setting's docstring, and finding each walks every loaded module.
+    Config.model_config["use_attribute_docstrings"] = False
     ended, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -137,8 +140,6 @@ def _serve(owner: Connection) -> None:
         for library in preload:
             with suppress(Exception):  # the trial's own import then says what is wrong
                 import_module(library)
-        # pydantic asks for a Config's module, and a first miss resolves every module's path.
-        inspect.getmodule(None, "a miss")
         gc.freeze()  # or a fork's first full collection would copy most of the libraries' pages
         if (fork := os.fork()) == 0:
             gc.enable()
