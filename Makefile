@@ -43,3 +43,4 @@ bench: install
 	$(BIN)/python -m benchmarks.pack_step
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.waits
+	$(BIN)/python -m benchmarks.decoding

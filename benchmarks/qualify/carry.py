@@ -13,6 +13,8 @@ import tarfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+EXPECTED = ("torch", "torchvision", "timm", "scipy", "pyarrow", "pandas", "pip")
+"""What the GPU machine must have already."""
 PART_BYTES = 48 * 2**20
 MARKET, WEIGHTS = "Market-1501-v15.09.15", "resnet50.safetensors"
 _PLATFORMS = ("manylinux_2_28_x86_64", "manylinux_2_17_x86_64", "manylinux2014_x86_64")
@@ -91,6 +93,7 @@ def main() -> None:
         pack_market(options.folder, options.market, Path(weights))
     for file in sorted(path for path in options.folder.rglob("*") if path.is_file()):
         print(f"{file.stat().st_size / 2**20:6.1f} MiB  {file}")
+    print(f"The GPU machine needs Python {options.python_version}, {', '.join(EXPECTED)}.")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from engine.method.train import train_here
 from engine.methods.reid.config import SpueNetConfig
 
 PAPER = {"test_map": 10.2, "test_rank1": 28.3}
-ALLOWED = {"test_map": 2.0, "test_rank1": 4.0}
+ALLOWED = {"test_map": 2.0, "test_rank1": 3.0}
 """The paper gives one run and no spread, so these margins are ours."""
 SEEDS = (0, 1, 2)
 
@@ -18,16 +18,19 @@ SEEDS = (0, 1, 2)
 def checks(bench: Bench) -> Checks:
     seeds = SEEDS[:1] if bench.rehearsal else SEEDS
     config = cache(partial(_config, bench))
+    scored: list[Figures] = []
 
-    @cache
     def scores(seed: int) -> Figures:
         (run,) = train_here("spue_net", [(config(), seed)], device=bench.device)
         if run.failure:
             raise RuntimeError(run.failure)
-        return {name: run.result()[name] for name in PAPER}
+        scored.append({name: run.result()[name] for name in PAPER})
+        return scored[-1]
 
     def mean() -> Figures:
-        means = {name: fmean(scores(seed)[name] for seed in seeds) for name in PAPER}
+        if len(scored) < len(seeds):
+            raise RuntimeError(f"only {len(scored)} of {len(seeds)} seeds have a result")
+        means = {name: fmean(one[name] for one in scored) for name in PAPER}
         near = all(abs(means[name] - PAPER[name]) <= ALLOWED[name] for name in PAPER)
         target = ", ".join(f"{name} {PAPER[name]} ± {ALLOWED[name]}" for name in PAPER)
         return means | bench.against(target, near)
@@ -41,8 +44,9 @@ def _config(bench: Bench) -> Figures:
     if bench.carried and unpack_market(bench.carried, bench.scratch):
         values |= {"data": {"path": bench.scratch / MARKET}, "pretrained": bench.scratch / WEIGHTS}
     if bench.rehearsal:
-        values["data"]["identities"] = 2
-        return values | {"image_size": (32, 16), "epochs": 1}
+        # Any smaller, and batch norm has too few values to train on. A CPU's bf16 is slow.
+        values["data"]["identities"] = 3
+        return values | {"image_size": (64, 32), "epochs": 1, "precision": "fp32"}
     config = SpueNetConfig.model_validate(values | {"pretrained": True})
     config.data.read()  # it says best what is missing
     if not config.published_figures("spue_net"):

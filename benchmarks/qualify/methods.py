@@ -4,12 +4,13 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.qualify.stage import Bench, Checks, Figures
@@ -61,7 +62,7 @@ def agrees_and_resumes(case: str, bench: Bench) -> Figures:
     middle = len(saved) // len(whole) // 2 * len(whole)
     checkpoints = [load_value(one) for one in saved[middle : middle + len(whole)]]
     return _within(
-        from_cpu=_difference(whole, _train(case, "cpu")),
+        from_cpu=_difference(whole, _on_cpu(case)),
         after_resuming=_difference(whole, _train(case, bench.device, checkpoints=checkpoints)),
     )
 
@@ -71,7 +72,7 @@ def fast_path(case: str, bench: Bench) -> Figures:
     fast = _train(case, bench.device, {"fast_gpu": True})
     (low,) = _train(case, bench.device, {"fast_gpu": True, "precision": "bf16"})
     maps = {"fp64_map": fast[0].result()["test_map"], "bf16_map": low.result()["test_map"]}
-    return _within(from_cpu=_difference(fast, _train(case, "cpu"))) | maps
+    return _within(from_cpu=_difference(fast, _on_cpu(case))) | maps
 
 
 def replays(case: str, bench: Bench) -> Figures:
@@ -95,7 +96,7 @@ def two_workers(case: str, bench: Bench) -> Figures:
     backend = "nccl" if not bench.rehearsal and torch.cuda.device_count() > 1 else "gloo"
     torch.multiprocessing.spawn(_worker, (case, bench, backend), nprocs=2, daemon=True)
     theirs = load_value((bench.scratch / "two workers").read_bytes())
-    return _within(from_one=_distance(theirs, _numbers(_train(case, "cpu")))) | {"over": backend}
+    return _within(from_one=_distance(theirs, _numbers(_on_cpu(case)))) | {"over": backend}
 
 
 def _worker(rank: int, case: str, bench: Bench, backend: str) -> None:
@@ -117,6 +118,12 @@ def _train(case: str, device: str, changes: Figures | None = None, **options: An
     if failures := [run.failure for run in runs if run.failure]:
         raise RuntimeError(f"on {device}: {failures[0]}")
     return runs
+
+
+@cache
+def _on_cpu(case: str) -> list[Run]:
+    with _disable_current_modes():  # the stand-in device would slow every operator
+        return _train(case, "cpu")
 
 
 def _numbers(runs: Sequence[Run]) -> torch.Tensor:

@@ -78,7 +78,7 @@ class _Table:
 
     def shared(self) -> Figures:
         """Processes that share the GPU. The stand-in's do not, and use the CPU."""
-        processes, device = (2, "cpu") if self._bench.rehearsal else (8, "cuda")
+        processes, device = (1, "cpu") if self._bench.rehearsal else (8, "cuda")
         job = _counts(len(self._lambdas)), self._sampled, device
         with multiprocessing.get_context("spawn").Pool(
             processes, torch.set_num_threads, [1]

@@ -96,7 +96,7 @@ def _pace(
     lesson = Lesson(samples[:trained], labels, trained // 3, samples[trained:])
     network = build_network(config, benchmark.labelled, 0, pretrained=False).move(run.device)
     if plain:
-        workers = 0 if bench.rehearsal else torch.get_num_threads()
+        workers = {"stand-in": 0, "cpu": 1, None: torch.get_num_threads()}[bench.rehearsal]
         theirs = PlainRound(config, lesson, samples, network, workers)
         train, score = theirs.train, theirs.score
     else:

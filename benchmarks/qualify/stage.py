@@ -52,7 +52,8 @@ def run_stage(name: str, checks: Callable[[Bench], Checks], bench: Bench, output
     try:
         for check, measure in wanted.items():
             output.write_text(json.dumps(stages | {title: record}, indent=1) + "\n")
-            results[check] = _outcome(measure)
+            started = time.monotonic()
+            results[check] = _outcome(measure) | {"took": round(time.monotonic() - started, 1)}
             print(f"{check}: {_shown(results[check])}", flush=True)
     except _OutOfTime:
         print(f"The stage's {STAGE_SECONDS} seconds are over. The rest was not run.")

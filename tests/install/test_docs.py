@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -33,8 +34,8 @@ def test_commands_files_and_links_exist(page):
     folders = "ablations|benchmarks|clusters|engine|examples|search_spaces|tests"
     for path in re.findall(rf"(?<![\w/~.-])((?:{folders})/[\w/]+\.\w+)", text):
         assert (ROOT / path).exists(), path
-    for module in re.findall(r"-m (benchmarks\.\w+)", text):
-        assert (ROOT / f"{module.replace('.', '/')}.py").exists(), module
+    for module in re.findall(r"-m (benchmarks(?:\.\w+)+)", text):
+        assert find_spec(module), module
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists(), target

@@ -7,22 +7,21 @@ import sys
 import sysconfig
 import tomllib
 import zipfile
-from importlib.metadata import distribution
 from pathlib import Path
 
 import nbclient
 import nbformat
 import pytest
-from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from tests.conftest import ROOT, clean_environment
+from tests.environments import linked_environment
 
 pytestmark = pytest.mark.slow
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
 OFFLINE = ("--no-index", "--no-build-isolation")
-BRIEFLY = ("--profile", "demo", "--set", "seeds=1")
+BRIEFLY = ("--profile", "demo", "--set", "seeds=1", "--set", "config.epochs=2")
 DEMOS = (
     ("ablations/single_teacher.yaml", *BRIEFLY, "--where", "noise.rate=0.4"),
     ("ablations/table3.yaml", *BRIEFLY, "--where", "expansion_rate=0.3"),
@@ -51,29 +50,13 @@ def source(tmp_path):
     return shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
 
 
-def declared_libraries():
-    """What pyproject.toml asks for, and all that those ask for in turn."""
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    waiting, seen = [*map(Requirement, [*project["dependencies"], "setuptools"])], set()
-    while waiting:
-        wanted = waiting.pop()
-        for extra in {(wanted.name, extra) for extra in ("", *wanted.extras)} - seen:
-            seen.add(extra)
-            needs = map(Requirement, distribution(wanted.name).requires or ())
-            waiting += [r for r in needs if not r.marker or r.marker.evaluate({"extra": extra[1]})]
-    return [distribution(name) for name, _ in seen]
-
-
 class Installed:
-    """A new environment. Its libraries are links, so that no gigabytes are installed again."""
+    """A new environment, with only the libraries that pyproject.toml asks for."""
 
     def __init__(self, folder, target):
         self.environment, self.work = folder / "l'été env", folder / "mon étude"
-        run(sys.executable, "-m", "venv", "--without-pip", self.environment)
-        self.packages = next(self.environment.glob("lib/*/site-packages"))
-        tops = {file.parts[0] for library in declared_libraries() for file in library.files}
-        for name in tops - {"..", "__pycache__"}:
-            (self.packages / name).symlink_to(Path(sysconfig.get_path("purelib"), name))
+        declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+        self.packages = linked_environment(self.environment, [*declared, "setuptools"])
         self.variables = clean_environment() | {"VIRTUAL_ENV": str(self.environment)}
         self.variables.pop("PYTHONPATH", None)
         self.variables["PATH"] = f"{self.environment}/bin:{os.defpath}"
