@@ -25,12 +25,15 @@ SPECS = [
 def test_the_shipped_schema_is_current_and_fits_every_shipped_spec():
     schema = json.loads((ROOT / "spec.schema.json").read_text())
     assert schema == json.loads(spec_schema()), "run: engine schema -o spec.schema.json"
+    kind = jsonschema.validators.validator_for(schema)
+    kind.check_schema(schema)
+    validate = kind(schema).validate
     for spec in SPECS:
         assert spec.read_text().startswith("# yaml-language-server: $schema=../spec.schema.json\n")
-        jsonschema.validate(YAML(typ="safe").load(spec), schema)
+        validate(YAML(typ="safe").load(spec))
     for wrong in ({"seed": 3}, {"seeds": 0}, {"search": {"sampler": "tpee"}}):
         with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(wrong, schema)
+            validate(wrong)
 
 
 @pytest.mark.parametrize("name", sorted(installed_methods()))

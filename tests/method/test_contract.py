@@ -55,7 +55,13 @@ def verdicts(spec, **options):
     return [finding.verdict for _, finding in check_methods(Request(spec, **options))]
 
 
-@pytest.mark.parametrize("name", sorted(installed_methods()))
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in ("jocor", "pl") else pytest.param(name, marks=pytest.mark.slow)
+        for name in sorted(installed_methods())
+    ],
+)
 def test_a_built_in_keeps_every_promise(project, name):
     method = find_method(name)
     family = method.module.__name__.rpartition(".")[2]

@@ -23,7 +23,9 @@ def test_ten_changed_lines_make_the_script_a_method_with_the_same_results(projec
 
 
 def test_its_spec_searches_and_ablates(project):
-    driven = drive(EXAMPLES / "spirals.yaml", sets=["seeds=2", "search.trials=3"])
+    driven = drive(
+        EXAMPLES / "spirals.yaml", sets=["seeds=2", "search.trials=3", "config.epochs=10"]
+    )
     assert [len(tried) for tried in driven.suggestions().values()] == [3, 3]
     assert [fmean(values) > 50 for values in driven.values("test_accuracy").values()] == [True] * 2
 

@@ -11,7 +11,10 @@ from tests.driver import drive, plan_of
 NAMED = """
     import engine
 
-    class Part(engine.Config):
+    class Quick(engine.Config):
+        reuse_process = True
+
+    class Part(Quick):
         {name}: {kind} = {value!r}
 
     class Base(Part):

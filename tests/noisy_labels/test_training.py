@@ -35,9 +35,12 @@ def unlike_members(method, values):
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "jocot_plus"])
 def test_a_member_equals_its_run_alone_and_the_plain_reference(method, grouped, small, tmp_path):
     small |= {"epochs": 11} | ({"warmup_epochs": 2} if method == "coteaching_plus" else {})
-    if grouped:
-        frame = blobs().assign(subject=np.arange(150) ** 2 // 2500)
-        small["data"] = write_csv(tmp_path / "subjects.csv", frame, group="subject")
+    frame = blobs(65)  # 52 rows to train on, which leave a last batch of one
+    keys = {"group": "subject"} if grouped else {}
+    frame = frame.assign(subject=np.arange(65) ** 2 // 470) if grouped else frame
+    small["data"] = write_csv(tmp_path / "fewer.csv", frame, **keys)
+    sizes = {len(Data(**small["data"]).load().split(Run(s).rng("split")).train) for s in range(3)}
+    assert len(sizes) > 1 if grouped else sizes == {52}
     members = unlike_members(method, small)
     for member, packed in zip(members, train(method, *members), strict=True):
         (alone,) = train(method, member)

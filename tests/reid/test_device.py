@@ -13,7 +13,7 @@ from tests.reid.tiny import largest_difference, market_tree, tiny, train
 
 
 @pytest.mark.parametrize("method", ["spue_net", "dgm"])
-def test_fast_gpu_changes_no_result(method, tmp_path):
+def test_fast_gpu_changes_no_result(method, tmp_path, brief_matching):
     data = {"format": "market1501", "path": market_tree(tmp_path)}
     config = tiny(data, precision="fp64", image_size=[48, 24])
     config |= {"rounds": 1} if method == "spue_net" else {}

@@ -90,7 +90,7 @@ def test_people_are_learnt(method):
         ("dgm", {"batch_size": 6}),
     ],
 )
-def test_resuming_from_any_checkpoint_changes_nothing(method, changes):
+def test_resuming_from_any_checkpoint_changes_nothing(method, changes, brief_matching):
     config, saved = tiny(**changes), []
     whole = train(method, config, write_checkpoint=lambda c: saved.append(pickle.dumps(c)))
     checkpoints = [pickle.loads(one) for one in saved]

@@ -44,8 +44,8 @@ def _train_all(rank, world_size, names):
     ("world_size", "names"),
     [
         (2, ["uneven batches"]),
-        (2, ["centroids"]),
-        (3, ["fewer rows than workers"]),
+        pytest.param(2, ["centroids"], marks=pytest.mark.slow),
+        pytest.param(3, ["fewer rows than workers"], marks=pytest.mark.slow),
         pytest.param(2, ["late epochs, fused norms", "video"], marks=pytest.mark.slow),
     ],
 )

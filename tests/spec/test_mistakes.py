@@ -109,7 +109,7 @@ ALIASES = "\n".join(f"  a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]" for n in range(1, 12
     [
         ("#" * 1_000_000, "at most 1,000,000 bytes"),
         ("config: " + "[" * 50 + "]" * 50, "nest deeper"),
-        ("config: " + "[" * 5000, "nest deeper"),
+        ("config: " + "[\n " * 5000, "nest deeper"),
         (f"config:\n  a0: &a0 0\n{ALIASES}", "aliases expanded"),
         ("grid: {" + ", ".join(f"{k}: {list(range(999))}" for k in "xyz") + "}", "over the limit"),
     ],

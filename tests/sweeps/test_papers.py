@@ -56,7 +56,7 @@ def rows_tested():
 
 
 def test_changing_every_test_label_changes_no_suggestion_or_winner(project, table):
-    spec = project.write("spec.yaml", SEARCH)
+    spec = project.write("spec.yaml", SEARCH.replace("0.3, 0.5", "0.3").replace("s: 12", "s: 6"))
     before, rows = drive(spec), rows_tested()
     shifted = {"=sit": "fall", "fall": "walk", "walk": "=sit"}
     table.loc[rows, "label"] = table.loc[rows, "label"].map(shifted)

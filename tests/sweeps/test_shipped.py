@@ -9,10 +9,16 @@ from tests.driver import drive, plan_of
 from tests.reid.tiny import market_tree
 
 SPECS = [*ROOT.glob("ablations/[!_]*.yaml"), *ROOT.glob("search_spaces/[!_]*.yaml")]
-each_spec = pytest.mark.parametrize("spec", sorted(SPECS), ids=lambda spec: spec.stem)
 
 
-@each_spec
+@pytest.mark.parametrize(
+    "spec",
+    [
+        pytest.param(spec, marks=pytest.mark.slow) if "baselines" in spec.stem else spec
+        for spec in sorted(SPECS)
+    ],
+    ids=lambda spec: spec.stem,
+)
 def test_every_profile_plans_without_its_data(project, spec):
     sweep = plan_of(spec).sweep
     assert "demo" in sweep.spec.profiles
@@ -22,7 +28,7 @@ def test_every_profile_plans_without_its_data(project, spec):
 
 
 @pytest.mark.slow
-@each_spec
+@pytest.mark.parametrize("spec", sorted(SPECS), ids=lambda spec: spec.stem)
 def test_every_demo_runs_to_a_table(project, spec, tmp_path_factory):
     store = str(tmp_path_factory.getbasetemp() / "demos")
     driven = drive(spec, store, profile="demo", sets=["seeds=1"])

@@ -77,7 +77,8 @@ def test_a_probe_allows_for_steps_that_grow_and_not_for_noise():
     assert probe.seconds_to_come([13, 12, 11, 10], 1000) == 11_500
 
 
-def test_a_method_that_raises_leaves_the_cost_unknown(tmp_path, capsys):
+def test_a_method_that_raises_leaves_the_cost_unknown(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("engine.driver.context.loaded_libraries", list)  # a new process, no torch
     assert not cost(tmp_path, TWO, with_probe=True).timed
     assert "gave no timing" in capsys.readouterr().err
 
