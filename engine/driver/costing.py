@@ -66,7 +66,8 @@ def _probe(
         context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
         for number, (shape, recipe) in enumerate(untimed.items(), 1):
             notice(f"Probing {recipe.method.name} ({number} of {len(untimed)})")
-            found = probe(SentTrial.of(Trial(recipe.key(0), recipe, 0, [])), context)
+            needs = [Trial(need.key(0), need, 0, []) for need in recipe.needs.values()]
+            found = probe(SentTrial.of(Trial(recipe.key(0), recipe, 0, needs)), context)
             if isinstance(found, str):
                 notice(f"The probe of {recipe.method.name} gave no timing: {found}")
             else:

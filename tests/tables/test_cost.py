@@ -8,6 +8,7 @@ import pytest
 from engine.driver import probe
 from engine.driver.costing import cost_of
 from engine.driver.watcher import Watcher
+from engine.plan.recipes import Recipes
 from engine.plan.summary import count
 from engine.schedule.allowance import Allowance, stop_notice
 from engine.schedule.capacity import Capacity
@@ -62,9 +63,14 @@ def test_a_probe_extrapolates_from_few_epochs_and_stores_nothing(tmp_path, monke
             clock.now += 0.25 + 0.25 * len(runs[0].inputs)
             runs[0].report({"val_score": 1})
 
+    def in_this_process(trial, context, gpu):
+        recipes = Recipes(tmp_path, {})
+        recipe = recipes.make(recipes.method(trial.reference), trial.values, trial.objective)
+        return probe.Probe(recipes, context.gpus).timing(recipe)
+
     monkeypatch.setattr(probe, "time", clock)
     monkeypatch.setattr(probe, "call_method", train)
-    monkeypatch.setattr("engine.driver.costing.probe_here", lambda *a, gpu: probe._timing(*a))
+    monkeypatch.setattr("engine.driver.costing.probe_here", in_this_process)
     found = cost(tmp_path, TWO + "config: {epochs: 1000}\nseeds: 2", with_probe=True)
     assert found.device_seconds == pytest.approx(2 * (255 + 505)) and clock.now < 100
     assert not (tmp_path / "runs").exists()
