@@ -1,5 +1,6 @@
 """Turns a YAML file into an ablation table."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -41,5 +42,8 @@ _VERBS = ("Incomplete", "best", "outputs", "report", "studies", "sweep")
 def __getattr__(name: str) -> Any:
     # Loaded on first use: `engine --help` pays for nothing, and a method needs no Ray.
     if name not in __all__:
+        finder = None if name.startswith("__") else sys.modules.get("engine.method.namesake")
+        if finder and hasattr(theirs := finder.namesake(), name):
+            return getattr(theirs, name)
         raise AttributeError(f"module 'engine' has no attribute {name!r}")
     return getattr(import_module("engine.api.python" if name in _VERBS else "engine.method"), name)

@@ -9,6 +9,8 @@ from typing import Any
 
 from engine.api.lookup import cells_where
 from engine.method import InputError
+from engine.method.command import Command
+from engine.method.template import joined
 from engine.spec.ablation import Ablation, label_of
 from engine.spec.writer import spec_text
 from engine.store import CellRecord, Snapshot, Store
@@ -18,7 +20,16 @@ from engine.tracking.database import tracking_uri
 from engine.tracking.reading import find_run
 
 _ABSENT = object()
-_CARRIED = ("maximize", "minimize", "resources", "declare", "env", "pass_env", "log_models")
+_CARRIED = (
+    "maximize",
+    "minimize",
+    "select",
+    "resources",
+    "declare",
+    "env",
+    "pass_env",
+    "log_models",
+)
 
 
 def best_spec(
@@ -74,7 +85,7 @@ def _spec(
     grid = {axis: values for axis, values in grid.items() if values}
     on_grid = {key for axis, values in grid.items() for key in _keys(axis, values)}
     config = _common(winners, on_grid) if len(winners) == 1 else _given(original, winners, on_grid)
-    method = _reference(winners[0].cell, folder)
+    method = _naming(winners[0].cell, folder)
     variants: dict[str, dict[str, Any]] = {}
     designed = _designed(original, winners)
     for label in dict.fromkeys(winner.cell.variant for winner in winners):
@@ -83,8 +94,14 @@ def _spec(
         for name in designed.get(label, ()):
             given |= _dotted(original["ablate"]["components"][name])
         variants[label] = {key: value for key, value in given.items() if _is_set(key, own)}
-        if "method" not in on_grid and _reference(own[0].cell, folder) != method:
-            variants[label] = {"method": _reference(own[0].cell, folder), **variants[label]}
+        if on_grid.isdisjoint({"method", "command"} - {*own[0].settings}) and (
+            (naming := _naming(own[0].cell, folder)) != method
+        ):
+            unset = {"resume": None, "metrics": {"from": None, "pattern": None}}
+            is_relative = "command" in naming and method.keys() & unset
+            variants[label] = naming | variants[label]
+            if is_relative:
+                variants[label] = _dotted(unset) | _dotted(variants[label])
 
     overrides, sources = [], []
     for cell, settings, source in winners:
@@ -93,6 +110,12 @@ def _spec(
         if rest or (source and len(winners) > 1):
             overrides.append({"where": _position(cell, grid), "config": rest})
             sources.append(source)
+    for override in original.get("overrides", []):
+        cells = [w.cell for w in winners if override.get("resources") and _is_at(override, w.cell)]
+        overrides += [
+            {"where": _position(c, grid), "resources": override["resources"]} for c in cells
+        ]
+        sources += [""] * len(cells) if sources else []
     present = [_position(winner.cell, grid) for winner in winners]
     everywhere = (
         dict(zip(("variant", *grid), point, strict=True))
@@ -100,7 +123,7 @@ def _spec(
     )
     spec = {
         "name": f"{sweep.name}-final",
-        "method": method,
+        **method,
         "config": config,
         "ablate": designed and original["ablate"],
         "variants": {label: keys for label, keys in variants.items() if label not in designed},
@@ -141,15 +164,17 @@ def _axis(axis: str, given: Any, winners: Sequence[Winner], folder: Path) -> Any
         if winner.cell.grid[axis] not in values:
             values.append(winner.cell.grid[axis])
     if not isinstance(given, dict):
-        known = axis == "method" or any(_is_set(key, winners) for key in _keys(axis, values))
+        known = axis in ("method", "command") or any(
+            _is_set(key, winners) for key in _keys(axis, values)
+        )
         return values if known else None
     bundles = {}
     for label in values:
         own = [winner for winner in winners if winner.cell.grid[axis] == label]
         bundle = _dotted(given[label] or {})
         bundles[label] = {key: value for key, value in bundle.items() if _is_set(key, own)}
-        if "method" in bundle:
-            bundles[label]["method"] = _reference(own[0].cell, folder)
+        if bundle.keys() & {"method", "command"} - bundles[label].keys():
+            bundles[label] |= _naming(own[0].cell, folder)
     return bundles
 
 
@@ -183,8 +208,25 @@ def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _reference(cell: CellRecord, folder: Path) -> str:
+def _is_at(override: Mapping[str, Any], cell: CellRecord) -> bool:
+    position = _dotted({"variant": cell.variant, **cell.grid}) | {"variant": cell.variant}
+    return all(
+        str(position.get(axis)) in map(str, [wanted, *(wanted if isinstance(wanted, list) else ())])
+        for axis, wanted in _dotted(override["where"]).items()
+    )
+
+
+def _naming(cell: CellRecord, folder: Path) -> dict[str, Any]:
+    """The keys that name its method or its command."""
+    if command := Command.of(cell.reference):
+        metrics = {
+            "from": command.source != "stdout" and command.source,
+            "pattern": command.patterns,
+        }
+        naming = {"command": command.text, "metrics": {k: v for k, v in metrics.items() if v}}
+        naming = {key: value for key, value in naming.items() if value}
+        return naming | ({} if command.resume is None else {"resume": joined(command.resume)})
     place, _, function = cell.reference.rpartition(":")
     if place.endswith(".py"):
-        return f"{os.path.relpath(place, folder.resolve())}:{function}"
-    return cell.reference
+        return {"method": f"{os.path.relpath(place, folder.resolve())}:{function}"}
+    return {"method": cell.reference}

@@ -13,6 +13,8 @@ _PATTERNS = (
     "ablations/*.yaml",
     "search_spaces/*.yaml",
     "examples/*.*",
+    "examples/recipes/**/*.py",
+    "examples/recipes/**/*.yaml",
     "cluster.yaml",
     "clusters/*",
     "spec.schema.json",

@@ -45,7 +45,9 @@ def bundle_of(spec: Spec, others: Collection[Path]) -> Bundle:
     roots: dict[str, None] = {}
     named: list[tuple[str, Path]] = []
     files: set[Path] = set()
+    has_command = "command" in spec.whole
     for file, root in _spec_files(spec.file):
+        has_command |= _has_command(root)
         links[str(file.absolute())] = str(file.resolve())
         files.add(file.resolve())
         named += [(text.rpartition(":")[0], file.absolute().parent) for text in _methods(root)]
@@ -54,7 +56,7 @@ def bundle_of(spec: Spec, others: Collection[Path]) -> Bundle:
         setting = Node({key.strip(): parse_yaml(value, "--set")})
         named += [(text.rpartition(":")[0], Path.cwd()) for text in _methods(setting)]
     code: set[Path] = set()
-    found_project = find_project(spec, others) if named else None
+    found_project = find_project(spec, others) if named or has_command else None
     while named:
         place, folder = named.pop()
         if place.endswith(".py"):
@@ -101,6 +103,11 @@ def _methods(node: Node) -> Iterator[str]:
         yield from _methods(child)
     for child in node.value if isinstance(node.value, list) else ():
         yield from _methods(child)
+
+
+def _has_command(node: Node) -> bool:
+    children = node.value if isinstance(node.value, list) else node.mapping().values()
+    return "command" in node.mapping() or any(map(_has_command, children))
 
 
 def _own_module(name: str, folder: Path) -> Path | None:

@@ -1,5 +1,6 @@
 """`--debug`: the first missing trial, in this process and without Ray, so that breakpoints work."""
 
+import math
 import os
 from dataclasses import replace
 from unittest.mock import patch
@@ -15,14 +16,18 @@ from engine.worker.execute import Placement, execute
 from engine.worker.task import Context, SentTrial
 
 
-def train_first(plan: Plan, context: Context, capacity: Capacity, claims: Claims) -> None:
+def train_first(plan: Plan, context: Context, capacities: list[Capacity], claims: Claims) -> None:
     """The trial's own exception is let through, for its traceback or a post-mortem."""
     trial = next((t for t in plan.ledger.take_ready() if claims.claim([t.key])), None)
     if trial is None:
         raise InputError("another driver is training every trial that is ready.")
+    capacity = next(
+        c for r, c in zip(plan.resources, capacities, strict=True) if plan.is_for(trial, r)
+    )
     placement = Placement("debug", device="cuda" if capacity.gpus else "cpu")
     context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
-    gpu = {"CUDA_VISIBLE_DEVICES": usable_gpus()[0]} if capacity.gpus else {}
+    own = usable_gpus()[: math.ceil(capacity.gpus)] if capacity.gpus else []
+    gpu = {"CUDA_VISIBLE_DEVICES": ",".join(own)} if own else {}
     with patch.dict(os.environ, gpu | context.environment):
         outcome = execute([SentTrial.of(trial)], context, placement, reraise=True)[0][trial.key]
     if isinstance(outcome, Failure):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from engine.driver.twins import twin_warnings
 from engine.method.made import Made
 from engine.method.shipped import current_shipment, locate
 from engine.plan.changes import listed
@@ -46,7 +47,11 @@ class Doubts:
         for group in alike.values():
             counts.update(dict.fromkeys(self._about(*group[0]), len(group)))
         told = (text.replace("\0", f"{n} trial{'s' * (n > 1)}") for text, n in counts.items())
-        return [*told, *self._exchanges([result for _, result in finished])]
+        return [
+            *told,
+            *self._exchanges([result for _, result in finished]),
+            *twin_warnings(self._plan),
+        ]
 
     def _about(self, recipe: Recipe, result: Result) -> Iterator[str]:
         """A NUL stands for the number of trials."""

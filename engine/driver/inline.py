@@ -1,5 +1,6 @@
 """`--inline`: the dispatcher's tasks on this machine, without Ray."""
 
+import math
 import os
 import socket
 import tempfile
@@ -35,9 +36,11 @@ def run_inline(dispatcher: Dispatcher, log_file: Path) -> None:
     log_file.parent.mkdir(parents=True, exist_ok=True)
     slots = [_idle.pop(0) if _idle else Slot() for _ in range(capacity.slots)]
     gpus = usable_gpus() if capacity.gpus else []
+    each = math.ceil(capacity.gpus)
     for index, slot in enumerate(slots):
         slot.log_file = log_file
-        slot.variables = {"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {}
+        visible = [gpus[(index * each + n) % len(gpus)] for n in range(each if gpus else 0)]
+        slot.variables = {"CUDA_VISIBLE_DEVICES": ",".join(visible)} if gpus else {}
     free, given = list(slots), 0
     running: dict[Future[Outcomes], tuple[str, list[Slot]]] = {}
     try:

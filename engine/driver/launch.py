@@ -36,29 +36,33 @@ def train_missing(
     ray: ExitStack, plan: Plan, context: Context, request: Request, recorder: Recorder, log: Path
 ) -> Capacity:
     """Ray, if it is used, stays connected until `ray` ends."""
-    capacity = _capacity(ray, plan, request, recorder.watcher.notice, log)
+    capacities = _capacities(ray, plan, request, recorder.watcher.notice, log)
     with ExitStack() as stack:
         recorder.save()
         stack.callback(recorder.save_if_possible)
         claims = stack.enter_context(driving(context.store, plan.sweep.name))
         if request.debug:
-            train_first(plan, context, capacity, claims)
-            return capacity
-        dispatcher = Dispatcher(plan, context, capacity, claims, recorder.tick)
-        if request.inline:
-            run_inline(dispatcher, log)
-            return capacity
-        from engine.runtime.trainable import Terms
-        from engine.runtime.tuning import run_on_tune
-        from engine.runtime.waiting import Lookout
+            train_first(plan, context, capacities, claims)
+            return capacities[0]
+        for resources, capacity in zip(plan.resources, capacities, strict=True):
+            dispatcher = Dispatcher(plan, context, capacity, claims, recorder.tick, resources)
+            if dispatcher.finished:
+                pass
+            elif request.inline:
+                run_inline(dispatcher, log)
+            else:
+                from engine.runtime.trainable import Terms
+                from engine.runtime.tuning import run_on_tune
+                from engine.runtime.waiting import Lookout
 
-        resources, on_cluster = plan.sweep.resources, bool(request.address)
-        examines_gpus = on_cluster and resources.gpus == "auto" and capacity.gpus > 0
-        terms = Terms(context.secrets, resources.workers == "auto", examines_gpus)
-        run_on_tune(
-            dispatcher, Lookout(dispatcher, claims, recorder.watcher.notice, on_cluster), terms
-        )
-        return capacity
+                on_cluster = bool(request.address)
+                examines_gpus = on_cluster and resources.gpus == "auto" and capacity.gpus > 0
+                terms = Terms(context.secrets, resources.workers == "auto", examines_gpus)
+                lookout = Lookout(dispatcher, claims, recorder.watcher.notice, on_cluster)
+                run_on_tune(dispatcher, lookout, terms)
+            for trial in dispatcher.left_out:
+                plan.ledger.give_back(trial.key)
+        return capacities[0]
 
 
 def lone_worker(resources: Resources) -> Capacity:
@@ -66,23 +70,27 @@ def lone_worker(resources: Resources) -> Capacity:
     machine = this_machine(resources.gpus != 0)
     cpus = resources.cpus if resources.cpus == "auto" else min(resources.cpus, machine.cpus)
     gpus = resources.gpus if machine.gpus else 0
+    gpus = gpus if gpus == "auto" else min(gpus, machine.gpus)
     return capacity_of([machine], Resources(cpus=cpus, gpus=gpus))._replace(slots=1)
 
 
-def _capacity(
+def _capacities(
     ray: ExitStack, plan: Plan, request: Request, notice: Callable[[str], None], log: Path
-) -> Capacity:
-    resources = plan.sweep.resources
+) -> list[Capacity]:
+    """One for each of the plan's `resources`."""
+    asked = plan.resources
     is_local = request.debug or request.inline or not request.address
-    examines = is_local and resources.gpus == "auto"
+    examines = is_local and any(resources.gpus == "auto" for resources in asked)
     gpus = examine_gpus() if examines else Gpus([])
     if request.debug or request.inline:
-        nodes = [this_machine(resources.gpus != 0)]
+        nodes = [this_machine(any(resources.gpus != 0 for resources in asked))]
     else:
         from engine.runtime.connect import connected
 
-        several = resources.fewest_workers > 1 or (resources.workers == "auto" and gpus.usable[1:])
-        nodes = ray.enter_context(connected(request.address, bool(several), log, gpus.usable))
+        several = any(
+            r.fewest_workers > 1 or (r.workers == "auto" and gpus.usable[1:]) for r in asked
+        )
+        nodes = ray.enter_context(connected(request.address, several, log, gpus.usable))
         here = [node for node in nodes if node.gpus and node.name == socket.gethostname()]
         if examines and here and not gpus.usable:
             gpus = gpus if gpus.problem else Gpus([], examine_gpus(int(here[0].gpus)).problem)
@@ -91,7 +99,6 @@ def _capacity(
         instead = f"GPU {', '.join(gpus.usable)} only" if gpus.usable else "the CPU"
         notice(f"CUDA does not work on a GPU here ({gpus.problem}), so trials use {instead}.")
     try:
-        return lone_worker(resources) if request.debug else capacity_of(nodes, resources)
+        return [lone_worker(r) if request.debug else capacity_of(nodes, r) for r in asked]
     except InputError as error:
-        place = next(iter(plan.sweep.spec.resources.values()), None)
-        raise (place.error(str(error)) if place else error) from None
+        raise plan.sweep.spec.at_resources(error) from None

@@ -57,6 +57,8 @@ def _timing(trial: SentTrial, context: Context, folder: Folder) -> Timing | str:
             recipe = recipes.make(recipes.method(trial.reference), trial.values, trial.objective)
             if recipe.missing:
                 raise recipe.missing
+            if recipe.method.command:
+                raise Unmeasurable("a command cannot be shortened. Run one seed to time it")
             sys.argv = [str(recipe.method.file)]
             return Probe(recipes, context.gpus).timing(recipe)
     except Unmeasurable as error:

@@ -102,7 +102,7 @@ class Published(NamedTuple):
     """By this method's names for the metrics."""
 
 
-def _spec_key(field: str) -> str:
+def spec_key(field: str) -> str:
     return field[:-1] if field.endswith("_") and keyword.iskeyword(field[:-1]) else field
 
 
@@ -119,7 +119,7 @@ class Config(BaseModel):
         extra="forbid",
         frozen=True,
         validate_default=True,
-        alias_generator=_spec_key,
+        alias_generator=spec_key,
         populate_by_name=True,
         protected_namespaces=(),
         ser_json_inf_nan="constants",
@@ -266,7 +266,7 @@ def sections(config: Config, prefix: str = "") -> Iterator[tuple[str, Config]]:
 
 def unused_keys(config: Config) -> set[str]:
     return {
-        prefix + _spec_key(key)
+        prefix + spec_key(key)
         for prefix, section in sections(config)
         for key in hooks_of(section).unused()
     }

@@ -14,9 +14,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from engine.method.command import Command
 from engine.method.config import Config, Need
 from engine.method.errors import InputError, nearest
 from engine.method.imports import ENGINE, import_file, import_root, importing, is_lone_file
+from engine.method.plain import as_method
 from engine.method.shipped import as_users, import_roots, locate
 
 
@@ -31,6 +33,10 @@ class Method:
     train: Callable[..., None]
     config: type[Config]
     module: ModuleType
+    command: Command | None = None
+    """If it is one, which a worker runs in place of `train`."""
+    is_plain: bool = False
+    """Whether its Config was made for it: it is a command or a plain function."""
     _upstream: dict[Any, "Method"] = field(default_factory=dict, compare=False, repr=False)
 
     @property
@@ -56,6 +62,8 @@ class Method:
     @cached_property
     def train_pack(self) -> Callable[..., None] | None:
         """The one bound to the function, or else the module's if no other method shares it."""
+        if self.is_plain:
+            return None
         bound = getattr(self.train, "train_pack", None)
         wrapped = getattr(self.train, "__wrapped__", None)  # functools.wraps copies attributes
         if bound and bound is not getattr(wrapped, "train_pack", None):
@@ -95,6 +103,8 @@ class Method:
 
 def find_method(reference: str, named_in: Path | None = None) -> Method:
     """Finds an entry point's name, `module:function`, or `file.py:function` beside `named_in`."""
+    if command := Command.of(reference):
+        return command_method(command)
     place, colon, function = reference.rpartition(":")
     if not colon:
         if reference not in installed_methods():
@@ -126,6 +136,16 @@ def find_method(reference: str, named_in: Path | None = None) -> Method:
     return _method(module, place, function, reference)
 
 
+def command_method(command: Command) -> Method:
+    def train(config: Config, run: Any) -> None:
+        raise InputError("a command runs only as a trial of a sweep")
+
+    module = ModuleType("command")
+    module.__file__ = str(Path.cwd() / "<command>")  # its code is the launch folder's
+    config = command.config_class()
+    return Method(command.text, command.reference, train, config, module, command, is_plain=True)
+
+
 def _method(module: ModuleType, place: str, function: str, reference: str) -> Method:
     train = getattr(module, function, None)
     if not callable(train):
@@ -133,7 +153,9 @@ def _method(module: ModuleType, place: str, function: str, reference: str) -> Me
         raise InputError(f"{place} has no function {function!r}. {nearest(function, functions)}")
     target = f"{place}:{function}"
     name = next((key for key, value in installed_methods().items() if value == target), target)
-    return Method(name, reference, train, _config_class(train, module, target), module)
+    if config := _config_class(train, module, target):
+        return Method(name, reference, train, config, module)
+    return Method(name, reference, *as_method(train), module, is_plain=True)
 
 
 @cache
@@ -148,17 +170,28 @@ def _import_failure(error: BaseException) -> str:
     return f"{cause} ({frames[0].filename}, line {frames[0].lineno})" if frames else cause
 
 
-def _config_class(train: Callable[..., None], module: ModuleType, target: str) -> type[Config]:
-    parameters = list(inspect.signature(train).parameters.values())
-    if len(parameters) < 2:
-        raise InputError(f"{target} must take two arguments: (config, run).")
-    annotation = parameters[0].annotation
+def _config_class(
+    train: Callable[..., None], module: ModuleType, target: str
+) -> type[Config] | None:
+    """None for a plain function."""
+    first, second, *_ = [*inspect.signature(train).parameters.values(), None, None]
+    if first is None:
+        return None
+    annotation = first.annotation
     if isinstance(annotation, str):
         annotation = getattr(inspect.unwrap(train), "__globals__", {}).get(annotation)
-    for candidate in (annotation, getattr(module, "Config", None)):
+    is_setting = first.default is not first.empty and isinstance(first.default, str | int | float)
+    has_run = second is not None and second.name != "seed" and not is_setting
+    for candidate in (annotation, has_run and getattr(module, "Config", None)):
         if isinstance(candidate, type) and issubclass(candidate, Config):
+            if second is None:
+                raise InputError(f"{target} must take two arguments: (config, run).")
             return candidate
-    raise InputError(f"annotate the first argument of {target} with a subclass of engine.Config.")
+    if second and second.name == "run" and first.name in ("config", "cfg", "c"):
+        raise InputError(
+            f"annotate the first argument of {target} with a subclass of engine.Config."
+        )
+    return None
 
 
 def _is_like(value: Any, train: Callable[..., None]) -> bool:

@@ -14,6 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from engine.method.namesake import serve_namesakes
+
 ENGINE = Path(__file__).parent.parent
 
 _own: dict[str, tuple[str, Any]] = {}
@@ -69,6 +71,7 @@ def importing(folders: Sequence[Path], program: str) -> Iterator[None]:
     if any(_is_outdated(name, file, state, folders) for name, (file, state) in _own.items()):
         forget_own_modules()
     invalidate_caches()
+    serve_namesakes()
     before, argv, writes = set(sys.modules), sys.argv, sys.dont_write_bytecode
     # Cached bytecode would miss an edit within the same second.
     sys.argv, sys.dont_write_bytecode = [program], True

@@ -11,9 +11,12 @@ from engine.method import Method
 from engine.method.made import Made
 from engine.method.shipped import as_users, current_shipment, locate
 from engine.plan import fingerprints as prints
+from engine.plan.code import is_spec
 from engine.plan.project import Project
 from engine.store import Snapshot, Store
 from engine.store.code import CodeSnapshot, Reads, name_of, read_content, read_record
+
+_OUTPUTS = (".log", ".out", ".err", ".tex", ".html", ".pdf")
 
 
 def listed(names: Sequence[str], most: int = 4, between: str = ", ") -> str:
@@ -48,6 +51,16 @@ def edited_since(snapshot: Snapshot, store: Store) -> list[str]:
             if then != now and prints.meaning(path, then) != prints.meaning(path, now):
                 edited.append(path)
     return edited
+
+
+def inputs_of(project: Project) -> dict[str, str]:
+    """What a program whose reads are unseen may depend on: the snapshot, less specs and reports."""
+    files = {
+        path: prints.STORED + code.name
+        for path, code in project.stored.items()
+        if not (path.endswith(_OUTPUTS) or is_spec(locate(Path(project.root, path))))
+    }
+    return files | {prints.ALL_FILES: prints.listing("", files, ())}
 
 
 class Changes:
@@ -91,6 +104,8 @@ class Changes:
     def shown(self, name: str, method: Method) -> str:
         """As the user would type it."""
         path = self._path(name, code_folder(method))
+        if name.endswith(prints.ALL_FILES):
+            return "the project's list of files"
         if method.is_built_in and name[0] == "@":
             return f"engine/methods/{name[2:]}"
         if Path(path).is_relative_to(self._project.root):
@@ -100,6 +115,10 @@ class Changes:
     @cached_property
     def _made(self) -> Made:
         return Made()
+
+    @cached_property
+    def _inputs(self) -> dict[str, str]:
+        return inputs_of(self._project)
 
     @cached_property
     def _unlisted(self) -> set[str]:
@@ -120,6 +139,8 @@ class Changes:
 
     def _fingerprint(self, path: str, then: str, is_listing: bool) -> str:
         """Of the same kind as `then`, and equal to it if only comments differ."""
+        if path.endswith(prints.ALL_FILES):
+            return self._inputs[prints.ALL_FILES]
         if then.startswith(prints.STORED):
             if (path, then) not in self._now:
                 self._now[path, then] = self._against_stored(path, then)

@@ -85,7 +85,15 @@ def is_spec(path: Path) -> bool:
     content = _yaml(path) if path.suffix in (".yaml", ".yml") else None
     if not isinstance(content, dict):
         return False
-    telling = content.keys() & {"method", "extends", "variants", "grid", "search", "profiles"}
+    telling = content.keys() & {
+        "method",
+        "command",
+        "extends",
+        "variants",
+        "grid",
+        "search",
+        "profiles",
+    }
     return "cluster_name" in content or bool(
         telling and content.keys() <= SpecFile.model_fields.keys()
     )

@@ -21,6 +21,8 @@ LOOKS = (ABSENT, PRESENT)
 CHANGING = "changing"
 """It changed after it was read, and so equals nothing."""
 STORED, MEANING, SIZE_AND_TIME = "stored:", "means:", "stat:"
+ALL_FILES = "<all files>"
+"""Stands, in a project's root, for the names of all its inputs."""
 MAY_GO = "?"
 """Starts the fingerprint of a file made during the sweep: a cache, which may be removed."""
 

@@ -14,6 +14,7 @@ from engine.plan.ledger import Ledger, Trial, Want
 from engine.plan.recipes import Recipe, Recipes
 from engine.plan.reuse import Reuse
 from engine.spec import Cell, SpecError, Sweep
+from engine.spec.resources import Resources
 from engine.spec.settings import problems_of
 from engine.store import Failure, Result, Store
 from engine.store.data import DataRoot
@@ -71,6 +72,17 @@ class Plan:
     @property
     def chosen(self) -> list[CellPlan]:
         return [planned for planned in self.cells if planned.chosen]
+
+    @property
+    def resources(self) -> list[Resources]:
+        """Those that the chosen cells ask for, each once."""
+        asked = (planned.cell.resources for planned in self.chosen)
+        return list({str(resources): resources for resources in asked}.values())
+
+    def is_for(self, trial: Trial, resources: Resources) -> bool:
+        """Whether a chosen cell with these resources needs it."""
+        keys = self.ledger.downstream(trial.key)
+        return any(p.cell.resources == resources for p in self.chosen if not p.own.isdisjoint(keys))
 
     def recipe(self, cell: Cell, params: dict[str, Any], searching: bool = False) -> Recipe:
         values = cell.values(params, searching)

@@ -128,6 +128,9 @@ def take_snapshot(sweep: Sweep, store: Store) -> Taken:
         )
         contents[name := name_of(packed(snapshot))] = packed(snapshot)
     below = launch.relative_to(root).parts
+    has_config = any(not (c.method.is_plain or c.method.is_built_in) for c in sweep.cells)
+    # Scripts write to `runs/` too, as TensorBoard does by default, and each must have its own.
+    linked = [path for path in files.linked if has_config or root / path not in stores]
     project = Project(
         root=as_users(str(root)),
         launch=as_users(str(launch)),
@@ -135,12 +138,12 @@ def take_snapshot(sweep: Sweep, store: Store) -> Taken:
         stored=stored,
         unstored=list(files.unstored),
         folders=files.folders,
-        linked=files.linked,
+        linked=linked,
         shared=[as_users(str(folder)) for folder in found.shared],
         unlisted=[as_users(str(folder)) for folder in stores],
         data_root=str(data_root) if data_root else None,
         keep=options.keep,
-        lands=sweep.spec.project is None and shipment is None,
+        lands=has_config and sweep.spec.project is None and shipment is None,
         hands_on=sweep.spec.project is None,
         is_own=is_own,
         snapshot=name if found.survey else None,

@@ -15,9 +15,8 @@ from pydantic_core import to_jsonable_python
 from engine.method import Config, DataPath, InputError, Method, MissingData, Objective, find_method
 from engine.method.config import hooks_of, own_objective, sections, unused_keys
 from engine.method.data import digest_path
-from engine.method.train import selects_best
 from engine.plan.code import code_digest
-from engine.spec.settings import nest, problems_of, validate, within
+from engine.spec.settings import SELECT, nest, problems_of, validate, within
 from engine.store.data import DataRoot
 
 MAX_CHAIN = 50
@@ -59,8 +58,12 @@ class Recipe:
         return hooks_of(self.config)
 
     @property
+    def select(self) -> str:
+        return _select(self.config, self.values)
+
+    @property
     def best_by(self) -> Objective | None:
-        return self.objective if selects_best(self.config) else None
+        return self.objective if self.select == "best_val" else None
 
     @cached_property
     def is_tracked(self) -> bool:
@@ -78,8 +81,10 @@ class Recipe:
 
     @cached_property
     def _unordered(self) -> dict[str, Any]:
+        command = self.method.command
         return {
             "method": self.method.name,
+            **({"metrics": [command.source, command.patterns]} if command else {}),
             "config": {key: value for key, value in self.keyed.items() if key != "version"},
             "data": self.data,
             "objective": self.best_by and str(self.best_by),
@@ -172,7 +177,7 @@ class Recipes:
         own = own_objective(config)
         # An upstream trial goes by its own objective, as it does where it is a table's row.
         objective = (own or objective) if depth else (objective or own)
-        _check_selection(config, objective)
+        _check_selection(_select(config, values), objective)
         needs, wanted = {}, hooks_of(config).needs()
         for name, need in wanted.items():
             upstream, given = method.upstream(need)
@@ -263,10 +268,14 @@ class Recipes:
         return self._contents[memo]
 
 
-def _check_selection(config: Config, objective: Objective | None) -> None:
-    if getattr(config, "select", "last") not in ("last", "best_val"):
+def _select(config: Config, values: Mapping[str, Any]) -> str:
+    return str(values.get(SELECT) or getattr(config, "select", "last"))
+
+
+def _check_selection(select: str, objective: Objective | None) -> None:
+    if select not in ("last", "best_val"):
         raise InputError("it must be 'last' or 'best_val'.", "select")
-    if selects_best(config) and objective is None:
+    if select == "best_val" and objective is None:
         raise InputError("best_val needs the spec's `maximize:` or `minimize:`.", "select")
 
 

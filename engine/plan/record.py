@@ -111,7 +111,7 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         },
         digest=digest([own, space, searching]),
         objective=recipe.objective,
-        select=getattr(recipe.config, "select", "last"),
+        select=recipe.select,
         primary=primary_metrics(recipe.config),
         caveats=list(recipe.hooks.caveats()),
         directions={name: m.direction for name, m in metrics.items() if m.direction},

@@ -37,12 +37,11 @@ def check_cluster(
 
 def _check(plan: Plan, context: Context, notice: Callable[[str], None]) -> None:
     await_listed_machines(notice)
-    resources = plan.sweep.resources
+    resources = plan.resources[0]
     try:
-        capacity = capacity_of(cluster_node_types(), resources)
+        capacity, *_ = (capacity_of(cluster_node_types(), each) for each in plan.resources)
     except InputError as error:
-        place = next(iter(plan.sweep.spec.resources.values()), None)
-        raise (place.error(str(error)) if place else error) from None
+        raise plan.sweep.spec.at_resources(error) from None
     nodes = [node for node in nodes_seen() if node.alive and capacity.room(node.cpus, node.gpus)]
     sources = own_sources()
     ours = node_versions(sources)

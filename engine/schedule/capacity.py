@@ -35,7 +35,7 @@ def capacity_of(nodes: Sequence[NodeType], resources: Resources) -> Capacity:
     gpus = float(bool(with_gpus)) if resources.gpus == "auto" else resources.gpus
     if resources.cpus == "auto":
         # The smallest share, so that no node's GPU is left idle for want of cores.
-        shares = (node.cpus // _sharers(node.gpus, gpus) for node in with_gpus if gpus)
+        shares = (n.cpus // _sharers(n.gpus, gpus) for n in with_gpus if 0 < gpus <= n.gpus)
         cpus = max(1, min(shares, default=1))
     else:
         cpus = resources.cpus
@@ -51,4 +51,4 @@ def capacity_of(nodes: Sequence[NodeType], resources: Resources) -> Capacity:
 
 
 def _sharers(gpus: float, each: float) -> int:
-    return int(gpus) * math.floor(1 / each + 1e-9)
+    return int(gpus // each) if each > 1 else int(gpus) * math.floor(1 / each + 1e-9)

@@ -12,6 +12,7 @@ from engine.schedule.allowance import Allowance
 from engine.schedule.capacity import Capacity
 from engine.schedule.deaths import MAX_DEATHS, Deaths
 from engine.schedule.queue import Queue, Task
+from engine.spec.resources import Resources
 from engine.store import Failure, Result, StoreError
 from engine.store.claims import Claims
 from engine.store.trials import write_failure
@@ -27,10 +28,18 @@ class Dispatcher:
         capacity: Capacity,
         claims: Claims,
         tick: Callable[[int], None],
+        resources: Resources | None = None,
     ) -> None:
-        """`tick` is called often, with the number of trials that are training."""
+        """It deals the trials of the cells that ask for `resources`, by default the first cell's.
+
+        `tick` is called often, with the number of trials that are training.
+        """
+        resources = resources or plan.resources[0]
+        self.left_out: list[Trial] = []
+        """Ready trials of other cells."""
+        self._only = resources if plan.resources[1:] else None
         self.capacity = capacity
-        self.fewest_workers = plan.sweep.resources.fewest_workers
+        self.fewest_workers = resources.fewest_workers
         self.rooms = {"": capacity.slots}
         """How many workers each node that is up holds. A launcher with nodes keeps it current."""
         self.running: dict[str, Task] = {}
@@ -40,9 +49,11 @@ class Dispatcher:
         """Trials that another driver has claimed."""
         self._tick = tick
         self._plan = plan
-        self._context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
+        self._context = replace(
+            context, cpus=capacity.cpus, gpus=capacity.gpus, timeout=resources.timeout
+        )
         self._claims = claims
-        self._queue = Queue(plan.sweep.seeds, capacity, plan.sweep.resources.workers)
+        self._queue = Queue(plan.sweep.seeds, capacity, resources.workers)
         self._claimed: deque[Task] = deque()
         self._deaths = Deaths(context.store)
         self._nodes: dict[str, Sequence[str]] = {}
@@ -52,7 +63,11 @@ class Dispatcher:
 
     @property
     def finished(self) -> bool:
-        self._queue.add(self._allowance.admit(self._plan.ledger.take_ready()))
+        ready: list[Trial] = []
+        for trial in self._plan.ledger.take_ready():
+            is_own = self._only is None or self._plan.is_for(trial, self._only)
+            (ready if is_own else self.left_out).append(trial)
+        self._queue.add(self._allowance.admit(ready))
         if self._allowance.exhausted:
             return not self.running
         return not (self.running or self._claimed or self.elsewhere or self._queue)

@@ -14,7 +14,9 @@ from engine.method import Config, InputError, Method
 from engine.method.config import unused_keys
 from engine.spec.grid import Point
 from engine.spec.habits import INTERPOLATION
+from engine.spec.resources import Resources
 from engine.spec.settings import (
+    SELECT,
     Settings,
     fields_of,
     nest,
@@ -40,6 +42,9 @@ class Cell:
     space_nodes: Settings
     search_settings: Settings
     data_root: Path | str
+    resources: Resources
+    select: str | None
+    """The spec's, unless it is among the settings."""
 
     @property
     def variant(self) -> str:
@@ -67,7 +72,8 @@ class Cell:
             for key, values in self.space.items()
             if key in self._required and key not in fixed
         }
-        return nest(self.method.config, over(unset, fixed, params, extra))
+        values = nest(self.method.config, over(unset, fixed, params, extra))
+        return values | ({SELECT: self.select} if self.select else {})
 
     def config(self, params: Mapping[str, Any], searching: bool = False) -> Config:
         return validate(self.method.config, self.values(params, searching), self.data_root)

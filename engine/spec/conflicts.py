@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from engine.spec.overlay import Spec
-from engine.spec.settings import METHOD, Settings, flatten, overlaps
+from engine.spec.settings import METHOD, Settings, flatten
 from engine.spec.source import Node
 
 
@@ -19,14 +19,14 @@ def grid_conflicts(spec: Spec, axes: Mapping[str, Settings], space: Settings) ->
     for axis, keys in axes.items():
         for key, node in keys.items():
             for setter, settings in others:
-                if other := _find(settings, key):
+                if other := _find(spec, settings, key):
                     yield node.problem(
                         f"{'method' if key == METHOD else key} is on the axis {axis!r} and also "
                         f"set by {setter} ({other.place}). Keep it in one place."
                     )
         others.append((f"the axis {axis!r}", keys))
     for key, node in spec.search_config.items():
-        if other := _find(space, key):
+        if other := _find(spec, space, key):
             yield node.problem(
                 f"{key} is searched ({other.place}), so search.config cannot set it."
             )
@@ -49,7 +49,7 @@ def replaced_settings(
     ]
     for key, node in spec.config.items():
         for replacer, settings, cure in replacers:
-            other = _find(settings, key)
+            other = _find(spec, settings, key)
             if other is None or other.layer > node.layer:
                 continue
             # Within one layer, `config` is the stated default for what comes after it.
@@ -61,5 +61,5 @@ def replaced_settings(
             yield node, node.problem(f"{sentence} For it to count, {cure}.")
 
 
-def _find(settings: Settings, key: str) -> Node | None:
-    return next((node for other, node in settings.items() if overlaps(key, other)), None)
+def _find(spec: Spec, settings: Settings, key: str) -> Node | None:
+    return next((node for other, node in settings.items() if spec.overlap(key, other)), None)

@@ -15,10 +15,12 @@ from engine.method.shipped import locate
 from engine.spec.ablation import ablated
 from engine.spec.habits import SEARCH_METHODS
 from engine.spec.schema import Overlay, SpecFile, well_shaped
-from engine.spec.settings import Settings, flatten, nest, over, with_method
+from engine.spec.settings import Settings, flatten, nest, over, overlaps, with_method
 from engine.spec.source import Node, SpecError, parse_yaml, read_yaml
 
 MAX_FILES = 100
+
+_RIVALS = (("maximize", "minimize"), ("method", "command"))
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Spec:
     overrides: list[Node] = field(default_factory=list)
     search: Settings = field(default_factory=dict)
     search_config: Settings = field(default_factory=dict)
+    metrics: Settings = field(default_factory=dict)
     resources: Settings = field(default_factory=dict)
     env: Settings = field(default_factory=dict)
     declare: Settings = field(default_factory=dict)
@@ -60,6 +63,17 @@ class Spec:
         designed = ablated(self.ablate, given) if self.ablate else {}
         return designed | {label: with_method(node) for label, node in given.items()}
 
+    def overlap(self, one: str, other: str) -> bool:
+        """Whether two keys set the same thing. To Hydra, `model` and `model.lr` do not."""
+        has_command = "command" in self.whole or "method" not in self.whole
+        return one == other if has_command else overlaps(one, other)
+
+    def at_resources(self, error: InputError) -> InputError:
+        """`error` with the line of `resources`, unless overrides have their own."""
+        has_others = any("resources" in override.value for override in self.overrides)
+        place = next(iter(self.resources.values()), None)
+        return place.error(str(error)) if place and not has_others else error
+
     def environment(self) -> dict[str, str]:
         """`env`, with each value as it was typed. An overlay's null removes a variable."""
         return {name: node.text for name, node in self.env.items() if node.value is not None}
@@ -67,7 +81,16 @@ class Spec:
     def plain(self) -> dict[str, Any]:
         """The same spec as one file, with nothing left to overlay."""
         parts = {key: node.plain() for key, node in self.whole.items()}
-        for key in ("config", "ablate", "grid", "search", "resources", "declare", "report"):
+        for key in (
+            "config",
+            "ablate",
+            "grid",
+            "search",
+            "metrics",
+            "resources",
+            "declare",
+            "report",
+        ):
             parts[key] = {name: node.plain() for name, node in getattr(self, key).items()}
         if self.search_config:
             parts["search"]["config"] = {k: node.plain() for k, node in self.search_config.items()}
@@ -156,8 +179,9 @@ def _apply_file(spec: Spec, file: Path, extended_by: tuple[Path, ...]) -> None:
 def _apply(spec: Spec, overlay: Node) -> None:
     spec.layer += 1
     parts = overlay.at_layer(spec.layer).mapping()
-    if all(parts.get(key, Node(None)).value for key in ("maximize", "minimize")):
-        raise parts["minimize"].error("give `maximize` or `minimize`, not both.")
+    for one, other in _RIVALS:
+        if all(parts.get(key, Node(None)).value for key in (one, other)):
+            raise parts[other].error(f"give `{one}` or `{other}`, not both.")
     if parts.keys() & {"variants", "ablate", "grid", "exclude"}:
         spec.cells_layer = spec.layer
     for key, node in parts.items():
@@ -167,10 +191,11 @@ def _apply(spec: Spec, overlay: Node) -> None:
             axes = {} if node.value is None else spec.grid | node.value
             spec.grid = {name: axis for name, axis in axes.items() if axis.value is not None}
         elif key == "overrides":
-            spec.overrides += node.items()
+            blank = {"config": Node({})}
+            spec.overrides += [replace(item, value=blank | item.value) for item in node.items()]
         elif key == "search":
             _overlay_search(spec, node)
-        elif key in ("ablate", "resources", "env", "declare", "report"):
+        elif key in ("ablate", "metrics", "resources", "env", "declare", "report"):
             setattr(spec, key, {} if node.value is None else getattr(spec, key) | node.value)
         elif key == "project":
             spec.project = None if node.value is None else (spec.project or {}) | node.value
@@ -179,8 +204,8 @@ def _apply(spec: Spec, overlay: Node) -> None:
         elif node.value is None:
             spec.whole.pop(key, None)
         else:
-            if key in ("maximize", "minimize"):
-                spec.whole.pop("minimize" if key == "maximize" else "maximize", None)
+            for rival in (rival for pair in _RIVALS if key in pair for rival in pair):
+                spec.whole.pop(rival, None)
             spec.whole[key] = node
     if "profiles" in parts and parts["profiles"].value is None:
         spec.profiles = {}
@@ -265,7 +290,8 @@ def _config_parts(plain: Mapping[str, Any]) -> dict[str, Any]:
     keys = ("method", "config", "variants", "grid", "overrides", "maximize", "minimize")
     parts = {key: plain.get(key) for key in keys}
     parts |= {f"search.{key}": plain.get("search", {}).get(key) for key in ("space", "config")}
-    return parts | {key: plain[key] for key in ("env", "ablate") if key in plain}
+    optional = ("env", "ablate", "command", "metrics", "select")
+    return parts | {key: plain[key] for key in optional if key in plain}
 
 
 def _text(value: Any) -> str:

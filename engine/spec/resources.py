@@ -31,8 +31,8 @@ class Resources(Part):
     """A number of DDP workers, or `auto`: more than one only where a node's GPUs would idle."""
     cpus: Annotated[float, Field(gt=0)] | Literal["auto"] = "auto"
     """CPUs for each worker, above 0, or `auto`: its GPU's share of the node's, or else 1."""
-    gpus: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
-    """GPUs for each worker: 0, 1, a fraction to share one, or `auto`."""
+    gpus: Annotated[float, Field(ge=0)] | Literal["auto"] = "auto"
+    """GPUs for each worker: 0, 1, a fraction to share one, several for a command, or `auto`."""
     max_gpu_hours: Annotated[float, Field(gt=0)] | None = None
     """Starts no more trials once this command has used so many device-hours."""
     timeout: Duration | None = None
@@ -49,4 +49,6 @@ class Resources(Part):
                 f"{self.workers} workers cannot each have {self.gpus:g} of a GPU, since NCCL "
                 "refuses two on one. Set gpus to 1, or workers to 1"
             )
+        if self.gpus != "auto" and self.gpus > 1 and (self.gpus % 1 or self.fewest_workers > 1):
+            raise ValueError("more than one GPU must be a whole number, for a single worker")
         return self

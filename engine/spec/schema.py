@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from engine.method import nearest
 from engine.spec import habits
 from engine.spec.ablation import Ablation
+from engine.spec.command import Metrics, Words
 from engine.spec.kinds import Count, Label, Part, Seed, Settings
 from engine.spec.layout import Layout
 from engine.spec.project import Declaration, ProjectOptions
@@ -43,7 +44,9 @@ class Search(Part):
 class Override(Part):
     where: Settings
     """`variant` or an axis, to a value or a list of values."""
-    config: Settings
+    config: Settings | None = None
+    resources: Resources | None = None
+    """Over the spec's own, for these cells."""
 
 
 class Overlay(Part):
@@ -53,6 +56,11 @@ class Overlay(Part):
     """The sweep's name. By default, the file's stem."""
     method: str | None = None
     """A built-in name, an entry point, `module:function` or `file.py:function`."""
+    command: Words | None = None
+    """In place of `method`: a command line, with placeholders such as `{lr}` and `{args}`."""
+    metrics: Metrics | None = None
+    resume: Words | None = None
+    """Arguments to add to the command when its folder has survived an interruption."""
     config: Settings | None = None
     """Settings over the method's defaults, with nested or dotted keys."""
     variants: dict[str, Settings | None] | None = None
@@ -71,6 +79,8 @@ class Overlay(Part):
     """The validation metric that chooses. By default, the method's own."""
     minimize: str | None = None
     """The same, where less is better."""
+    select: Literal["last", "best_val"] | None = None
+    """Which step is a trial's result. By default the method's own rule, or else the last."""
     seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 1
     """A count from 1 up, or a list of whole numbers from 0 up."""
     resources: Resources | None = None
@@ -100,6 +110,7 @@ _HOMES = (
     | dict.fromkeys(Ablation.model_fields, "under `ablate:`")
     | dict.fromkeys(Resources.model_fields, "under `resources:`")
     | dict.fromkeys(ProjectOptions.model_fields, "under `project:`")
+    | dict.fromkeys(("from", "pattern"), "under `metrics:`")
     | dict.fromkeys(Overlay.model_fields, "at the top of the spec")
 )
 
@@ -136,9 +147,9 @@ def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
                 model, inner = inner, next(_models(field.annotation), None)
     key = ".".join(path)
     if detail["type"] == "extra_forbidden":
-        known = (inner or model).model_fields
+        known = [field.alias or name for name, field in (inner or model).model_fields.items()]
         hint = nearest(path[-1], known)
-        if home := home_of(path[-1]):
+        if home := habits.sweeper_advice(path[-1], node.plain()) or home_of(path[-1]):
             hint = home
         elif len(path) == 1 and not hint.startswith("Did"):
             hint = f"A method's settings go under `config` (config.{key}). {hint}"
@@ -147,7 +158,7 @@ def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
         return node.problem(f"{key} needs `{detail['loc'][-1]}:`.")
     if detail["type"] in ("model_type", "dict_type"):
         cause = "it should be a mapping of `key: value`."
-        cause += f" {habits.KEYS[key]}" if key == "project" else ""
+        cause += f" {habits.KEYS[key]}" if key in ("project", "metrics") else ""
     elif meaning and detail["loc"][-1] != path[-1] and not isinstance(detail["loc"][-1], int):
         cause = meaning  # pydantic gives one error for each arm of a union
     else:

@@ -18,6 +18,8 @@ Settings = dict[str, Node]
 
 METHOD = "<method>"
 """Stands for a variant's or a bundle's `method:`, among its config keys."""
+SELECT = "<select>"
+"""Carries the spec's `select` among a trial's values, where its Config has no such field."""
 
 
 def flatten(node: Node, prefix: str = "") -> Settings:
@@ -93,15 +95,17 @@ def nest(model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
         for name, field in model.model_fields.items()
         if isinstance(field.default, BaseModel) and _names_data(field.default)
     }
+    aliases = {field.alias for field in model.model_fields.values()}  # a command's have dots
     for key, value in values.items():
-        _put(nested, model, key.split("."), value)
+        _put(nested, model, [key] if key in aliases else key.split("."), value)
     return nested
 
 
 def validate(
     model: type[Config], nested: Mapping[str, Any], data_root: Path | str | Callable[[Path], Path]
 ) -> Config:
-    return model.model_validate(nested, context={"data_root": data_root})
+    own = {key: value for key, value in nested.items() if key != SELECT}
+    return model.model_validate(own, context={"data_root": data_root})
 
 
 def problems_of(error: ValidationError) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
 from engine.method import nearest
+from engine.method.plain import UNTYPED
 from engine.spec.habits import RANGE_KEYS
 from engine.spec.settings import Settings, types_of
 from engine.spec.source import Node
@@ -73,8 +74,13 @@ def flatten_space(space: Node, prefix: str = "") -> Settings:
     return ranges
 
 
-def read_range(key: str, node: Node, field: FieldInfo | None) -> Choices | Interval:
-    """The field's type, not the way the bounds are written, makes a range integer or real."""
+def read_range(
+    key: str, node: Node, field: FieldInfo | None, given: Node | None = None
+) -> Choices | Interval:
+    """The field's type makes a range integer or real.
+
+    Without a type, it is real if a bound, the default or the value `given` in `config` is.
+    """
     if isinstance(node.value, list):
         values = node.plain()
         if not values:
@@ -93,6 +99,9 @@ def read_range(key: str, node: Node, field: FieldInfo | None) -> Choices | Inter
             f"or `log: true` if wanted, or a list of choices.{hint}"
         ) from None
     kinds = set(types_of(field.annotation)) if field else {float}
+    if field and UNTYPED in kinds:
+        values = [*node.plain().values(), field.default, given and given.value]
+        kinds = {float if any(isinstance(value, float) for value in values) else int}
     if not kinds & {int, float, Any}:
         raise node.error(f"{key} is not a number, so search it over a list of choices.")
     integer = int in kinds and float not in kinds

@@ -10,18 +10,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import patch
 
+from pydantic import ValidationError
+
 from engine.method import Config, InputError, Method, Metric, Objective, nearest
 from engine.method.config import declared_metrics
 from engine.spec.cell import Cell
+from engine.spec.command import read_command, unreached
 from engine.spec.conflicts import grid_conflicts, replaced_settings
 from engine.spec.grid import Point, matches, read_axis, read_conditions
 from engine.spec.habits import RANGE_KEYS
 from engine.spec.kinds import MAX_TRIALS
 from engine.spec.layout import check_layout
-from engine.spec.overlay import Spec, method_at
+from engine.spec.methods import Methods
+from engine.spec.overlay import Spec
 from engine.spec.resources import Resources
 from engine.spec.schema import Overlay, Search, home_of
-from engine.spec.settings import METHOD, Settings, fields_of, flatten, knows, over, overlaps
+from engine.spec.settings import Settings, fields_of, flatten, knows, over, problems_of
 from engine.spec.source import Node, SpecError
 from engine.spec.space import flatten_space, read_range
 
@@ -135,6 +139,8 @@ def _noting(problems: list[str]) -> Iterator[None]:
 
 def _variants(spec: Spec) -> list[Point]:
     default = spec.whole["method"].text.rpartition("/")[2] if "method" in spec.whole else "default"
+    if "command" in spec.whole:
+        default = read_command({"command": spec.whole["command"]}).program
     variants = spec.variants() or {default: {}}
     return [Point(label, label, settings) for label, settings in variants.items()]
 
@@ -145,7 +151,7 @@ def _space(spec: Spec, axis_keys: Mapping[str, Settings], notes: list[str]) -> S
         raise given[0].error("the search has no `space`. Give it one, or set `search: null`.")
     for axis, keys in axis_keys.items():
         for key, node in list(space.items()):
-            if spec.grid[axis].layer > node.layer and any(overlaps(key, own) for own in keys):
+            if spec.grid[axis].layer > node.layer and any(spec.overlap(key, own) for own in keys):
                 del space[key]
                 notes.append(f"The axis {axis!r} takes {key} out of the inherited search.")
     return space
@@ -180,7 +186,7 @@ def _cells(
     notes: list[str],
 ) -> list[Cell]:
     overrides = [(flatten(n.value["where"]), flatten(n.value["config"])) for n in spec.overrides]
-    methods: dict[tuple[str, Path | None], Method] = {}
+    methods = Methods(spec)
     ignored: dict[str, dict[str, None]] = defaultdict(dict)
     given: Settings = {}
     cells = []
@@ -193,43 +199,72 @@ def _cells(
             *(keys for where, keys in applying if "variant" in where),
         )
         settings = over(spec.config, *(point.settings for point in points), pinned)
-        node = settings.pop(METHOD, None) or spec.whole.get("method")
-        if node is None:
-            raise SpecError([f"{spec.file}: the spec names no `method:`."])
-        if (node.typed(), node.file) not in methods:
-            methods[node.typed(), node.file] = method_at(node)
-        method = methods[node.typed(), node.file]
+        method, node = methods.take(settings, [*space, *spec.search_config])
+        pinned = {key: value for key, value in pinned.items() if key in settings}
+        select = spec.whole.get("select")
+        if select and "select" in method.config.model_fields:
+            settings, select = over({"select": select}, settings), None
         known = fields_of(method.config)
         given |= settings | space | spec.search_config
         for key in (*settings, *space, *spec.search_config):
             if not knows(known, key):
                 ignored[variant.text][key] = None
+                if method.command and key in variant.settings:
+                    problems.append(settings[key].problem(unreached(key, method.command)))
         ranges = {}
         for key, values in space.items():
-            if knows(known, key) and not any(overlaps(key, own) for own in pinned):
+            if knows(known, key) and not any(spec.overlap(key, own) for own in pinned):
                 with _noting(problems):
-                    ranges[key] = read_range(key, values, known.get(key))
+                    ranges[key] = read_range(key, values, known.get(key), settings.get(key))
         own, extra = (
             {k: v for k, v in s.items() if knows(known, k)} for s in (settings, spec.search_config)
         )
-        cell = Cell(position, method, node, own, ranges, space, extra, data_root)
+        resources = _resources(spec, position, method)
+        rule = select.text if select else None
+        cell = Cell(position, method, node, own, ranges, space, extra, data_root, resources, rule)
         if ranges and cell.unused({}) == ranges.keys():
             cell = replace(cell, space={})
         cells.append(cell)
 
-    every_field = over(*(fields_of(method.config) for method in methods.values()))
+    every_field = over(*(fields_of(method.config) for method in methods.found.values()))
     for key, node in given.items():
         if not knows(every_field, key):
-            problems.append(node.problem(_unknown(key, every_field)))
+            command = cells[0].method.command
+            cause = unreached(key, command) if command else _unknown(key, every_field)
+            problems.append(node.problem(cause))
+    if not any(cell.method.command for cell in cells):
+        for node in [*spec.metrics.values(), *filter(None, [spec.whole.get("resume")])]:
+            if node.layer >= cells[0].method_node.layer:
+                problems.append(node.problem("`metrics` and `resume` are for a `command`."))
     for label, keys in ignored.items():
         notes.append(f"{label} ignores {', '.join(keys)}: its method has no such setting.")
-    files = {method.name: method.file for method in methods.values()}
-    for method in methods.values():
+    files = {method.name: method.file for method in methods.found.values()}
+    for method in methods.found.values():
         if files[method.name] != method.file:
             problems.append(
                 f"{method.file} and {files[method.name]} are both {method.name}. Rename one."
             )
     return cells
+
+
+def _resources(spec: Spec, position: Position, method: Method) -> Resources:
+    own: Settings = {}
+    for override in spec.overrides:
+        if matches(flatten(override.value["where"]), position):
+            own |= override.value.get("resources", Node(None)).mapping()
+    given = spec.resources | own
+    if own and (limit := given.get("max_gpu_hours")) and limit.value:
+        raise limit.error("max_gpu_hours cannot be kept where overrides have `resources`.")
+    try:
+        resources = Resources.model_validate({key: node.plain() for key, node in given.items()})
+    except ValidationError as error:
+        raise [*given.values()][-1].error(f"resources: {next(problems_of(error))[1]}") from None
+    if resources.gpus != "auto" and resources.gpus > 1 and not method.command:
+        raise given["gpus"].error(
+            f"resources.gpus: only a command takes several. For {method.name}, write "
+            f"`workers: {resources.gpus:g}`, which gives each worker one."
+        )
+    return resources
 
 
 def _unknown(key: str, fields: Collection[str]) -> str:

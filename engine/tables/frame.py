@@ -20,7 +20,9 @@ Position = tuple[int, ...]
 """An index into the points of the variants, and of each axis."""
 
 _SPLIT = re.compile(r"^(train|val|valid|validation|dev|test)[_/.-]", re.IGNORECASE)
-_TIMING = re.compile(r"time|sec|duration|elapsed|latency|speed|throughput|memory", re.IGNORECASE)
+UNSCORED = re.compile(
+    r"time|sec|duration|elapsed|latency|speed|throughput|memory|^seed$", re.IGNORECASE
+)
 
 
 @dataclass
@@ -97,7 +99,7 @@ class Frame:
         found, results = set(), self.snapshot.results
         for position, cell in self.cells.items():
             metrics = [results[key].metrics for key in cell.keys or () if key in results]
-            scores = [{k: v for k, v in one.items() if not _TIMING.search(k)} for one in metrics]
+            scores = [{k: v for k, v in one.items() if not UNSCORED.search(k)} for one in metrics]
             if len(scores) > 1 and scores[0] and all(one == scores[0] for one in scores):
                 found.add(position)
         return found

@@ -24,6 +24,7 @@ from engine.method.train import call_method
 from engine.plan.recipes import Recipe, Recipes
 from engine.store import Failure, StoreError
 from engine.store.values import dump_table
+from engine.worker.command.running import run_command
 from engine.worker.failures import Spoilt, explain, failure, without
 from engine.worker.folder import Folder, Workspace
 from engine.worker.landing import land
@@ -152,8 +153,13 @@ def _train(
     with ThreadPoolExecutor(1) as writer:
         runs = [member.start(pack, placement, writer, share) for member in members]
         with ending_together(runs[0]):
-            with uninterrupted(), around.watched():
-                call_method(members[0].recipe.method, [m.recipe.config for m in members], runs)
+            with uninterrupted():
+                if members[0].recipe.method.command:
+                    run_command(members[0].recipe, runs[0], around, placement)
+                else:
+                    with around.watched():
+                        configs = [member.recipe.config for member in members]
+                        call_method(members[0].recipe.method, configs, runs)
             seen, changed = around.seen()
             publish(runs[0], seen)
     seconds = share()

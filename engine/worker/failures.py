@@ -25,6 +25,14 @@ class Spoilt(InputError):
     """Nothing that the trial has computed can be trusted, its checkpoint included."""
 
 
+class Failed(Exception):
+    """A trial's failure, already in words."""
+
+    def __init__(self, cause: Failure) -> None:
+        super().__init__(f"{cause.reason}\n{cause.traceback}".strip())
+        self.cause = cause
+
+
 def failure(reason: str, traceback: str = "", kind: Any = "error") -> Failure:
     reason, traceback = as_users(reason), as_users(traceback)
     return Failure(
@@ -33,6 +41,8 @@ def failure(reason: str, traceback: str = "", kind: Any = "error") -> Failure:
 
 
 def explain(error: BaseException, traceback: str) -> Failure:
+    if isinstance(error, Failed):
+        return error.cause
     cause = _explain(error, traceback)
     return cause.model_copy(update={"resumable": not isinstance(error, Spoilt)})
 

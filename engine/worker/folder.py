@@ -133,7 +133,8 @@ class Workspace:
         self._link_shared()
 
     def empty_own(self) -> None:
-        shutil.rmtree(self.folder.own / "members", ignore_errors=True)
+        for part in ("members", "command"):
+            shutil.rmtree(self.folder.own / part, ignore_errors=True)
         (self.folder.own / "given").unlink(missing_ok=True)
 
     def close(self) -> None:

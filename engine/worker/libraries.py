@@ -12,13 +12,14 @@ from engine.method.made import cache_folder
 from engine.store.code import name_of
 
 
-def loaded_versions() -> dict[str, str]:
-    return _loaded(len(sys.modules))
+def loaded_versions(modules: frozenset[str] = frozenset()) -> dict[str, str]:
+    """Of the libraries that `modules` belong to, or by default this process's."""
+    return _loaded(len(sys.modules), modules)
 
 
 @lru_cache(1)
-def _loaded(count: int) -> dict[str, str]:
-    modules, found = set(sys.modules), dict[str, str]()
+def _loaded(count: int, given: frozenset[str]) -> dict[str, str]:
+    modules, found = given or set(sys.modules), dict[str, str]()
     for folder in sys.path:
         for module, (name, release) in installed_in(folder).items():
             if module in modules:

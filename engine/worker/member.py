@@ -26,6 +26,7 @@ from engine.store.code import Reads, packed, write_record
 from engine.store.kept import Keeper, fetch_kept
 from engine.store.records import KeptFile
 from engine.store.values import dump_value
+from engine.worker.command.running import modules_loaded
 from engine.worker.failures import failure
 from engine.worker.folder import Differences
 from engine.worker.landing import note_given
@@ -120,7 +121,7 @@ class Member:
             seconds=self._earlier_seconds + seconds,
             finished_at=time.time(),
             placement=placement,
-            libraries=loaded_versions(),
+            libraries=loaded_versions(modules_loaded(self._folder)),
             reads=reads,
             snapshot=context.project.snapshot,
             commit=context.project.commit,
@@ -151,6 +152,8 @@ class Member:
             reported = (metric for step in run.curve for metric in step)
             return failure(recipe.best_by.unreported(name, reported), kind="objective")
         if not (run.curve or run.outputs or self.trial.is_upstream):
+            if recipe.method.is_plain:
+                return failure(f'{name} reported nothing. Return a dict, as {{"name": value}}.')
             return failure(
                 f'{name} reported nothing. Call run.report({{"name": value}}) after each epoch, or '
                 "once at the end. What the function returns is not read."

@@ -6,7 +6,9 @@ needs no clock.
 """
 
 import json
+import os
 import pickle
+import socket
 import threading
 import time
 import zlib
@@ -43,6 +45,34 @@ def meet(placement: Placement, own: T) -> T:
     given: list[Any] = [None] * placement.world_size
     dist.all_gather_object(given, own)
     return given[placement.hosts.index(placement.hosts[placement.rank])]
+
+
+def distributed_variables(placement: Placement) -> dict[str, str]:
+    """As `torchrun` sets them, for a command that makes a process group of its own."""
+    if placement.world_size == 1:
+        return {}
+    import torch.distributed as dist
+
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    index = int(placement.device.partition(":")[2] or 0)
+    gpu = "" if placement.device == "cpu" else visible[index] if visible[0] else str(index)
+    with socket.create_server(("", 0)) as free:
+        told: list[Any] = [None] * placement.world_size
+        dist.all_gather_object(told, (gpu, free.getsockname()[1]))
+    hosts, host = placement.hosts, placement.hosts[placement.rank]
+    local = [rank for rank, other in enumerate(hosts) if other == host]
+    variables = {
+        "RANK": placement.rank,
+        "WORLD_SIZE": placement.world_size,
+        "LOCAL_RANK": local.index(placement.rank),
+        "LOCAL_WORLD_SIZE": len(local),
+        "NODE_RANK": list(dict.fromkeys(hosts)).index(host),
+        "MASTER_ADDR": "127.0.0.1" if placement.rendezvous else os.environ["MASTER_ADDR"],
+        "MASTER_PORT": told[0][1],
+    }
+    if gpu:  # so that a rank's own is cuda:LOCAL_RANK
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(told[rank][0] for rank in local)
+    return {name: str(value) for name, value in variables.items()}
 
 
 def publish(run: Run, value: Any) -> None:

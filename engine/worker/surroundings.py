@@ -17,6 +17,7 @@ from engine.method import Method
 from engine.method.imports import after_import
 from engine.method.made import Made, note_made
 from engine.method.shipped import locate, on_this_node, use_copy
+from engine.plan.changes import inputs_of
 from engine.plan.recipes import Recipes
 from engine.store.data import DataRoot
 from engine.worker.folder import Differences, Folder
@@ -82,6 +83,12 @@ class Surroundings:
         is_lone = not (method.folder / "__init__.py").is_file()
         if not self._watch.counts(place := str(method.file) if is_lone else f"{method.folder}/"):
             self._watch.places.insert(0, (place, True))
+
+    def count_all_as_read(self) -> None:
+        """For a program whose reads cannot be seen."""
+        project = self.folder.project
+        for path, fingerprint in inputs_of(project).items():
+            self._reader.seen.put(f"{project.root}/{path}", False, fingerprint)
 
     def seen(self) -> tuple[Seen, Differences]:
         with self.watched(False):

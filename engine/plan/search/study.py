@@ -14,7 +14,6 @@ from optuna.trial import FrozenTrial, TrialState
 from pydantic import ValidationError
 
 from engine.method import InputError, Objective
-from engine.method.train import selects_best
 from engine.plan.ledger import Ledger, Want
 from engine.plan.recipes import Recipe
 from engine.plan.reuse import FIRST_SEARCH_SEED
@@ -133,7 +132,7 @@ class Study:
             asked.record.refusal = " ".join(cause for _, cause in problems_of(error))
             return
         if self._pruner:
-            best, steps = selects_best(asked.recipe.config), asked.recipe.hooks.steps()
+            best, steps = asked.recipe.select == "best_val", asked.recipe.hooks.steps()
             unjudged = optuna.create_trial(state=TrialState.FAIL)
             history = [earlier.judged or unjudged for earlier in self._asked[: self._told]]
             asked.rule = Pruning(self._pruner, self._objective, best, steps, number, history)

@@ -1,0 +1,37 @@
+"""Cells that should differ and do not. A script may ignore an argument and say nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from engine.plan.changes import listed
+from engine.plan.plan import CellPlan, Plan
+from engine.tables.frame import UNSCORED
+
+
+def twin_warnings(plan: Plan) -> Iterator[str]:
+    """Of commands and plain functions. Curves are read only where the results are equal."""
+    ledger = plan.ledger
+    alike: dict[str, dict[tuple[str, ...], CellPlan]] = defaultdict(dict)
+    for planned in plan.cells:
+        keys = tuple(planned.keys or ())
+        if planned.cell.method.is_plain and keys and all(key in ledger.results for key in keys):
+            results = [_scores(planned, ledger.results[key].metrics) for key in keys]
+            if all(results):
+                alike[repr(results)].setdefault(keys, planned)
+    for cells in (cells for cells in alike.values() if len(cells) > 1):
+        twins = defaultdict(list)
+        for keys, planned in cells.items():
+            curves = [[_scores(planned, step) for step in ledger.curve(key) or ()] for key in keys]
+            twins[repr(curves)].append(planned.cell.label)
+        for labels in (labels for labels in twins.values() if len(labels) > 1):
+            yield (
+                f"Warning: these give identical curves, so what sets them apart may have no "
+                f"effect: {listed(labels, 6, '; ')}. A flag that is on by default does that."
+            )
+
+
+def _scores(planned: CellPlan, values: Mapping[str, float]) -> dict[str, float]:
+    """The objective alone, if there is one, since a script may print its settings too."""
+    if objective := planned.recipe.objective:
+        return {name: value for name, value in values.items() if name == objective.metric}
+    return {name: value for name, value in values.items() if not UNSCORED.search(name)}

@@ -1,0 +1,105 @@
+"""A spec's `command:`, `metrics:` and `resume:`."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from engine.method import InputError, nearest
+from engine.method.command import LOGGERS, STREAMS, Command
+from engine.method.template import RESERVED, placeholders, split, split_command
+from engine.spec.kinds import Label, Part
+from engine.spec.source import Node
+
+Words = str | list[Label]
+
+OWN_KEYS = ("command", "resume", "metrics.from", "metrics.pattern")
+"""What a variant with its own command may say of it."""
+
+
+class Metrics(Part):
+    """Where a command's metrics are read."""
+
+    source: str = Field("stdout", alias="from")
+    """`stdout`, `stderr`, `tensorboard`, `mlflow`, `wandb`, or a file in the trial's folder."""
+    pattern: Annotated[
+        list[str] | None,
+        BeforeValidator(
+            lambda v: [v] if isinstance(v, str) else v,
+            json_schema_input_type=str | list[str] | None,
+        ),
+    ] = None
+    """A regular expression, or a list of them. Each named group is a metric."""
+
+
+def read_command(given: Mapping[str, Node]) -> Command:
+    """`given` has some of `OWN_KEYS`. The command that it returns has no settings yet."""
+    given = {key: node for key, node in given.items() if node.value is not None}
+    command = Command(_words(given, "command", split_command))
+    if "resume" in given:
+        command = replace(command, resume=_words(given, "resume", split))
+    if node := given.get("metrics.from"):
+        command = replace(command, source=_source(node))
+    if node := given.get("metrics.pattern"):
+        if command.source in LOGGERS or command.source.endswith((".csv", ".tsv", ".json")):
+            raise node.error(f"metrics.pattern is for lines of text, and not for {command.source}.")
+        command = replace(command, patterns=[_pattern(item) for item in node.items()])
+    return command
+
+
+def with_keys(command: Command, keys: Iterable[str]) -> Command:
+    """With those of `keys` that reach a placeholder, and all that its placeholders need."""
+    own = [*filter(command.takes, keys), *command.named_keys]
+    return replace(command, keys=list(dict.fromkeys(own)))
+
+
+def unreached(key: str, command: Command) -> str:
+    own = f"{{config.{key}}}" if key in RESERVED else f"{{{key}}}"
+    hint = nearest(key, command.named_keys)
+    cure = hint if hint.startswith("Did") else f"Add {own} or {{args}} to it."
+    return f"{key} reaches no placeholder of `{command.text}`. {cure}"
+
+
+def _words(given: Mapping[str, Node], key: str, splitter: Callable[[Any], list[str]]) -> list[str]:
+    node = given[key]
+    if isinstance(node.value, dict) or any(item.mapping() for item in node.items()):
+        raise node.error(f"{key}: YAML read a placeholder as a mapping. Put quotes around it.")
+    try:
+        is_list = isinstance(node.value, list)
+        return splitter([item.typed() for item in node.items()] if is_list else node.text)
+    except InputError as error:
+        raise node.error(f"{key}: {error}") from None
+
+
+def _source(node: Node) -> str:
+    source, known = node.text, (*STREAMS, *LOGGERS)
+    if source in known:
+        return source
+    path = PurePath(source)
+    if not (path.suffix or placeholders([path.name])):
+        raise node.error(
+            f"metrics.from: {source!r} is no source, and no file's name. {nearest(source, known)}"
+        )
+    if path.is_absolute() or source[0] == "~" or {"args", "overrides"} & {*placeholders([source])}:
+        raise node.error(
+            f"metrics.from: {source} is not in the trial's folder, so trials would share it. Have "
+            "the command write it under {dir}."
+        )
+    return source
+
+
+def _pattern(node: Node) -> str:
+    try:
+        groups = re.compile(node.text).groupindex
+    except re.error as error:
+        raise node.error(
+            f"metrics.pattern: {node.text} is no regular expression: {error}."
+        ) from None
+    if not groups:
+        raise node.error(
+            f"metrics.pattern: {node.text} names no metric. Write a group as (?P<val_acc>[\\d.]+)."
+        )
+    return node.text

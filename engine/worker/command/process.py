@@ -1,0 +1,149 @@
+"""A command's processes and their output."""
+
+import codecs
+import os
+import selectors
+import shutil
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from engine.method import InputError
+from engine.worker.command.lines import as_shown
+
+LAST_LINES = 30
+
+_LONGEST_LINE = 1_000_000
+_OWN_PYTHON = ("python", "python3")
+
+
+def search_path() -> str:
+    """This environment's programs come first, so `torchrun` is the worker's own too."""
+    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+
+
+def is_python(words: Sequence[str]) -> bool:
+    """Whether it is surely this environment's Python, started so that its reads are seen."""
+    program = _program(words[0])
+    if program is None:
+        return False
+    own, rest = Path(sys.executable).parent, list(words[1:])
+    if not (Path(program).parent == own and Path(program).name.startswith("python")):
+        with Path(program).open("rb") as file:
+            first, *rest = os.fsdecode(file.readline(300)).removeprefix("#!").split() or [""]
+        first = rest.pop(0) if first.endswith("/env") and rest else first
+        if not (first in _OWN_PYTHON or first.startswith(f"{own}/python")):
+            return False
+    for word in rest:
+        if word in ("-m", "-c") or word.endswith(".py"):
+            break
+        if word.startswith("-") and word[1:].isalpha() and set(word) & set("EIS"):
+            return False
+    return True
+
+
+def _program(word: str) -> str | None:
+    if word in _OWN_PYTHON:
+        return sys.executable
+    return shutil.which(Path(word).expanduser() if word[:1] == "~" else word, path=search_path())
+
+
+class Process:
+    """What it prints is passed on as it comes."""
+
+    def __init__(self, words: Sequence[str], variables: Mapping[str, str]) -> None:
+        if (program := _program(words[0])) is None:
+            raise InputError(f"there is no program {words[0]}, or it is not executable.")
+        self._earlier = set(psutil.Process().children())
+        self._popen = subprocess.Popen(
+            [program, *words[1:]],
+            env={**os.environ, "PATH": search_path(), "PYTHONUNBUFFERED": "1", **variables},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+        self._streams = selectors.DefaultSelector()
+        for descriptor, name in enumerate(("stdout", "stderr"), 1):
+            decoder = codecs.getincrementaldecoder("utf-8")("replace")
+            told = name, descriptor, decoder
+            self._streams.register(getattr(self._popen, name), selectors.EVENT_READ, told)
+        self._unended = {"stdout": "", "stderr": ""}
+        self.last = {name: deque[str](maxlen=LAST_LINES) for name in self._unended}
+
+    @property
+    def code(self) -> int | None:
+        return self._popen.poll()
+
+    def lines(self, seconds: float) -> list[tuple[str, str]]:
+        """Each new line with its stream. It waits up to `seconds` for output, or for the end."""
+        if not self._streams.get_map():
+            with suppress(subprocess.TimeoutExpired):
+                self._popen.wait(seconds)
+        return self._read(seconds if self._streams.get_map() else 0) or []
+
+    def unread_lines(self, ended: bool) -> list[tuple[str, str]]:
+        """Once nothing can print any more."""
+        lines = []
+        for _ in range(64):  # more than a pipe holds, in case an orphan goes on printing
+            if (more := self._read(0)) is None:
+                break
+            lines += more
+        return lines + [line for name in self._unended if ended for line in self._take(name, "\n")]
+
+    def end(self) -> None:
+        for process in self._tree():
+            with suppress(psutil.Error):
+                process.kill()
+        self._popen.wait()
+
+    def close(self) -> None:
+        self.end()
+        self._streams.close()
+        self._popen.__exit__(None, None, None)
+
+    @contextmanager
+    def paused(self) -> Iterator[list[str]]:
+        """Gives the files that it has open for writing."""
+        tree, writing = self._tree(), []
+        try:
+            for process in tree:
+                with suppress(psutil.Error):
+                    process.suspend()
+            for process in tree:
+                with suppress(psutil.Error):
+                    files = process.open_files()
+                    writing += [file.path for file in files if getattr(file, "mode", "w") != "r"]
+            yield writing
+        finally:
+            for process in tree:
+                with suppress(psutil.Error):
+                    process.resume()
+
+    def _tree(self) -> list[psutil.Process]:
+        tree = []
+        for child in set(psutil.Process().children()) - self._earlier:
+            with suppress(psutil.Error):
+                tree += [child, *child.children(recursive=True)]
+        return tree
+
+    def _read(self, seconds: float) -> list[tuple[str, str]] | None:
+        lines, ready = [], self._streams.select(seconds)
+        for key, _ in ready:
+            name, descriptor, decoder = key.data
+            if not (chunk := os.read(key.fd, 1 << 16)):
+                self._streams.unregister(key.fileobj)
+            with suppress(OSError):  # a full log is no reason to lose a result
+                os.write(descriptor, chunk)
+            lines += self._take(name, decoder.decode(chunk))
+        return lines if ready else None
+
+    def _take(self, name: str, text: str) -> list[tuple[str, str]]:
+        *lines, unended = (self._unended[name] + text).split("\n")
+        self._unended[name] = unended[-_LONGEST_LINE:]
+        shown = (as_shown(line).rstrip()[:500] for line in lines[-2 * LAST_LINES :])
+        self.last[name].extend(filter(None, shown))
+        return [(name, line) for line in lines]

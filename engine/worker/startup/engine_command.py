@@ -1,0 +1,109 @@
+"""What a command's Python processes do for their trial: seeding, and telling it what they use."""
+
+import atexit
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+FOLDER, SEED, WANDB = "ENGINE_COMMAND", "ENGINE_COMMAND_SEED", "ENGINE_COMMAND_WANDB"
+MODULES, SIGNALS = "modules", "signals"
+
+
+def join() -> None:
+    if not (folder := os.environ.get(FOLDER)):
+        return
+    atexit.register(_tell_modules, folder)
+    actions: dict[str, Callable[[Any], Any]] = {}
+    # Only the first process is seeded, or a pool's workers would all draw the same numbers.
+    if given := os.environ.pop(SEED, None):
+        seed = int(given)
+        actions["random"] = actions["numpy.random"] = lambda module: module.seed(seed)
+        actions["torch"] = lambda torch: torch.manual_seed(seed)
+        _tell_signals(folder)
+    if spool := os.environ.get(WANDB):
+        actions["wandb"] = lambda wandb: _hear_wandb(wandb, spool)
+    for name in actions.keys() & sys.modules.keys():
+        actions.pop(name)(sys.modules[name])
+    sys.meta_path.insert(0, _Awaited(actions))
+
+
+class _Awaited:
+    def __init__(self, actions: dict[str, Callable[[Any], Any]]) -> None:
+        self._actions = actions
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self._actions:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        found = (finder.find_spec(name, path, target) for finder in later)
+        spec: Any = next(filter(None, found), None)
+        if spec is None or not hasattr(spec.loader, "path"):  # any other loader may be shared
+            return spec
+        load = spec.loader.exec_module
+
+        def load_and_act(module: Any) -> None:
+            load(module)
+            if action := self._actions.pop(name, None):
+                action(module)
+
+        spec.loader.exec_module = load_and_act
+        return spec
+
+
+def _tell_modules(folder: str) -> None:
+    try:
+        with open(os.path.join(folder, MODULES), "a") as file:
+            file.write(f"{sys.prefix}\0{' '.join(n for n in [*sys.modules] if n.count('.') < 2)}\n")
+    except OSError:
+        pass  # the trial has ended
+
+
+def _tell_signals(folder: str) -> None:
+    """Lightning, for one, ends early with exit code 0 when it is told to end."""
+    import signal
+
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK
+    signal.set_wakeup_fd(os.open(os.path.join(folder, SIGNALS), flags, 0o600))
+    os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+
+
+def _hear_wandb(wandb: Any, spool: str) -> None:
+    """Its runs are disabled ones, which need no account, and what they log goes to `spool`."""
+    import json
+
+    init = wandb.init
+    logged: dict[str, float] = {}
+
+    def write(values: dict[str, float], step: Any) -> None:
+        logged.update(values)
+        with open(spool, "a") as file:
+            file.write(json.dumps([values, None if step is None else int(step)]) + "\n")
+
+    def write_summary(summary: Any) -> None:
+        write({k: v for k, v in _numbers(summary).items() if repr(logged.get(k)) != repr(v)}, None)
+
+    def init_disabled(*arguments: Any, **options: Any) -> Any:
+        run = init(*arguments, **(options | {"mode": "disabled"}))
+        log = run.log
+
+        def heard(data: Any, step: Any = None, *arguments: Any, **options: Any) -> None:
+            write(_numbers(data), step)
+            log(data, step, *arguments, **options)
+
+        run.log = wandb.log = heard
+        atexit.register(write_summary, run.summary)
+        return run
+
+    wandb.init = init_disabled
+
+
+def _numbers(values: Any, prefix: str = "") -> dict[str, float]:
+    found = {}
+    for name, value in values.items():
+        is_number = hasattr(type(value), "__float__") and not isinstance(value, bool | str)
+        if isinstance(value, dict):
+            found.update(_numbers(value, f"{prefix}{name}/"))
+        elif is_number and set(getattr(value, "shape", ())) <= {1}:
+            found[f"{prefix}{name}"] = float(value.item() if hasattr(value, "item") else value)
+    return found

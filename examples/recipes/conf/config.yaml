@@ -1,0 +1,4 @@
+defaults:
+  - model: forest
+  - _self_
+seed: 0

@@ -1,0 +1,3 @@
+_target_: sklearn.ensemble.RandomForestClassifier
+n_estimators: 50
+max_depth: null
