@@ -12,7 +12,7 @@ from engine.spec import choose_cells
 def check_methods(request: Request) -> Iterator[tuple[str, Finding]]:
     """Of each variant's first chosen cell. Searched keys take the low end of their ranges."""
     sweep = request.sweep()
-    recipes, firsts = Recipes(sweep.data_root, sweep.environment), {}
+    recipes, firsts = Recipes(sweep.data_root, sweep.environment, makers=sweep.makers), {}
     for cell in choose_cells(sweep.cells, request.where):
         if cell.variant not in firsts:
             params = {key: values.extremes()[0] for key, values in cell.space.items()}

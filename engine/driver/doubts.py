@@ -98,7 +98,11 @@ class Doubts:
         memo = result.snapshot, result.reads
         if memo not in self._unread and project.snapshot not in (None, result.snapshot):
             then = read_record(self._store, result.snapshot, CodeSnapshot) or CodeSnapshot()
-            old, new, made = then.unstored | then.files, now.unstored | now.files, Made()
+            old, new, made = (
+                then.unstored | then.files,
+                now.unstored | now.files,
+                Made(project.makers),
+            )
             read = self._reuse.changes.paths_read(result.reads, recipe.method)
             paths = (f"{project.root}/{p}" for p in old if new.get(p, old[p]) != old[p])
             self._unread[memo] = [
@@ -116,6 +120,12 @@ class Doubts:
                 users[path].append(how)
         if not users:
             return
+        if paths := [path for path, hows in users.items() if "skipped" in hows]:
+            yield (
+                f"Warning: os.walk or rglob passed over {listed(paths)}, which is a link in a "
+                "trial's folder. If its files are wanted, start from it, or follow links."
+            )
+        users = {path: hows for path, hows in users.items() if "skipped" not in hows}
         shared = tuple(f"{folder}/" for folder in self._reuse.taken.project.shared)
         users = {path: hows for path, hows in users.items() if not path.startswith(shared)}
         if paths := [p for p, hows in users.items() if len(hows) > 1 and "r" in "".join(hows)]:
@@ -127,7 +137,8 @@ class Doubts:
         if paths := [path for path, hows in users.items() if "left" in hows]:
             yield (
                 f"Warning: trials read {listed(paths)}, which an earlier trial left in the launch "
-                "folder. Remove it, or if it is a cache, name its folder in project.shared."
+                "folder. If it is no input, remove it and add --rerun. If it is a cache, "
+                "name its folder in project.shared."
             )
 
 

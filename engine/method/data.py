@@ -63,7 +63,7 @@ def is_stray(name: str) -> bool:
     }  # fmt: skip
 
 
-def digest_path(path: Path) -> str:
+def digest_path(path: Path, makers: Iterable[str] = ()) -> str:
     """A digest of a file's bytes, or of all files in a folder with their names."""
     if path.is_file():
         return digest_files([("", path)])
@@ -72,15 +72,15 @@ def digest_path(path: Path) -> str:
             f"there is no data at {path}. Put it there, or name the folder that holds it with "
             "--data-root or ENGINE_DATA."
         )
-    return digest_files(files_in(path))
+    return digest_files(files_in(path, makers))
 
 
-def files_in(path: Path) -> list[tuple[str, Path]]:
+def files_in(path: Path, makers: Iterable[str] = ()) -> list[tuple[str, Path]]:
     """A folder's files of data at any depth, each with its path from the folder.
 
-    A cache that a trial wrote there is none of them.
+    A cache that a trial of the methods `makers` wrote there is none of them.
     """
-    files, made, real = [], Made(), path.resolve()
+    files, made, real = [], Made(makers), path.resolve()
     for folder, subfolders, names in os.walk(path := path.absolute(), followlinks=True):
         subfolders[:] = [name for name in subfolders if not is_stray(name)]
         files += [Path(folder, name) for name in names if not is_stray(name)]

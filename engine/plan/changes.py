@@ -114,7 +114,7 @@ class Changes:
 
     @cached_property
     def _made(self) -> Made:
-        return Made()
+        return Made(self._project.makers)
 
     @cached_property
     def _inputs(self) -> dict[str, str]:
@@ -135,7 +135,13 @@ class Changes:
             return True
         if not is_comparable and now.startswith(prints.SIZE_AND_TIME):  # another machine's copy
             return then.split(":")[1:2] == now.split(":")[1:2]
-        return wrote and path in self._made
+        if path not in self._made.ever:
+            return False
+        if now == prints.ABSENT or (
+            wrote and now in (prints.PRESENT, prints.listing(path, (), ()))
+        ):
+            return True  # an output or a cache that has gone, or a folder that it made for them
+        return wrote and path in self._made and not now.startswith(prints.NAMES)
 
     def _fingerprint(self, path: str, then: str, is_listing: bool) -> str:
         """Of the same kind as `then`, and equal to it if only comments differ."""

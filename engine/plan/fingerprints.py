@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import tomllib
 from collections.abc import Container, Iterable
 from contextlib import suppress
@@ -20,9 +21,9 @@ PRESENT = "present"
 LOOKS = (ABSENT, PRESENT)
 CHANGING = "changing"
 """It changed after it was read, and so equals nothing."""
-STORED, MEANING, SIZE_AND_TIME = "stored:", "means:", "stat:"
 ALL_FILES = "<all files>"
 """Stands, in a project's root, for the names of all its inputs."""
+STORED, MEANING, SIZE_AND_TIME, NAMES = "stored:", "means:", "stat:", "names:"
 MAY_GO = "?"
 """Starts the fingerprint of a file made during the sweep: a cache, which may be removed."""
 
@@ -30,6 +31,7 @@ MOST_HASHED_BYTES = 20_000_000
 MOST_HASHED_FILES = 200
 """Beyond these, a file outside the snapshot is known by its size and time."""
 
+_UNLISTED = re.compile(r"\..*|slurm-.*\.(out|err)|nohup\.out")
 _STRUCTURED = (".py", ".yaml", ".yml", ".toml", ".json")
 
 
@@ -46,10 +48,14 @@ def fingerprint(path: str, by_content: bool) -> str:
 
 
 def listing(folder: str, names: Iterable[str], unlisted: Container[str]) -> str:
-    """Of the `names` in `folder`, less hidden ones and those whose paths are `unlisted`."""
+    """Of the `names` in `folder`, less hidden ones, jobs' logs and paths in `unlisted`."""
     start = folder.rstrip("/") + "/"
-    shown = (n for n in names if n[0] != "." and not is_stray(n) and start + n not in unlisted)
-    return "names:" + name_of(os.fsencode("/".join(sorted(shown))))
+    shown = (
+        n
+        for n in names
+        if not (_UNLISTED.fullmatch(n) or is_stray(n)) and start + n not in unlisted
+    )
+    return NAMES + name_of(os.fsencode("/".join(sorted(shown))))
 
 
 def meaning(path: str, content: bytes) -> str:

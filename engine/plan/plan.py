@@ -50,7 +50,9 @@ class Plan:
     ) -> None:
         """Cells that are not `chosen` are looked up in the store, but not trained."""
         self.sweep = sweep
-        self.recipes = Recipes(DataRoot(sweep.data_root, notice), sweep.environment, fetch=False)
+        self.recipes = Recipes(
+            DataRoot(sweep.data_root, notice), sweep.environment, False, sweep.makers
+        )
         self.ledger = Ledger(store, reuse or Reuse(sweep, store), rerun, rerun_at)
         self.cells: list[CellPlan] = []
         self._watchers: dict[str, list[CellPlan]] = defaultdict(list)

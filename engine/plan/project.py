@@ -2,13 +2,25 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from engine.method import InputError
 from engine.method.shipped import as_users, current_shipment, on_this_node
-from engine.plan.survey import Survey, git, git_root, is_ignored, survey
+from engine.plan.survey import (
+    MOST_UNSTORED,
+    Survey,
+    entries_under,
+    git,
+    git_root,
+    is_ignored,
+    is_no_project,
+    is_own_output,
+    survey,
+)
 from engine.spec import Spec, Sweep
 from engine.spec.project import ProjectOptions
 from engine.store import Store
@@ -46,6 +58,8 @@ class Project:
     """Whether a trial's folder starts with what its upstream trials wrote."""
     is_own: bool = False
     """False if all its methods are built in, and so touch none of its files."""
+    makers: list[str] = field(default_factory=list)
+    """The names of the sweep's methods."""
     snapshot: str | None = None
     commit: str | None = None
 
@@ -84,6 +98,7 @@ def find_project(spec: Spec, others: Collection[Path]) -> Found:
         )
         return Found(root, shared, None, warning)
     whole = shipment is not None
+    others = [folder for folder in others if not next(folder.glob("*.py"), None)]  # a package
     found = survey(root, [*shared, *others], options.include or (), whole)
     return Found(root, shared, None if found.is_too_large else found, found.warning)
 
@@ -120,11 +135,7 @@ def take_snapshot(sweep: Sweep, store: Store) -> Taken:
         snapshot = CodeSnapshot.model_construct(
             files={path: code.name for path, code in stored.items()},
             executable=sorted(path for path, code in stored.items() if code.mode & 0o100),
-            unstored={
-                path: f"{stat.st_size}:{stat.st_mtime_ns}"
-                for path, stat in files.unstored.items()
-                if "/." not in f"/{path}"
-            },
+            unstored=_marks(found, stores),
         )
         contents[name := name_of(packed(snapshot))] = packed(snapshot)
     below = launch.relative_to(root).parts
@@ -146,6 +157,7 @@ def take_snapshot(sweep: Sweep, store: Store) -> Taken:
         lands=has_config and sweep.spec.project is None and shipment is None,
         hands_on=sweep.spec.project is None,
         is_own=is_own,
+        makers=sweep.makers,
         snapshot=name if found.survey else None,
         commit=commit_of(root),
     )
@@ -154,6 +166,22 @@ def take_snapshot(sweep: Sweep, store: Store) -> Taken:
             f"{launch} is shared, or no part of the project at {root}. Launch from there."
         )
     return Taken(project, snapshot, contents, found.warning)
+
+
+def _marks(found: Found, stores: Collection[Path]) -> dict[str, str]:
+    """The size and time of each file that is not stored, and of the first in each linked folder."""
+    assert found.survey
+    stats, start = dict(found.survey.unstored), len(f"{found.root}/")
+    for folder in (found.root / path for path in found.survey.linked if "/." not in f"/{path}"):
+        if not (folder in (*stores, *found.shared) or is_no_project(folder)):
+            for entry in islice(entries_under(str(folder)), MOST_UNSTORED):
+                with suppress(OSError):
+                    stats |= {entry.path[start:]: entry.stat()} if entry.is_file() else {}
+    return {
+        path: f"{stat.st_size}:{stat.st_mtime_ns}"
+        for path, stat in stats.items()
+        if "/." not in f"/{path}" and not is_own_output(stat)
+    }
 
 
 def _options(spec: Spec) -> ProjectOptions:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -132,12 +132,17 @@ class Recipes:
     """Makes recipes. Code and data are read once, so a new look at them takes a new instance."""
 
     def __init__(
-        self, data_root: Path | str | DataRoot, environment: Mapping[str, str], fetch: bool = True
+        self,
+        data_root: Path | str | DataRoot,
+        environment: Mapping[str, str],
+        fetch: bool = True,
+        makers: Sequence[str] = (),
     ) -> None:
         """Without `fetch` they are for planning, and a bucket's data may not be on this machine."""
         self._environment = dict(environment)
         self.data = data_root if isinstance(data_root, DataRoot) else DataRoot(data_root)
         self._fetch = fetch
+        self._makers = makers
         self._code = cache(code_digest)
         self.method = cache(find_method)
         self.digest_seconds = 0.0
@@ -252,7 +257,8 @@ class Recipes:
             try:
                 if paths and missing is None:
                     data[key] = [
-                        self._once(path, path, partial(digest_path, path)) for path in paths
+                        self._once(path, path, partial(digest_path, path, self._makers))
+                        for path in paths
                     ]
             except MissingData as error:
                 missing = MissingData(str(error), key)

@@ -3,9 +3,10 @@
 import os
 import subprocess
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ SMALL_BYTES = 2_000_000
 MOST_FILES = 10_000
 MOST_BYTES = 50_000_000
 MOST_UNSTORED = 2_000
-"""How many entries of an ignored folder a trial gets as its own. Deeper folders are shared."""
+"""An ignored folder with more entries is shared, and so are all past five times as many."""
 
 _NOT_PROJECTS = (STORE_MARKER, "pyvenv.cfg", "conda-meta")
 
@@ -65,10 +66,24 @@ def is_ignored(folder: Path) -> bool:
     return _ignores(_rules_above(folder), f"{folder}/")
 
 
+def is_no_project(folder: Path) -> bool:
+    return any(os.path.lexists(folder / marker) for marker in _NOT_PROJECTS)
+
+
+def is_own_output(stat: os.stat_result) -> bool:
+    """Whether this command prints to that file, as in `engine sweep spec.yaml > out.txt`."""
+    return (stat.st_dev, stat.st_ino) in _outputs()
+
+
+@cache
+def _outputs() -> set[tuple[int, int]]:
+    return {(stat.st_dev, stat.st_ino) for stat in map(os.fstat, (1, 2))}
+
+
 def survey(root: Path, shared: Collection[Path], include: Sequence[str], whole: bool) -> Survey:
     """With `whole`, every file is stored: they are what a job was sent."""
     walk = _Walk(root, {str(folder) for folder in shared}, include, whole)
-    rules = [] if is_ignored(root) else _rules_above(root)
+    rules = [(top, _sparing(rule, f"{root}/"[len(top) :])) for top, rule in _rules_above(root)]
     parts = {"": (top := Survey())}
     for name, below, ignored in walk.look_in("", rules, False, top):
         parts[name] = walk.all_of(name, below, ignored)
@@ -100,9 +115,10 @@ class _Walk:
         self._include = patterns(include) if include else None
         self._named = tuple(line.removeprefix("./").lstrip("/") for line in include)
         self._made = Made()
+        self._room = 5 * MOST_UNSTORED
 
     def all_of(self, top: str, rules: _Rules, ignored: bool) -> Survey:
-        """Breadth first, so that the folders which end up shared are the deep ones."""
+        """It stops once there are too many."""
         found, waiting = Survey(), deque([(top, rules, ignored)])
         while waiting and len(found.stored) <= MOST_FILES + self._whole * 10**9:
             waiting += self.look_in(*waiting.popleft(), found)
@@ -113,15 +129,9 @@ class _Walk:
     ) -> list[tuple[str, _Rules, bool]]:
         """Sorts the files of `folder` into `found`, and returns the folders to go on with."""
         start = f"{folder}/" if folder else ""
-        is_named = ignored and any(f"{line}/".startswith(start) for line in self._named)
-        room = MOST_UNSTORED - len(found.unstored) - len(found.folders)
-        entries = self._entries(start, room + 1 if ignored and not is_named else None)
+        entries = self._entries(start)
         names = {entry.name for entry in entries or ()}
-        if folder and (
-            entries is None
-            or names.intersection(_NOT_PROJECTS)
-            or (ignored and not is_named and len(entries) > room)
-        ):
+        if folder and (entries is None or names.intersection(_NOT_PROJECTS)):
             found.linked.append(folder)
             return []
         found.folders += [folder] if folder else []
@@ -141,9 +151,13 @@ class _Walk:
                 )
                 hidden = hidden and not self._whole
                 if not is_folder:
-                    self._sort_file(entry, path, hidden, found)
+                    self._sort_file(
+                        entry, path, hidden or self._leads_to_hidden(entry, rules), found
+                    )
                 elif entry.path in self._shared or entry.is_symlink() or entry.name == ".git":
                     found.linked.append(path)
+                elif hidden and (not ignored or self._is_named(folder)) and self._is_large(path):
+                    found.linked.append(path)  # whole, since os.walk would skip links inside it
                 else:
                     below.append((path, rules, hidden))
         return below
@@ -153,15 +167,49 @@ class _Walk:
             stat = entry.stat()
             is_small = stat.st_size <= SMALL_BYTES or path.endswith(".py")
             is_wanted = self._whole or (self._include and self._include.match_file(path))
-            is_stored = is_wanted or (is_small and not hidden and entry.path not in self._made)
+            is_output = entry.path in self._made or is_own_output(stat)
+            is_stored = is_wanted or (is_small and not hidden and not is_output)
             (found.stored if is_stored else found.unstored)[path] = stat
 
-    def _entries(self, start: str, most: int | None) -> list[os.DirEntry[str]] | None:
+    def _is_named(self, folder: str) -> bool:
+        return any(f"{line}/".startswith(f"{folder}/") for line in self._named)
+
+    def _is_large(self, folder: str) -> bool:
+        if self._is_named(folder):
+            return False
+        most = min(MOST_UNSTORED, self._room)
+        count = sum(1 for _ in islice(entries_under(self._root + folder), most + 1))
+        self._room -= count * (count <= most)
+        return count > most
+
+    def _leads_to_hidden(self, entry: os.DirEntry[str], rules: _Rules) -> bool:
+        if self._whole or not entry.is_symlink():
+            return False
+        target = os.path.realpath(entry.path)
+        own = target.removeprefix(os.path.commonpath([target, self._root]))
+        return "/." in own or _ignores([r for r in rules if target.startswith(r[0])], target)
+
+    def _entries(self, start: str) -> list[os.DirEntry[str]] | None:
         try:
             with os.scandir(self._root + start) as entries:
-                return list(islice(entries, None if most is None else max(1, most)))
+                return list(entries)
         except OSError:
             return None
+
+
+def entries_under(folder: str) -> Iterator[os.DirEntry[str]]:
+    """Breadth first, and lazily, so that a few of a million cost little."""
+    waiting = deque([folder])
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.popleft()) as entries:
+            for entry in entries:
+                yield entry
+                waiting += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+
+
+def _sparing(rule: GitIgnoreSpec, folder: str) -> GitIgnoreSpec:
+    """Without the patterns that leave out all of `folder`."""
+    return GitIgnoreSpec([p for p in rule.patterns if not (folder and p.match_file(folder))])
 
 
 def _rules_above(folder: Path) -> _Rules:

@@ -130,7 +130,7 @@ def _samples(plan: Plan) -> list[SentTrial]:
 
 
 def _data_problem(trials: Sequence[SentTrial], context: Context) -> str | None:
-    recipes = Recipes(context.data_root, context.environment, fetch=False)
+    recipes = Recipes(context.data_root, context.environment, False, context.project.makers)
     for trial in trials:
         try:
             recipe = recipes.make(find_method(trial.reference), trial.values, trial.objective)

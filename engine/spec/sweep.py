@@ -53,6 +53,11 @@ class Sweep:
     def environment(self) -> dict[str, str]:
         return self.spec.environment()
 
+    @property
+    def makers(self) -> list[str]:
+        """The names under which the files that its trials leave on a machine are listed."""
+        return sorted({cell.method.name for cell in self.cells})
+
     def metrics_of(self, hooks: Config | type[Config]) -> dict[str, Metric]:
         """The method's declarations, with the spec's over them."""
         metrics = declared_metrics(hooks)

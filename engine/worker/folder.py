@@ -64,6 +64,11 @@ class Folder:
     def run_dir(self) -> Path:
         return self.top if self.project.in_place else self.cwd
 
+    def original(self, path: str) -> Path:
+        """An unstored file as this folder first had it, whatever has landed on the user's since."""
+        kept = self.own / "originals" / path
+        return kept if kept.exists() else on_this_node(self.project.root) / path
+
     def differences(self) -> Differences:
         found, present, waiting = Differences([], [], []), set[str](), [""]
         while waiting:
@@ -173,7 +178,11 @@ class Workspace:
         self.folder.entries[path] = Entry(len(content), file.stat().st_mtime_ns)
 
     def _put_unstored(self, path: str) -> None:
-        original, file = self._live / path, self.folder.top / path
+        if self.folder.project.lands:
+            with suppress(OSError):  # it is there already, or cannot be linked
+                (kept := self.folder.own / "originals" / path).parent.mkdir(0o700, True, True)
+                kept.hardlink_to((self._live / path).resolve())
+        original, file = self.folder.original(path), self.folder.top / path
         if is_copy := (size := original.stat().st_size) <= min(SMALL_BYTES, self._room):
             self._room -= size
             shutil.copy2(original, file)

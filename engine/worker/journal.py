@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.method.imports import ENGINE, library_folders
-from engine.method.made import cache_folder, made_list
+from engine.method.made import cache_folder, made_lists
 from engine.method.shipped import on_this_node
 from engine.store import Store
 from engine.worker.startup import engine_watch
@@ -16,7 +16,16 @@ from engine.worker.startup import engine_watch
 if TYPE_CHECKING:
     from engine.worker.folder import Folder
 
-_SYSTEM = ("bin", "dev", "etc", "lib", "lib64", "proc", "run", "sbin", "sys", "usr", "var/run")
+_PARTS = ("bin", "cuda", "include", "lib", "lib64", "libexec", "sbin", "share")
+_SYSTEM = ("dev", "etc", "proc", "run", "sys", "var/run")
+_SYSTEM_PARTS = [
+    f"{top}{part}"
+    for top in ("", "usr/", "usr/local/")
+    for part in _PARTS
+    if top or part != "share"
+]
+_MOUNTS = ("/dev/shm", "/run/media")
+_STORES_OWN = ("code/", "drivers/", "live/", "logs/", "sweeps/", "trials/")
 _CACHES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME", "TRITON_CACHE_DIR")
 _SCRATCH = ("pymp-", "ray/", "torchinductor_", "torchelastic_", "engine-train-")
 
@@ -28,21 +37,22 @@ def watch_settings(folder: "Folder", store: Store, import_paths: list[str]) -> d
     # As `pip install --target` leaves it, such a folder holds libraries too.
     installed = (p for p in import_paths if p not in users and next(Path(p).glob("*.dist-info"), 0))
     others = [
-        *(f"/{name}" for name in _SYSTEM),
+        *(f"/{name}" for name in (*_SYSTEM, *_SYSTEM_PARTS)),
         *filter(None, map(os.environ.get, _CACHES)),
         *installed,
-        *(sys.prefix, sys.base_prefix, cache_folder(), folder.own, store.folder or folder.own),
+        *(sys.prefix, sys.base_prefix, cache_folder(), folder.own),
     ]
     places = {f"{path}/": False for path in others if path != "/"}
     places |= {f"{tempfile.gettempdir()}/{start}": False for start in _SCRATCH}
     places |= {f"{Path.home()}/.": False} | dict.fromkeys(library_folders(), False)
-    places |= {f"{path}/": True for path in users if path != "/"}
+    places |= {f"{store.folder}/{part}": False for part in _STORES_OWN if store.folder}
+    places |= {f"{path}/": True for path in (*users, *_MOUNTS) if path != "/"}
     links = {f"{folder.top}/{path}": e.link for path, e in folder.entries.items() if e.link}
     data_root = project.data_root or "\0"
     through_link = data_root.replace(project.root, str(folder.top), 1)
     return {
         "journal": str(folder.own / "journal"),
-        "made": str(made_list()),
+        "made": [str(file) for file in made_lists(project.makers)],
         "places": sorted(places.items(), key=lambda place: -len(place[0])),
         "links": links,
         "data": (f"{data_root}/", f"{through_link}/"),

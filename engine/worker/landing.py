@@ -66,13 +66,13 @@ def land(folder: Folder, differences: Differences) -> None:
                 if not (appends and _append(file, target, start[0], str(file) in how[WROTE])):
                     _replace(file, target)
                 made.append(str(target))
-        note_made(made)
+        note_made(made, project.makers)
 
 
 def _append(file: Path, target: Path, start: int, rewritten: bool) -> bool:
     with file.open("rb") as source, target.open("r+b") as joined:
         # A table that each trial began, since it found none, needs its header once.
-        is_table = not start and file.suffix in (".csv", ".tsv")
+        is_table = not start and (rewritten or file.suffix in (".csv", ".tsv"))
         if not (is_table and source.readline() == joined.readline()):
             if rewritten:
                 return False

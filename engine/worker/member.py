@@ -196,7 +196,9 @@ class Member:
     def _written(self, changed: Differences) -> dict[str, dict[str, Path]]:
         """By path from `run.dir`: what it wrote itself, and what its pack wrote in their folder."""
         folder = self._folder
-        files = (folder.top / path for path in changed.written)
+        # A hidden file that it has only added to, such as .env, is still never stored.
+        paths = (p for p in changed.written if not ("/." in f"/{p}" and p in folder.entries))
+        files = (folder.top / path for path in paths)
         shared = {os.path.relpath(f, folder.run_dir): f for f in files if f.is_file()}
         if self._alone:
             return {"own": shared, "shared": {}}

@@ -8,15 +8,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from engine.method import Method
-from engine.method.made import Made
-from engine.method.shipped import as_users
+from engine.method.made import Made, note_made
+from engine.method.shipped import as_users, on_this_node
 from engine.plan import fingerprints as prints
 from engine.plan.changes import code_folder
 from engine.store.code import Reads
 from engine.worker.folder import Differences, Folder
 from engine.worker.journal import entries_of
 from engine.worker.landing import given_to
-from engine.worker.startup.engine_watch import APPENDED, FOUND, LISTED, READ, VARIABLE, WROTE
+from engine.worker.startup.engine_watch import (
+    APPENDED,
+    DESCENDED,
+    FOUND,
+    LISTED,
+    READ,
+    VARIABLE,
+    WROTE,
+)
 
 _MOST_EXCHANGED = 20
 
@@ -59,7 +67,7 @@ class Seen:
             elif relative or f"{path}/".startswith(root):
                 name = _from(".", project.launch, path)
             files[name] = fingerprint
-            written += [name] if path in self.written else []
+            written += [name] if path.rstrip("/") in self.written else []
         launch = os.path.relpath(project.launch, code)
         return Reads.model_construct(files=files, written=sorted(written), launch=launch)
 
@@ -91,7 +99,6 @@ class Reader:
             self._users(path) for letter, _, path in entries if letter.lower() in WROTE + APPENDED
         }
         seen.written |= writes
-        written_in = {os.path.dirname(path) for path in seen.written}
         for given_letter, moment, path in entries:
             letter, relative = given_letter.lower(), given_letter.isupper()
             if letter == VARIABLE:
@@ -105,8 +112,10 @@ class Reader:
                 if own is None:
                     self.written_elsewhere.add(path)
                     self._exchange(users, "w")
+            elif letter == DESCENDED:
+                self._note_skipped(own)
             elif own is None:
-                self._elsewhere(letter, moment, path, users, relative, users in written_in)
+                self._elsewhere(letter, moment, path, users, relative)
             elif letter == LISTED:
                 seen.put(f"{users}/", relative, self._listing(own, users))
             elif letter == READ and own in self._folder.entries and users not in self._rewritten:
@@ -120,8 +129,17 @@ class Reader:
         return seen
 
     @cached_property
-    def _made(self) -> Made:
+    def _left(self) -> Made:
         return Made()
+
+    def _note_skipped(self, own: str | None) -> None:
+        """A walk passes over the links that stand for the user's real folders."""
+        for link in self._folder.linked:
+            folder, _, name = link.rpartition("/")
+            users = self._root + link
+            is_theirs = name[0] != "." and users not in self._folder.project.unlisted
+            if folder == own and is_theirs and not os.path.islink(on_this_node(users)):
+                self.seen.exchanged[users] = "skipped"
 
     @cached_property
     def _names(self) -> dict[str, list[str]]:
@@ -146,7 +164,7 @@ class Reader:
 
     def _unlisted(self) -> set[str]:
         project = self._folder.project
-        return {*self._made.ever, *project.unlisted, *project.shared}
+        return {*Made(project.makers).ever, *project.unlisted, *project.shared}
 
     def _listing(self, own: str, users: str) -> str:
         if own and own not in self._folder.folders:
@@ -156,27 +174,25 @@ class Reader:
     def _of_entry(self, own: str, users: str, moment: int, is_touched: bool) -> str:
         if code := self._folder.project.stored.get(own):
             return prints.STORED + code.name
-        if users in self._made.ever and users not in self.seen.written:
+        if users in self._left.ever:
             self._exchange(users, "left")
         if not is_touched:
             return self._fingerprint(self._top + own, moment)
-        entry = self._folder.entries[own]
-        is_same = (
-            prints.fingerprint(users, False)
-            == f"{prints.SIZE_AND_TIME}{entry.size}:{entry.mtime_ns}"
-        )
-        return self._fingerprint(users, moment) if is_same else prints.CHANGING
+        entry, original = self._folder.entries[own], str(self._folder.original(own))
+        then = f"{prints.SIZE_AND_TIME}{entry.size}:{entry.mtime_ns}"
+        is_same = prints.fingerprint(original, False) == then
+        return self._fingerprint(original, moment) if is_same else prints.CHANGING
 
-    def _elsewhere(
-        self, letter: str, moment: int, path: str, users: str, relative: bool, wrote_in_it: bool
-    ) -> None:
+    def _elsewhere(self, letter: str, moment: int, path: str, users: str, relative: bool) -> None:
         seen = self.seen
         if users in seen.written:
             self._exchange(users, "r" if letter == READ else "")
         elif letter == LISTED:
-            if not wrote_in_it and _written_at(path):
+            if _written_at(path):
+                outputs = (file for file in seen.written if os.path.dirname(file) == users)
+                note_made(outputs, self._folder.project.makers)
                 names: Iterable[str] = os.listdir(path) if os.path.isdir(path) else ()
-                listing = prints.listing(users, names, {*self._unlisted(), *Made().ever})
+                listing = prints.listing(users, names, self._unlisted())
                 seen.put(f"{users}/", relative, listing)
         elif letter == READ:
             fingerprint = self._fingerprint(path, moment)
@@ -207,7 +223,11 @@ class Reader:
     def _exchange(self, path: str, how: str) -> None:
         known = self.seen.exchanged
         # What was read comes first, since most of what is only written harms nothing.
-        if how and (path in known or len(known) < _MOST_EXCHANGED * (1 + (how != "w"))):
+        if (
+            how
+            and known.get(path) != "left"
+            and (path in known or len(known) < _MOST_EXCHANGED * (1 + (how != "w")))
+        ):
             known[path] = how if how == "left" else "".join(sorted({*known.get(path, ""), how}))
 
 

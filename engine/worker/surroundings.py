@@ -48,7 +48,8 @@ class Surroundings:
         self.recipes = self.new_recipes()
 
     def new_recipes(self) -> Recipes:
-        return Recipes(_KeyedData(self.context.data_root, self._watch), self.context.environment)
+        data = _KeyedData(self.context.data_root, self._watch)
+        return Recipes(data, self.context.environment, makers=self.folder.project.makers)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -66,7 +67,8 @@ class Surroundings:
             yield
         finally:
             if written := self._reader.written_elsewhere:  # those of them that are new among data
-                note_made(Made().ever.keys() & map(os.path.realpath, written))
+                new = Made(project.makers).ever.keys() & map(os.path.realpath, written)
+                note_made(new, project.makers)
 
     @contextmanager
     def watched(self, watching: bool = True) -> Iterator[None]:

@@ -120,3 +120,23 @@ def test_a_store_from_a_later_release_is_refused_untouched(release, project):
     for words in (("sweep", "mine.yaml"), ("report", "mine"), ("store", "clean", "--yes")):
         assert "Upgrade engine" in project.invoke(*words, code=2).stderr
     assert contents() == before
+
+
+def test_a_trial_stored_under_a_setting_named_version_is_found(project, monkeypatch):
+    monkeypatch.setenv("ENGINE_OWNER", "researcher")
+    shutil.copytree(Path(__file__).with_name("version_field"), ".", dirs_exist_ok=True)
+    shutil.unpack_archive("runs.zip", "runs")
+    driven = drive("versioned.yaml")
+    assert (driven.counts.reused, driven.counts.trained) == (1, 0)
+    assert [*drive("versioned.yaml", sets=["config.version=3"]).values("score").values()] == [[3]]
+
+
+def test_a_stored_noise_recall_is_mended_to_the_last_steps(release):
+    store = Store("runs")
+    key = load_snapshot(store, "papers").sweep.cells[0].keys[0]
+    file = Path("runs/trials", key, "result.json")
+    result = json.loads(file.read_text())
+    result["metrics"]["noise_recall"] = -1  # as if another step had been the best
+    file.write_text(json.dumps(result))
+    mended = load_snapshot(store, "papers").results[key]
+    assert mended.metrics["noise_recall"] == read_curve(store, mended)[-1]["noise_recall"]

@@ -13,11 +13,13 @@ from zlib import crc32
 
 SETTINGS = "ENGINE_WATCH"
 
-READ, LISTED, FOUND, MISSED, WROTE, APPENDED, VARIABLE = "rlfmwav"
+READ, LISTED, DESCENDED, FOUND, MISSED, WROTE, APPENDED, VARIABLE = "rldfmwav"
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 _SCANNERS = ("importlib", "_frozen_importlib", "pkg_resources", "zipimport")
 """They list every folder on sys.path."""
+_WALKERS = ("walk", "_walk", "_iterate_directories")
+"""Of `os.walk` and `Path.rglob`, which follow no link."""
 _STARTS = ("subprocess.Popen", "os.exec", "os.posix_spawn")
 _EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.truncate", "os.system", *_STARTS}
 
@@ -74,7 +76,8 @@ class Watch:
         if not flags & os.O_EXCL:
             self._break_link(path, keep=not flags & os.O_TRUNC)
         if path.startswith(self._settings["data"] + self.keyed) and not os.path.lexists(path):
-            self._append(self._settings["made"], b"0 %s\0" % os.fsencode(os.path.realpath(path)))
+            for made in self._settings["made"]:
+                self._append(made, b"0 %s\0" % os.fsencode(os.path.realpath(path)))
 
     def read_variable(self, name: str, value: str | None) -> None:
         if (VARIABLE, name) not in self.seen:
@@ -163,7 +166,9 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
                 watch.note(READ, arguments[0])
         elif event in ("os.listdir", "os.scandir"):
             if not _is_scan(sys._getframe(1)):
-                watch.note(LISTED, "." if arguments[0] is None else arguments[0])
+                watch.note(LISTED, folder := "." if arguments[0] is None else arguments[0])
+                if _is_walk(sys._getframe(1)):
+                    watch.note(DESCENDED, folder)
         elif event == "os.rename":
             if not watch.is_draft(arguments[0]):
                 watch.note(READ, arguments[0])
@@ -184,6 +189,10 @@ def _is_scan(frame: Any) -> bool:
     while frame and frame.f_globals.get("__name__", "").startswith(("pathlib", "os", "glob")):
         frame = frame.f_back
     return bool(frame) and frame.f_globals.get("__name__", "").startswith(_SCANNERS)
+
+
+def _is_walk(frame: Any) -> bool:
+    return any(f and f.f_code.co_name in _WALKERS for f in (frame, frame.f_back))
 
 
 class _NotFound:
