@@ -25,7 +25,7 @@ from engine.schedule.dispatch import Dispatcher
 from engine.schedule.queue import Task
 from engine.store import Result, Store
 from engine.store.claims import Claims
-from engine.tracking.layout import runs_of
+from engine.tracking.layout import Layout
 from engine.worker.task import Context
 
 ROOT = Path(__file__).parent.parent
@@ -127,7 +127,7 @@ def simulate(spec: str, gpus: int, folder: str) -> str:
             dispatcher.tick()
         wall = clock()
     shares = {cause: clock.spent[cause] / wall for cause in ("driver", "Tune", "store")}
-    shares["MLflow"] = MLFLOW_SECONDS * len(runs_of(recorder.snapshot())) / wall
+    shares["MLflow"] = MLFLOW_SECONDS * len(Layout(recorder.snapshot(), "").runs()) / wall
     loads = " | ".join(f"{share:.0%}" for share in shares.values())
     return f"{gpus} | {wall / 60:,.1f} | {busy / wall / gpus:.0%} | {loads}"
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from engine.api.python import Incomplete, best, outputs, report, studies, sweep
+    from engine.api.python import Incomplete, best, outputs, report, studies, sweep, trials
     from engine.method import (
         Config,
         DataPath,
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Published,
         Run,
     )
+    from engine.store.finished import Trial
 
 __all__ = [
     "Config",
@@ -29,14 +30,16 @@ __all__ = [
     "Need",
     "Published",
     "Run",
+    "Trial",
     "best",
     "outputs",
     "report",
     "studies",
     "sweep",
+    "trials",
 ]
 
-_VERBS = ("Incomplete", "best", "outputs", "report", "studies", "sweep")
+_VERBS = ("Incomplete", "best", "outputs", "report", "studies", "sweep", "Trial", "trials")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 from engine.store import Store
 from engine.store.claims import Claims
 from engine.tracking.database import open_client, tracking_uri
-from engine.tracking.process import SweepMirror
+from engine.tracking.passes import SweepMirror
 
 
 def sync(name="spec"):

@@ -42,6 +42,9 @@ def best_spec(
 ) -> str:
     """`file` is where the text will go, since a spec names a method's file relative to itself."""
     sweep = snapshot.sweep
+    for option, value in (("--run", run), ("--over", over)):
+        if value is not None and not value.strip():
+            raise InputError(f"{option} is empty. Give it a value, or leave it out.")
     if run and (over or where):
         raise InputError("--run names one config, so it goes without --over and --where.")
     if run:
@@ -52,7 +55,8 @@ def best_spec(
         winners = axis_winners(snapshot, cells, over) if over else search_winners(snapshot, cells)
         axes = [axis for axis in cells[0].grid if axis != over]
     spec, sources = _spec(snapshot, winners, axes, file.parent if file else Path())
-    heading = f"The best configs of {sweep.name}, which was run by:\n  {sweep.command}"
+    what = "A config picked from" if run else "The best configs of"
+    heading = f"{what} {sweep.name}, which was run by:\n  {sweep.command}"
     if not sources:
         heading += "".join(f"\n{winner.source}" for winner in winners if winner.source)
     return spec_text(spec, heading, sources)

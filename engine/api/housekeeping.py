@@ -8,6 +8,7 @@ from engine.cluster.copy import StoreCopy
 from engine.driver.request import owner
 from engine.method import InputError, nearest
 from engine.store import Store
+from engine.store.belongings import SMALL_BYTES
 from engine.store.housekeeping import Inventory, Removal
 from engine.tables.numbers import counted
 from engine.tables.table import Row, Table, Text
@@ -57,6 +58,18 @@ def clean(store: Store, outdated: bool, confirm: Callable[[str], bool]) -> str:
     if not removal.trials:
         return "There is nothing to remove."
     return _remove(inventory, removal, "", "", confirm)
+
+
+def free_weights(store: Store, confirm: Callable[[str], bool]) -> str:
+    inventory = _inventory(store)
+    if not (trials := inventory.heavy(owner())):
+        return "There are no weights or large files of yours to remove."
+    size = sum(size for trial in trials for size in trial.files.values())
+    what = f"the weights and the files over {decimal(SMALL_BYTES)} of {_amount(len(trials), size)}"
+    if not confirm(f"This removes {what}. Every table, curve and log stays."):
+        return "Nothing was removed."
+    inventory.free(trials)
+    return f"Removed {what}."
 
 
 def _inventory(store: Store) -> Inventory:

@@ -93,3 +93,25 @@ def cells_where(cells: Sequence[CellRecord], where: Sequence[str]) -> list[CellR
     if not chosen:
         raise InputError(f"no cell matches --where {' --where '.join(where)}.")
     return chosen
+
+
+def require_seed(snapshot: Snapshot, seed: int | None) -> None:
+    if seed is not None and seed not in (seeds := snapshot.sweep.seeds):
+        listed = ", ".join(map(str, seeds))
+        raise InputError(f"--seed {seed}: the seeds of {snapshot.sweep.name} are {listed}.")
+
+
+def trial_names(snapshot: Snapshot, cells: Sequence[CellRecord]) -> dict[str, str]:
+    """By key, for the trials of `cells` and then those upstream of them."""
+    trials, names = snapshot.sweep.trials, dict[str, str]()
+    for cell in cells:
+        for number, suggestion in enumerate(cell.search.suggestions if cell.search else ()):
+            for key in suggestion.keys:
+                names.setdefault(key, f"{cell.label} (suggestion {number})")
+        for key in cell.keys or ():
+            names.setdefault(key, f"{cell.label} (seed {trials[key].seed})")
+    for key in (keys := list(names)):
+        for need in (need for need in trials[key].needs if need not in names):
+            names[need] = f"upstream {trials[need].method} {need[:6]} (seed {trials[need].seed})"
+            keys.append(need)
+    return names

@@ -13,9 +13,11 @@ from engine.api.lookup import find_results, find_store
 from engine.api.outputs import output_table
 from engine.api.status import describe_failures
 from engine.api.sweeping import sweep_at
+from engine.api.trials import finished_trials
 from engine.cluster.place import choose_place
 from engine.driver.request import Request
 from engine.driver.watcher import Watcher
+from engine.store.finished import Trial
 from engine.tables import arrow_table
 
 if TYPE_CHECKING:
@@ -165,6 +167,28 @@ def outputs(
     store = find_store(storage, choose_place(local, cluster))
     snapshot = find_results(store, sweep, profile)
     return output_table(snapshot, store, name, _texts(where))
+
+
+def trials(
+    sweep: str | Path,
+    *,
+    profile: str | None = None,
+    where: Assignments = (),
+    seed: int | None = None,
+    storage: str | Path | None = None,
+    local: bool = False,
+    cluster: str | Path | None = None,
+) -> list[Trial]:
+    """The finished trials of a sweep's table, each with its config, curve, files and weights.
+
+    `where` picks cells as `--where` does, and `seed` one of their seeds.
+
+    >>> (trial,) = engine.trials("single_teacher-demo", where={"variant": "JoCoT"}, seed=0)
+    >>> trial.config["epochs"], trial.curve[-1], list(trial.files)
+    """
+    store = find_store(storage, choose_place(local, cluster))
+    snapshot = find_results(store, sweep, profile)
+    return finished_trials(snapshot, store, _texts(where), seed)
 
 
 def _texts(assignments: Assignments) -> list[str]:

@@ -2,21 +2,32 @@
 
 from collections import Counter, defaultdict
 
+from engine.api.lookup import trial_names
+from engine.api.progress import progress_of
+from engine.cluster.copy import StoreCopy
 from engine.store import Snapshot, Store
-from engine.store.claims import live_drivers, why_given_up
+from engine.store.activity import Activity
+from engine.store.claims import why_given_up
 from engine.store.sweeps import load_snapshot, sweep_names
+from engine.tracking.passes import mend_after_kill
 
 STATES = ("done", "pruned", "running", "waiting", "failed", "blocked")
 
 
+_MOST_RUNNING = 40
+
+
 def status_of_store(store: Store) -> str:
-    lines = [_headline(load_snapshot(store, name), store) for name in sweep_names(store)]
+    activity, lines = _look(store), []
+    for snapshot in (load_snapshot(store, name) for name in sweep_names(store)):
+        lines += [_headline(snapshot, store, activity), *_running(snapshot, store, activity)]
     return "\n".join(lines) or f"There are no sweeps in {store}."
 
 
 def status_of_sweep(snapshot: Snapshot, store: Store) -> str:
-    states = _states(snapshot, store)
-    lines = [_headline(snapshot, store)]
+    activity = _look(store)
+    states = _states(snapshot, activity)
+    lines = [_headline(snapshot, store, activity)]
     for cell in snapshot.sweep.cells:
         parts = [_tally([states[key] for key in cell.trial_keys()])] if cell.trial_keys() else []
         if search := cell.search:
@@ -25,6 +36,8 @@ def status_of_sweep(snapshot: Snapshot, store: Store) -> str:
             parts += ["every suggestion failed"] if lost else []
             parts += [] if search.finished else [f"{ended} of {search.budget} suggestions tried"]
         lines.append(f"  {cell.label}: {'; '.join(parts) or 'its data was absent'}")
+    if running := _running(snapshot, store, activity):
+        lines += ["", "Running:", *running]
     return "\n".join([*lines, *describe_failures(snapshot, states, tracebacks=True)])
 
 
@@ -32,7 +45,7 @@ def describe_failures(
     snapshot: Snapshot, states: dict[str, str] | None = None, tracebacks: bool = False
 ) -> list[str]:
     """Trials with the same cause are told together."""
-    names = _names(snapshot)
+    names = trial_names(snapshot, snapshot.sweep.cells)
     by_cause = defaultdict(list)
     for key, failure in snapshot.failures.items():
         if states is None or states[key] == "failed":
@@ -55,11 +68,33 @@ def describe_failures(
     return lines
 
 
-def _headline(snapshot: Snapshot, store: Store) -> str:
+def _look(store: Store) -> Activity:
+    if (activity := Activity(store)).abandoned and not isinstance(store, StoreCopy):
+        mend_after_kill(store)
+    return activity
+
+
+def _running(snapshot: Snapshot, store: Store, activity: Activity) -> list[str]:
+    """The quiet ones come first."""
+    if not (progress := progress_of(snapshot, store, activity)):
+        return []
+    names = trial_names(snapshot, snapshot.sweep.cells)
+    keys = sorted((key for key in names if key in progress), key=lambda key: not progress[key][0])
+    lines = [f"  {names[key]}: {progress[key][1]}" for key in keys[:_MOST_RUNNING]]
+    lines += [f"  and {len(keys) - _MOST_RUNNING} more"] * (len(keys) > _MOST_RUNNING)
+    if any(is_quiet for is_quiet, _ in progress.values()):
+        lines.append(
+            "  A quiet trial has printed and reported nothing, and may hang. `engine logs` has its "
+            "last words, and resources.timeout would end it."
+        )
+    return lines
+
+
+def _headline(snapshot: Snapshot, store: Store, activity: Activity) -> str:
     name = snapshot.sweep.name
-    states = _states(snapshot, store)
+    states = _states(snapshot, activity)
     line = f"{name}: {_tally(list(states.values())) or 'no trials'}"
-    drivers = [driver for driver in live_drivers(store) if driver.sweep == name]
+    drivers = [driver for driver in activity.drivers.values() if driver.sweep == name]
     if not drivers and "waiting" in states.values():
         if cause := why_given_up(store, name):
             line = f"{line}. Its driver gave up waiting for nodes. {cause}"
@@ -67,9 +102,8 @@ def _headline(snapshot: Snapshot, store: Store) -> str:
     return ". ".join([line, *(driver.waiting_for for driver in drivers if driver.waiting_for)])
 
 
-def _states(snapshot: Snapshot, store: Store) -> dict[str, str]:
-    drivers = live_drivers(store)
-    claimed = set().union(*(driver.claims for driver in drivers))
+def _states(snapshot: Snapshot, activity: Activity) -> dict[str, str]:
+    drivers, claimed = activity.drivers.values(), activity.claimed
     unplaced = set().union(*(driver.claims & driver.unplaced for driver in drivers))
 
     def state(key: str) -> str:
@@ -90,14 +124,6 @@ def _states(snapshot: Snapshot, store: Store) -> dict[str, str]:
 def _tally(states: list[str]) -> str:
     counts = Counter(states)
     return ", ".join(f"{counts[state]} {state}" for state in STATES if counts[state])
-
-
-def _names(snapshot: Snapshot) -> dict[str, str]:
-    trials = snapshot.sweep.trials
-    names = {key: f"upstream {trial.method} {key[:6]}" for key, trial in trials.items()}
-    for cell in reversed(snapshot.sweep.cells):
-        names |= dict.fromkeys(cell.trial_keys(), cell.label)
-    return {key: f"{name} (seed {trials[key].seed})" for key, name in names.items()}
 
 
 def _some(names: list[str], most: int = 8) -> str:

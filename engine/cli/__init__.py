@@ -9,7 +9,20 @@ import sys
 
 import typer
 
-from engine.cli import best, check, data, outputs, report, start, status, stop, store, sweep, ui
+from engine.cli import (
+    best,
+    check,
+    data,
+    outputs,
+    report,
+    start,
+    status,
+    stop,
+    store,
+    sweep,
+    trials,
+    ui,
+)
 
 app = typer.Typer(
     help="Turns a YAML file into an ablation table.\n\n"
@@ -24,6 +37,8 @@ app.command()(stop.stop)
 app.command()(report.report)
 app.command()(best.best)
 app.command()(outputs.outputs)
+app.command()(trials.logs)
+app.command()(trials.files)
 app.command()(ui.ui)
 app.command()(start.init)
 app.command()(start.methods)

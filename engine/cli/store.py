@@ -57,12 +57,15 @@ def clean(
     outdated: Annotated[
         bool, Option("--outdated", help="Also those that only earlier revisions of yours used.")
     ] = False,
+    weights: Annotated[
+        bool, Option("--weights", help="Frees weights and files over 1 MB, and keeps every table.")
+    ] = False,
     yes: Yes = False,
     storage: Storage = None,
     local: Local = False,
     cluster: Cluster = None,
 ) -> None:
-    """Removes the trials that belong to no sweep.
+    """Removes the trials that belong to no sweep or, with --weights, what makes trials large.
 
     Example: engine store clean --outdated
     """
@@ -71,7 +74,10 @@ def clean(
     from engine.cluster.place import choose_place
 
     store = find_store(storage, choose_place(local, cluster))
-    print(housekeeping.clean(store, outdated, partial(_confirm, yes)))
+    if outdated or not weights:
+        print(housekeeping.clean(store, outdated, partial(_confirm, yes)))
+    if weights:
+        print(housekeeping.free_weights(store, partial(_confirm, yes)))
 
 
 def _confirm(yes: bool, sentence: str) -> bool:

@@ -4,7 +4,8 @@ import hashlib
 import os
 import shlex
 import subprocess
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path, PurePath
 
 from filelock import FileLock
 
@@ -19,15 +20,30 @@ _FILES_VANISHED = 24
 _NO_FOLDER = 66
 
 
-class StoreCopy(Store):
-    """Records and curves are copied. Weights and kept files are empty files of the right size."""
+_LARGE = ("*-weights.pt", "file-*", "*.file-*")
 
-    def __init__(self, folder: Path, original: str) -> None:
+
+class StoreCopy(Store):
+    """Weights and trials' files are empty ones of the right size, until they are read."""
+
+    def __init__(self, folder: Path, original: str, fetch: Callable[[list[str]], object]) -> None:
         super().__init__(str(folder))
-        self._original = original
+        self._original, self._fetch = original, fetch
 
     def __str__(self) -> str:
         return self._original
+
+    def read(self, path: str) -> bytes | None:
+        self._fill([path])
+        return super().read(path)
+
+    def download(self, files: Mapping[str, tuple[int, Path]]) -> None:
+        self._fill(files)
+        super().download(files)
+
+    def _fill(self, paths: Iterable[str]) -> None:
+        if large := [path for path in paths if any(map(PurePath(path).match, _LARGE))]:
+            self._fetch(large)
 
 
 def copy_store(login: Login, folder: str) -> StoreCopy:
@@ -37,11 +53,23 @@ def copy_store(login: Login, folder: str) -> StoreCopy:
     copy = cache_folder() / "stores" / name
     copy.mkdir(parents=True, exist_ok=True)
     enter = f"cd {shlex.quote(folder.removeprefix('~/'))} 2>/dev/null || exit {_NO_FOLDER}"
+
+    def fetch(paths: list[str]) -> None:
+        with FileLock(f"{copy}.lock"):
+            _rsync(login, enter, copy, ["--files-from=-"], "\n".join(paths))
+
+    wanted = (STORE_MARKER, "sweeps/***", "drivers/***", "reruns/***", "trials/***", "live/***")
+    records = [
+        *("--recursive", "--delete"),
+        *(f"--exclude={name}" for name in ("*.part", "checkpoint.pt", *_LARGE)),
+        *(f"--include=/{name}" for name in wanted),
+        "--exclude=*",
+    ]
     with FileLock(f"{copy}.lock"):
-        if _rsync(login, enter, copy) == _NO_FOLDER:
-            return StoreCopy(copy / "absent", original)
+        if _rsync(login, enter, copy, records) == _NO_FOLDER:
+            return StoreCopy(copy / "absent", original, fetch)
         # Listed after the records, so that every result finds the weights that it names.
-        large = "-path './trials/*-weights.pt' -o -path './trials/*/file-*'"
+        large = " -o ".join(f"-path './trials/*/{name}'" for name in _LARGE)
         find = rf"find . -ignore_readdir_race \( {large} \) -printf '%s %P\n'"
         listing = _run([*login.ssh(), "--", login.host, f"{enter}; {find}"], (0,)).stdout
         for line in listing.decode().splitlines():
@@ -49,25 +77,24 @@ def copy_store(login: Login, folder: str) -> StoreCopy:
             if size.isdigit() and ".." not in path and (file := copy / path).parent.is_dir():
                 file.touch()
                 os.truncate(file, int(size))
-    return StoreCopy(copy, original)
+    return StoreCopy(copy, original, fetch)
 
 
-def _rsync(login: Login, enter: str, copy: Path) -> int:
-    wanted = (STORE_MARKER, "sweeps/***", "drivers/***", "reruns/***", "trials/***")
+def _rsync(login: Login, enter: str, copy: Path, which: list[str], listed: str = "") -> int:
     command = [
-        *("rsync", "--recursive", "--times", "--ignore-times", "--compress", "--delete"),
+        *("rsync", "--times", "--ignore-times", "--compress", *which),
         *("--rsh", " ".join("'" + word.replace("'", "''") + "'" for word in login.ssh())),
         *("--rsync-path", f"{enter}; rsync"),
-        *(f"--exclude={name}" for name in ("*.part", "checkpoint.pt", "*-weights.pt", "file-*")),
-        *(f"--include=/{name}" for name in wanted),
-        *("--exclude=*", "--", f"{login.host}:./", str(copy)),
+        *("--", f"{login.host}:./", str(copy)),
     ]
-    return _run(command, (0, _FILES_VANISHED, _NO_FOLDER)).returncode
+    return _run(command, (0, _FILES_VANISHED, _NO_FOLDER), listed).returncode
 
 
-def _run(command: list[str], good: tuple[int, ...]) -> "subprocess.CompletedProcess[bytes]":
+def _run(
+    command: list[str], good: tuple[int, ...], given: str = ""
+) -> "subprocess.CompletedProcess[bytes]":
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(command, input=given.encode(), capture_output=True)
     except FileNotFoundError:
         raise InputError(f"reading a cluster's store needs `{command[0]}`. Install it.") from None
     if done.returncode == SSH_FAILED:

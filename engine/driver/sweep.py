@@ -23,7 +23,8 @@ from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
 from engine.store.files import OUTAGE_SECONDS
 from engine.store.sweeps import safe_name, snapshot_of
 from engine.tracking.database import local_folder
-from engine.tracking.process import Mirrored, mirroring
+from engine.tracking.passes import Mirrored
+from engine.tracking.process import mirroring
 from engine.worker.folder import tidy
 
 

@@ -90,6 +90,7 @@ class Run:
         dir: Path | None = None,
         vital: Collection[str] | None = None,
         check_storable: Callable[[Any], Any] | None = None,
+        tell: Callable[[str, int, dict[str, float]], None] | None = None,
     ) -> None:
         """`vital` are the metrics that must be finite at every step. By default all are."""
         self.dir = dir or Path.cwd()
@@ -114,6 +115,8 @@ class Run:
         self._best_by = best_by
         self._write_checkpoint = write_checkpoint if rank == 0 else None
         self._should_prune = should_prune
+        self._tell = tell if tell and rank == 0 else lambda *_: None
+        self._next_logged: int = resumed.get("next_logged", 0)
         self._saved_tick = 0
         self._pack = pack or Pack()
         self._pack.runs.append(self)
@@ -173,6 +176,7 @@ class Run:
             for given in (given for given in (state, weights) if given is not None):
                 self._state_checked = True
                 self._check_storable(_value(given))
+        self._tell("step", len(self.curve), values)
         self.curve.append(values)
         if self._is_chosen(values):
             self.chosen_step = len(self.curve) - 1
@@ -184,6 +188,21 @@ class Run:
             self._stop_if_last()
         elif state is not None and self.save_due:
             self.save(state)
+
+    def log(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        """Shows values in MLflow without ending a step. They reach no table, search or checkpoint.
+
+        `step` is a count of your own, such as of batches. By default it goes up by one each call.
+
+        >>> Run(seed=0).log({"batch_loss": 0.31}, step=120)
+        """
+        values = {name: _number(name, value, "log") for name, value in metrics.items()}
+        if step is not None and not hasattr(step, "__index__"):
+            raise TypeError(f"run.log takes a whole number as its step, not {step!r}")
+        number = self._next_logged if step is None else int(step)
+        self._next_logged = number + 1
+        if self.active:
+            self._tell("log", number, values)
 
     def save(self, state: Any) -> None:
         """Writes a checkpoint now, inside a step. `run.step` is unchanged on resuming from it."""
@@ -199,6 +218,7 @@ class Run:
                 "weights": self.kept_weights(),
                 "random": global_states(),
                 "resumes": self._pack.resumes,
+                "next_logged": self._next_logged,
             }
         )
 
@@ -276,9 +296,9 @@ def _host_copy(value: Any) -> Any:
     return copy.deepcopy(value, copies)
 
 
-def _number(name: str, value: Any) -> float:
+def _number(name: str, value: Any, verb: str = "report") -> float:
     if not isinstance(name, str) or isinstance(value, str) or not hasattr(value, "__float__"):
-        raise TypeError(f"run.report takes names and numbers, not {name!r}: {value!r}")
+        raise TypeError(f"run.{verb} takes names and numbers, not {name!r}: {value!r}")
     if math.prod(getattr(value, "shape", ())) != 1:
-        raise TypeError(f"run.report takes one number for {name!r}. Keep arrays with run.output.")
+        raise TypeError(f"run.{verb} takes one number for {name!r}. Keep arrays with run.output.")
     return float(value.item() if hasattr(value, "item") else value)

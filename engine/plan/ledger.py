@@ -119,7 +119,7 @@ class Ledger:
         if trial.key not in self.needed or self.is_lost(trial.key):
             return False
         if result := self.results.get(trial.key):
-            return trial.weights and result.weights_dropped
+            return (trial.weights and result.weights_dropped) or self._lacks_freed(trial, result)
         if trial.whole or trial.key not in self.pruned:
             return True
         from engine.plan.search.pruning import Judge
@@ -145,6 +145,14 @@ class Ledger:
     def downstream(self, key: str) -> list[str]:
         """`key`, and every trial that waits for it."""
         return [key, *(k for trial in self.dependants[key] for k in self.downstream(trial.key))]
+
+    def _lacks_freed(self, trial: Trial, result: Result) -> bool:
+        """Whether a trial that has yet to train may want what was freed of this one."""
+        return (result.freed_weights or bool(result.freed_files)) and any(
+            need is trial and (result.freed_files or name in waiting.recipe.needs_weights)
+            for waiting in filter(self.is_missing, self.dependants[trial.key])
+            for name, need in zip(waiting.recipe.needs, waiting.needs, strict=True)
+        )
 
     def _trial(self, recipe: Recipe, seed: int, new: list[Trial]) -> Trial:
         key = self.key(recipe, seed)

@@ -50,7 +50,11 @@ class Dispatcher:
         self._tick = tick
         self._plan = plan
         self._context = replace(
-            context, cpus=capacity.cpus, gpus=capacity.gpus, timeout=resources.timeout
+            context,
+            cpus=capacity.cpus,
+            gpus=capacity.gpus,
+            timeout=resources.timeout,
+            driver=claims.driver.id,
         )
         self._claims = claims
         self._queue = Queue(plan.sweep.seeds, capacity, resources.workers)

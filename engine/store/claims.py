@@ -38,6 +38,10 @@ class Driver(Record):
     """Those of `claims` that have no worker yet."""
     waiting_for: str = ""
 
+    @property
+    def is_here(self) -> bool:
+        return self.machine == _machine()
+
 
 class Claims:
     def __init__(self, store: Store, sweep: str) -> None:
@@ -133,7 +137,7 @@ def live_drivers(store: Store, asker: str | None = None) -> list[Driver]:
             driver = Driver.model_validate_json(store.read(_path(name)) or b"")
         except ValidationError:
             continue
-        if driver.machine == _machine():
+        if driver.is_here:
             alive = _start_time(driver.pid) == driver.started
         else:
             alive = now - written < LAPSE_SECONDS

@@ -8,9 +8,13 @@ from typing import NamedTuple
 
 from engine.method import InputError
 from engine.store import code
+from engine.store.belongings import SMALL_BYTES
 from engine.store.claims import live_drivers
 from engine.store.files import Store
+from engine.store.records import Result
+from engine.store.stints import live_stints, put_away_abandoned
 from engine.store.sweeps import folder_of, read_sweep, sweep_names
+from engine.store.trials import Damaged, read_result
 
 
 class Holding(NamedTuple):
@@ -27,6 +31,13 @@ class Removal(NamedTuple):
     folders: list[str]
     files: list[str]
     """These two are the records that go with the trials."""
+
+
+class Heavy(NamedTuple):
+    light: Result
+    """Its result, without its weights and large files."""
+    files: dict[str, int]
+    """Their names in its folder, and their sizes."""
 
 
 class Inventory:
@@ -60,16 +71,63 @@ class Inventory:
     def remove(self, removal: Removal) -> None:
         """Records go first, so that what an interruption leaves is only unreferenced."""
         store = self._store
+        self._require_still()
+        put_away_abandoned(store, live_stints(store))
+        store.each(store.delete, removal.files)
+        store.each(store.delete_folder, removal.folders)
+        store.each(store.delete_folder, [f"trials/{key}" for key in removal.trials])
+        store.each(store.delete, Inventory(store)._unused_code())
+
+    def heavy(self, owner: str) -> list[Heavy]:
+        """The finished trials with weights or large files, but for those that others use."""
+        others = (holding.ever for holding in self.sweeps.values() if holding.owner != owner)
+        keys = sorted(set(self.sizes).difference(*others))
+        return [found for found in self._store.each(self._heavy, keys) if found and found.files]
+
+    def free(self, trials: Collection[Heavy]) -> None:
+        """A result stops naming its files before they go, so it is whole at every moment."""
+
+        def free(trial: Heavy) -> None:
+            folder = f"trials/{trial.light.key}"
+            self._store.write(f"{folder}/result.json", trial.light.model_dump_json().encode())
+            for name in trial.files:
+                self._store.delete(f"{folder}/{name}")
+
+        self._require_still()
+        self._store.each(free, trials)
+
+    def _heavy(self, key: str) -> Heavy | None:
+        try:
+            if (result := read_result(self._store, key)) is None:
+                return None
+        except Damaged:
+            return None
+        large = [path for path, file in result.kept.items() if file.size > SMALL_BYTES]
+        light = result.model_copy(
+            update={
+                "files": {role: file for role, file in result.files.items() if role != "weights"},
+                "kept": {path: file for path, file in result.kept.items() if path not in large},
+                "freed_weights": result.freed_weights or "weights" in result.files,
+                "freed_files": [*result.freed_files, *large],
+            }
+        )
+        named = {f.name for f in light.files.values()} | {f.name for f in light.kept.values()}
+        files = {
+            name: size
+            for name, size in self._store.files_under(f"trials/{key}")
+            if name not in named
+            and (name.endswith("-weights.pt") or ("file-" in name and size > SMALL_BYTES))
+        }
+        return Heavy(light, files)
+
+    def _require_still(self) -> None:
+        store = self._store
         if drivers := live_drivers(store):
             busy = ", ".join(sorted({d.sweep for d in drivers if d.sweep})) or "MLflow's mirror"
             raise InputError(f"{busy} is running on {store}. Nothing is removed until it ends.")
         now = Inventory(store)
         if (now.sweeps, now.sizes) != (self.sweeps, self.sizes):
             raise InputError("the store has changed meanwhile, so nothing is removed. Try again.")
-        store.each(store.delete, removal.files)
-        store.each(store.delete_folder, removal.folders)
-        store.each(store.delete_folder, [f"trials/{key}" for key in removal.trials])
-        store.each(store.delete, Inventory(store)._unused_code())
 
     def _unused_code(self) -> list[str]:
         """What no sweep or result names. A checkpoint holds its own list of reads."""

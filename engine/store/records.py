@@ -63,6 +63,9 @@ class Result(Record):
     """Files that it wrote (`w`) outside its folder, or read (`r`) though another may have."""
     kept: dict[str, KeptFile] = {}
     """What it wrote, by path from `run.dir`."""
+    freed_weights: bool = False
+    freed_files: list[str] = []
+    """What `engine store clean --weights` has removed."""
     last: dict[str, float] | None = None
     """Under `select: best_val`, each metric's last value."""
     late: list[str] = []

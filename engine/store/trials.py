@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from engine.store.files import Store, StoreError
 from engine.store.records import Failure, Record, Result, StoredFile
+from engine.store.stints import PREFIX
 from engine.store.values import dump_table, dump_value, load_table, load_value
 
 R = TypeVar("R", bound=Record)
@@ -75,7 +76,8 @@ def write_result(
     if result.pruned and "result.json" in present:
         present &= {"checkpoint.pt", "failure.json"}
     for name in present - keep:
-        store.delete(_path(result.key, name))
+        if not name.startswith(f"{PREFIX}{result.rerun}-"):
+            store.delete(_path(result.key, name))
     return result
 
 

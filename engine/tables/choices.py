@@ -8,7 +8,7 @@ from typing import Any
 from engine.store import CellRecord, SearchRecord
 from engine.tables.entries import search_failed
 from engine.tables.frame import Frame, Position, is_number
-from engine.tables.numbers import value_text
+from engine.tables.numbers import alike, value_text
 from engine.tables.pivot import NOTHING
 from engine.tables.table import EDGE, Row, Section, Table, Text
 
@@ -24,12 +24,16 @@ def choices(frame: Frame, cells: Mapping[Position, CellRecord]) -> Section | Non
     objectives = dict.fromkeys(cell.objective.metric for _, cell, _ in searched if cell.objective)
     stubs = frame.varying or frame.dimensions[:1]
     rows, edges = [], Counter[str]()
+    written = {
+        key: alike([(cell.params or {}).get(key) for _, cell, _ in searched]) for key in keys
+    }
+    won = [s.suggestions[s.winner].value for _, _, s in searched if s.winner is not None]
     for position, cell, search in searched:
         params = cell.params or {}
         at_edge = {key for key in params if on_edge(params[key], search.space[key])}
         edges.update(at_edge)
         chosen = [
-            Text(value_text(params[key]), mark=EDGE if key in at_edge else "")
+            Text(written[key](params[key]), mark=EDGE if key in at_edge else "")
             if key in params
             else NOTHING
             for key in keys
@@ -37,7 +41,7 @@ def choices(frame: Frame, cells: Mapping[Position, CellRecord]) -> Section | Non
         if search.winner is None:
             score = Text("failed" if search_failed(cell) else "unfinished")
         else:
-            score = Text(value_text(search.suggestions[search.winner].value))
+            score = Text(alike(won)(search.suggestions[search.winner].value))
         labels = (frame.points[n][position[frame.dimensions.index(n)]].label for n in stubs)
         rows.append(Row(tuple(labels), [*chosen, score, _tried(search)]))
     heads = [*map(frame.label, keys), " or ".join(map(frame.label, objectives)), "tried / budget"]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
 
@@ -44,6 +44,14 @@ def value_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def alike(column: Sequence[Any]) -> Callable[[Any], str]:
+    """Writes each of a column's values as `value_text` does, but with the same decimal places."""
+    texts = [value_text(value) for value in column if isinstance(value, float)]
+    places = max((len(text.partition(".")[2]) for text in texts), default=0)
+    form = ".3e" if any("e" in text for text in texts) else f".{places}f"
+    return lambda value: format(value, form) if isinstance(value, float) else value_text(value)
 
 
 def counted(number: int, noun: str) -> str:

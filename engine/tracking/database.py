@@ -2,6 +2,9 @@
 
 import logging
 import os
+import sqlite3
+from contextlib import closing
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
@@ -14,6 +17,11 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _SQLITE = "sqlite:///"
+_ARTIFACT_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+)
 _QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -67,6 +75,22 @@ def open_client(uri: str, create: bool = True) -> "MlflowClient":
             raise FileNotFoundError(f"there is no file {file}")
         _create(file)
     return MlflowClient(uri)
+
+
+def follow_move(uri: str) -> None:
+    """MLflow records where artifacts are by whole paths, which go wrong when the folder moves."""
+    if not ((file := sqlite_file(uri)) and (folder := artifact_folder(uri))):
+        return
+    with closing(sqlite3.connect(file, timeout=60)) as database, database:
+        places = database.execute("SELECT artifact_location FROM experiments").fetchall()
+        old = {p.rpartition("/")[0] for (p,) in places if (p or "").startswith("file:")}
+        moved = {place for place in old if place.endswith(f"/{folder.name}")} - {folder.as_uri()}
+        for (table, column), place in product(_ARTIFACT_COLUMNS, moved):
+            database.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column}, 1, length(:old)) = :old",
+                {"old": f"{place}/", "new": f"{folder.as_uri()}/"},
+            )
 
 
 def _create(file: Path) -> None:

@@ -4,22 +4,23 @@ A parent run is a cell, and a child run is one trial in that cell. Trials needed
 under the parent `shared`, and the run `report` holds the spec and the table.
 """
 
-import hashlib
-import json
-import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import isfinite, nan
 from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import Any
 
 from engine.store.records import CellRecord, Failure, Result, Snapshot
-
-T = TypeVar("T")
+from engine.tables.frame import Frame
+from engine.tracking.names import as_text, cell_names, short_digest, short_keys, suggestion_name
+from engine.tracking.views import cell_note
 
 REPORT = "report"
 SNAPSHOT_ARTIFACT = "results.json"
+
+_COLOUR = "mlflow.runColor"
+_PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f3c8d", "#8c564b")
+_WINNER, _LOSER = "#d55e00", "#8fa8bd"
 
 
 @dataclass(frozen=True)
@@ -31,111 +32,142 @@ class MirroredRun:
     params: Mapping[str, Any] = field(default_factory=dict)
     tags: Mapping[str, Any] = field(default_factory=dict)
     summary: Mapping[str, float] = field(default_factory=dict)
-    """A parent's metrics, which change as its trials finish."""
-    is_trial: bool = False
+    """Metrics that sum up several trials, and so change as those finish."""
+    attempt: str = ""
+    """What MLflow cannot change in a run: a trial's curves, or the values that a search chose."""
+    key: str | None = None
+    """Only a trial has one."""
     outcome: Result | Failure | None = None
-    with_curve: bool = True
+    charted: Sequence[str] = ()
+    """The metrics whose curves come first."""
     reference: str | None = None
     """A table trial's method, which can export its model."""
 
 
-def runs_of(snapshot: Snapshot) -> list[MirroredRun]:
-    """Parents come before their children."""
-    runs = [MirroredRun(REPORT, REPORT, tags={"role": REPORT})]
-    for cell in snapshot.sweep.cells:
-        if cell.trial_keys():
-            runs += _cell_runs(snapshot, cell)
-    in_cells = {key for cell in snapshot.sweep.cells for key in cell.trial_keys()}
-    if upstream := [key for key in snapshot.sweep.trials if key not in in_cells]:
-        runs.append(MirroredRun("shared", "shared", tags={"role": "shared"}))
-    for key in upstream:
+class Layout:
+    def __init__(self, snapshot: Snapshot, experiment_id: str) -> None:
+        self.frame = frame = Frame(snapshot)
+        self.names = cell_names(frame)
+        place = frame.dimensions.index(frame.compared) if frame.compared else 0
+        order = sorted(frame.cells, key=lambda at: (at[:place], at[place + 1 :], at[place]))
+        self.cells = [frame.cells[at] for at in order if frame.cells[at].trial_keys()]
+        """Rivals come next to each other."""
+        self._snapshot, self._experiment_id = snapshot, experiment_id
+        configs = [cell.config for cell in snapshot.sweep.cells]
+        self._differing = {
+            key
+            for key in set().union(*configs)
+            if len({as_text(config.get(key, nan)) for config in configs}) > 1
+        }
+
+    def runs(self) -> list[MirroredRun]:
+        """Parents come before their children."""
+        sweep = self._snapshot.sweep
+        runs = [MirroredRun(REPORT, REPORT, tags={"role": REPORT})]
+        for index, cell in enumerate(self.cells):
+            runs += self._cell_runs(cell, _PALETTE[index % len(_PALETTE)])
+        in_cells = {key for cell in sweep.cells for key in cell.trial_keys()}
+        if upstream := [key for key in sweep.trials if key not in in_cells]:
+            runs.append(MirroredRun("shared", "shared", tags={"role": "shared"}))
+        for key in upstream:
+            trial = sweep.trials[key]
+            name = f"{trial.method} {key[:6]}, seed {trial.seed}"
+            runs.append(self._trial_run(key, "shared", name, {}, {}, {"role": "upstream"}))
+        return runs
+
+    def _cell_runs(self, cell: CellRecord, colour: str) -> Iterator[MirroredRun]:
+        slot, name = slot_of(cell), self.names[cell.id]
+        position = {"variant": cell.variant, **cell.grid}
+        charted = [*(cell.objective or ())[1:], *cell.primary[:1]]
+
+        def origin(role: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
+            chosen = None if params is None else cell.settings | dict(params)
+            return {"role": role, "variant": cell.variant, "cell": cell.id, "settings": chosen}
+
+        table = cell.params if cell.search else {}
+        differing = {key: value for key, value in cell.config.items() if key in self._differing}
+        note = {"mlflow.note.content": cell_note(self._experiment_id, cell)}
+        yield MirroredRun(
+            slot,
+            name,
+            params=with_config({"method": cell.method, **position}, differing | (table or {})),
+            tags=origin("cell", table) | note | {_COLOUR: colour},
+            summary=self._summary(cell),
+            attempt=short_digest(table) if table else "",
+        )
+        if search := cell.search:
+            short = short_keys(self.frame, search.space)
+            for number, suggestion in enumerate(search.suggestions):
+                won, params = number == search.winner, suggestion.params
+                tags = origin("search", params) | {"suggestion": number, "winner": won}
+                tags[_COLOUR] = _WINNER if won else _LOSER
+                title = suggestion_name(params, short) + " (winner)" * won
+                judged = {}
+                if (
+                    cell.objective
+                    and suggestion.state == "complete"
+                    and suggestion.value is not None
+                ):
+                    judged[f"search/{cell.objective.metric}"] = suggestion.value
+                for index, key in enumerate(suggestion.keys):
+                    own = f"{title}, {f'repeat {index}, ' if index else ''}{name}"
+                    yield self._trial_run(
+                        key, slot, own, position, params, tags, charted=charted[:1], summary=judged
+                    )
+        tags = origin("final", table) | {_COLOUR: colour}
+        for key in cell.keys or ():
+            own = f"seed {self._snapshot.sweep.trials[key].seed}, {name}"
+            yield self._trial_run(
+                key, slot, own, position, {}, tags, charted=charted, reference=cell.reference
+            )
+
+    def _trial_run(
+        self, key: str, parent: str, name: str, position: dict, given: dict, tags: dict, **rest: Any
+    ) -> MirroredRun:
+        snapshot = self._snapshot
         trial = snapshot.sweep.trials[key]
-        name = f"{trial.method} {key[:6]}"
-        runs.append(_trial_run(snapshot, key, "shared", name, {}, {"role": "upstream"}))
-    return runs
+        result = snapshot.results.get(key) or snapshot.pruned.get(key)
+        params = {"method": trial.method, "seed": trial.seed, **position}
+        tags = tags | {"key": key}
+        if result:
+            state = "pruned" if result.pruned else "finished"
+            tags |= result.placement | {"state": state, "version": result.version, "failure": ""}
+            tags |= {"chosen_step": result.chosen_step, "seconds": round(result.seconds, 2)}
+        elif failure := snapshot.failures.get(key):
+            tags |= {"state": "failed", "failure": f"{failure.reason}\n{failure.traceback}"[:7000]}
+        return MirroredRun(
+            f"{parent}/{tags['role']}/{key}",
+            name,
+            parent,
+            with_config(params, result.config if result else given),
+            tags,
+            attempt=result.attempt if result else "",
+            key=key,
+            outcome=result or snapshot.failures.get(key),
+            **rest,
+        )
+
+    def _summary(self, cell: CellRecord) -> dict[str, float]:
+        """The score comes first, since "Side by side" charts whichever metric was logged first."""
+        snapshot, summary = self._snapshot, {}
+        results = [snapshot.results[k].metrics for k in cell.keys or () if k in snapshot.results]
+        reported = (name for metrics in results for name in metrics)
+        for metric in dict.fromkeys([*self.frame.metrics, *reported]):
+            values = [metrics[metric] for metrics in results if isfinite(metrics.get(metric, nan))]
+            if values:
+                summary[f"mean/{metric}"] = fmean(values)
+            if len(values) > 1:
+                summary[f"sd/{metric}"] = stdev(values)
+        if results or any(map(snapshot.blocker, cell.trial_keys())):
+            summary["seeds"] = len(results)
+        return summary
 
 
-def safe_keys(values: Mapping[str, T]) -> dict[str, T]:
-    """MLflow refuses a whole batch for one key such as `rank@1`."""
-    safe = {key: _safe(key) for key in values}
-    uses = Counter(safe.values())
-    return {
-        name if name == key or uses[name] == 1 else f"{name}_{short_digest(key)[:6]}": values[key]
-        for key, name in safe.items()
-    }
+def slot_of(cell: CellRecord) -> str:
+    return "cell/" + short_digest([cell.id, cell.digest])
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def short_digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _safe(key: str) -> str:
-    name = re.sub(r"[^\w.:/ -]", "_", key.replace("@", "_at_"))[:230]
-    return "/".join(re.sub(r"^\.+|^$", "_", part) for part in name.split("/"))
-
-
-def _cell_runs(snapshot: Snapshot, cell: CellRecord) -> Iterator[MirroredRun]:
-    slot = "cell/" + short_digest([cell.id, cell.digest])
-    position = {"variant": cell.variant, **cell.grid}
-
-    def origin(role: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
-        chosen = None if params is None else cell.settings | dict(params)
-        return {"role": role, "variant": cell.variant, "cell": cell.id, "settings": chosen}
-
-    table = cell.params if cell.search else {}
-    params = {"method": cell.method, **position}
-    yield MirroredRun(
-        slot, cell.label, None, params, origin("cell", table), _summary(snapshot, cell)
-    )
-    for number, suggestion in enumerate(cell.search.suggestions if cell.search else ()):
-        tags = origin("search", suggestion.params) | {"suggestion": number}
-        for key in suggestion.keys:
-            name = f"{cell.label}, suggestion {number}"
-            yield _trial_run(snapshot, key, slot, name, position, tags)
-    for key in cell.keys or ():
-        run = _trial_run(snapshot, key, slot, cell.label, position, origin("final", table))
-        yield replace(run, reference=cell.reference)
-
-
-def _trial_run(
-    snapshot: Snapshot, key: str, parent: str, name: str, position: dict, tags: dict
-) -> MirroredRun:
-    trial = snapshot.sweep.trials[key]
-    result = snapshot.results.get(key) or snapshot.pruned.get(key)
-    params = {"method": trial.method, "seed": trial.seed, **position}
-    tags = tags | {"key": key}
-    if result:
-        clashing = {k for k in result.config if k in params and params[k] != result.config[k]}
-        params |= {f"config.{k}" if k in clashing else k: v for k, v in result.config.items()}
-        state = "pruned" if result.pruned else "finished"
-        tags |= result.placement | {"state": state, "version": result.version, "failure": ""}
-        tags |= {"chosen_step": result.chosen_step, "seconds": round(result.seconds, 2)}
-    elif failure := snapshot.failures.get(key):
-        tags |= {"state": "failed", "failure": f"{failure.reason}\n{failure.traceback}"[:7000]}
-    return MirroredRun(
-        f"{parent}/{tags['role']}/{key}",
-        f"{name}, seed {trial.seed}",
-        parent,
-        params,
-        tags,
-        is_trial=True,
-        outcome=result or snapshot.failures.get(key),
-        with_curve=tags["role"] != "search",
-    )
-
-
-def _summary(snapshot: Snapshot, cell: CellRecord) -> dict[str, float]:
-    results = [snapshot.results[key].metrics for key in cell.keys or () if key in snapshot.results]
-    summary: dict[str, float] = {"seeds": len(results)}
-    for metric in dict.fromkeys(name for metrics in results for name in metrics):
-        values = [metrics[metric] for metrics in results if isfinite(metrics.get(metric, nan))]
-        if not values:
-            continue
-        summary[f"mean/{metric}"] = fmean(values)
-        if len(values) > 1:
-            summary[f"sd/{metric}"] = stdev(values)
-    return summary
+def with_config(params: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting may share its name with the seed, or with an axis that has other values."""
+    clashing = {key for key in config if key in params and params[key] != config[key]}
+    return {**params, **{f"config.{k}" if k in clashing else k: v for k, v in config.items()}}

@@ -1,97 +1,133 @@
 """Bringing an MLflow experiment level with a sweep in the store.
 
 Each run carries its slot and a digest of what it holds, so any database, new or half written, is
-put right by the same pass. Points have fixed timestamps: logging one again changes nothing.
+put right by the same pass.
 """
 
-import math
-import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, RunTag, ViewType
+from mlflow.entities import Experiment
 
+from engine.store.activity import Activity
 from engine.store.files import Store
 from engine.store.records import Failure, Result, Snapshot
-from engine.store.trials import read_curve
 from engine.tracking.database import artifact_folder, experiment_name
-from engine.tracking.layout import (
-    REPORT,
-    SNAPSHOT_ARTIFACT,
-    MirroredRun,
-    as_text,
-    runs_of,
-    safe_keys,
-    short_digest,
-)
-from engine.tracking.writers import RunContents, Writer, writer_for
-
-_OUTDATED = "outdated"
+from engine.tracking.held import HeldRuns
+from engine.tracking.layout import REPORT, SNAPSHOT_ARTIFACT, Layout, MirroredRun
+from engine.tracking.names import safe_keys, short_digest
+from engine.tracking.trials import TrialRuns
+from engine.tracking.views import OWN, VIEW_TAG, sweep_links, view_tags
 
 LogModel = Callable[[str, str, Result], bool]
 """Takes a run, its method's reference and its result. False means that it is worth another try."""
 
-
-@dataclass
-class _Held:
-    run_id: str
-    name: str
-    attempt: str
-    """Which outcome its metrics are from."""
-    holds: str
-    """A digest of its contents, once they are all written."""
-    updates: int = 0
-    deleted: bool = False
+_NOTE = "mlflow.note.content"
 
 
 class Mirror:
-    """One sweep's experiment. Only one Mirror at a time may be in `sync` for it."""
+    """One sweep's experiment. Only one Mirror at a time may be writing to it."""
 
-    def __init__(self, client: MlflowClient, store: Store, name: str) -> None:
-        self._client = client
-        self._store = store
+    def __init__(
+        self, client: MlflowClient, store: Store, name: str, warn: Callable[[str], None]
+    ) -> None:
+        self._client, self._store, self._warn = client, store, warn
         self._name = experiment_name(client.tracking_uri, name)
         self._writer = uuid.uuid4().hex
-        self._held: dict[str, _Held] = {}
+        self._held: HeldRuns | None = None
         self.experiment_id = ""
+        self.trials: dict[str, list[MirroredRun]] = {}
+        """By key, as of the last `sync`."""
+        self.is_behind = False
+        """Whether that left out trials which had only just ended."""
+        self.parents: dict[str, str] = {}
+        """The runs of the cells that can be compared, by cell id, with rivals together."""
+        self.links: dict[str, str] = {}
+        self.has_followed = False
 
     def sync(
         self,
         snapshot: Snapshot,
+        activity: Activity,
         artifacts: Callable[[], Mapping[str, str]] | None,
         log_model: LogModel | None = None,
-    ) -> dict[str, str]:
-        """Returns each cell's parent run. Without `artifacts`, only trials are updated."""
-        runs = runs_of(snapshot)
+    ) -> None:
+        """`artifacts` are the report's, for the last pass. Read `activity` after `snapshot`."""
+        experiment = self._experiment()
+        layout = Layout(snapshot, self.experiment_id)
+        runs = layout.runs()
+        self.trials, self.is_behind = defaultdict(list), False
+        for run in runs:
+            if run.key:
+                self.trials[run.key].append(run)
         contents = {run.slot: _contents(run, log_model is not None) for run in runs}
         state = short_digest([contents, snapshot.sweep.revision])
-        experiment = self._experiment()
         if experiment.tags.get("engine.state") == state:
-            return self._parents(runs)
-        if experiment.tags.get("engine.writer") != self._writer:
-            self._tag_experiment(writer=self._writer)
-            self._held = self._read_runs()
-        self._tag_experiment(state="")
-        writer = writer_for(self._client, experiment)
+            cells = self._held or HeldRuns(self._client, experiment, "tags.role = 'cell'")
+            self._note_links(layout, runs, cells, experiment.tags.get("engine.report"))
+            return
+        held = self._take_over(experiment)
         for run in runs:
-            held = self._held.get(run.slot)
-            if held and (held.holds == contents[run.slot] or held.deleted):
+            was = held.get(run.slot)
+            if was and (
+                was.deleted or (was.holds, was.parent) == (contents[run.slot], held.parent_of(run))
+            ):
                 continue
-            if run.outcome or (not run.is_trial and (held is None or artifacts)):
-                self._write(writer, run, contents[run.slot], log_model)
-        writer.flush()
+            if run.key is None:
+                self._write_parent(held, run, contents[run.slot])
+            elif run.key in activity.claimed and not run.attempt:
+                self.is_behind |= run.outcome is not None
+            elif (
+                run.key in activity.claimed
+                and not artifacts
+                and (not was or run.key in activity.running)
+            ):
+                self.is_behind = True  # its worker may still be storing its log
+            elif run.outcome:
+                self._write_trial(held, run, contents[run.slot], activity, log_model)
+            elif was:
+                (held.outdate if was.holds else held.interrupt)(was)
+        for slot in held.keys() - contents.keys():
+            held.outdate(held[slot])
+        held.writer.flush()
+        report = experiment.tags.get("engine.report")
+        if artifacts and not held[REPORT].deleted:
+            report = held[REPORT].run_id
+            for file, text in {
+                SNAPSHOT_ARTIFACT: snapshot.model_dump_json(),
+                **artifacts(),
+            }.items():
+                self._client.log_text(report, text, file)
+        self._note_links(layout, runs, held, report)
+        self._write_views(experiment, layout, runs, held)
         if artifacts:
-            for slot in self._held.keys() - contents.keys():
-                self._mark_outdated(self._held[slot])
-            files = {SNAPSHOT_ARTIFACT: snapshot.model_dump_json(), **artifacts()}
-            for file, text in files.items() if not self._held[REPORT].deleted else ():
-                self._client.log_text(self._held[REPORT].run_id, text, file)
-            level = all(held.holds or held.deleted for held in self._held.values())
-            self._tag_experiment(report=self._held[REPORT].run_id, state=state if level else "")
-        return self._parents(runs)
+            ended = (held.get(run.slot) for run in runs if run.outcome)
+            level = all(was and (was.holds or was.deleted) for was in ended)
+            level = level and all(was.status != "RUNNING" or was.deleted for was in held.values())
+            self._tag_experiment(report=held[REPORT].run_id, state=state if level else "")
+
+    def follow(self, activity: Activity) -> None:
+        """Brings the runs of the trials that are training up to date."""
+        by_stint: dict[str, list[MirroredRun]] = defaultdict(list)
+        for key, stint in activity.running.items():
+            by_stint[stint.id] += (run for run in self.trials.get(key, ()) if not run.attempt)
+        if not any(by_stint.values()):
+            return
+        held, self.has_followed = self._take_over(self._experiment()), True
+        for stint in activity.live:
+            runs = [run for run in by_stint[stint.id] if run.parent in held]
+            runs = [run for run in runs if not (run.slot in held and held[run.slot].deleted)]
+            self._trial_runs.follow(runs, stint, activity.live)
+        held.writer.flush()
+
+    def interrupt(self) -> None:
+        """The driver has gone, and its trials with it."""
+        if self._held:
+            for was in self._held.values():
+                self._held.interrupt(was)
+            self._held.writer.flush()
 
     def _experiment(self) -> Experiment:
         experiment = self._client.get_experiment_by_name(self._name)
@@ -106,106 +142,72 @@ class Mirror:
         self.experiment_id = experiment.experiment_id
         return experiment
 
+    def _take_over(self, experiment: Experiment) -> HeldRuns:
+        if self._held is None or experiment.tags.get("engine.writer") != self._writer:
+            self._tag_experiment(writer=self._writer)
+            self._held = HeldRuns(self._client, experiment)
+            uri = self._client.tracking_uri
+            self._trial_runs = TrialRuns(self._store, self._held, uri, self._warn)
+        if experiment.tags.get("engine.state"):
+            self._tag_experiment(state="")
+        return self._held
+
     def _tag_experiment(self, **tags: str) -> None:
         for name, value in tags.items():
             self._client.set_experiment_tag(self.experiment_id, f"engine.{name}", value)
 
-    def _parents(self, runs: list[MirroredRun]) -> dict[str, str]:
-        held = self._held or self._read_runs("tags.role = 'cell'")
-        cells = (run for run in runs if run.tags["role"] == "cell" and run.slot in held)
-        return {run.tags["cell"]: held[run.slot].run_id for run in cells}
+    def _write_parent(self, held: HeldRuns, run: MirroredRun, contents: str) -> None:
+        was, values = held.serving(run), safe_keys(run.summary)
+        dropped = was.summary - values.keys() if was else ()
+        tags, params = dict(run.tags), dict(run.params)
+        held.put(run, contents, "FINISHED", tags, params, values=values, dropped=dropped)
 
-    def _read_runs(self, condition: str = "") -> dict[str, _Held]:
-        held: dict[str, _Held] = {}
-        token = None
-        while True:
-            page = self._client.search_runs(
-                [self.experiment_id], condition, ViewType.ALL, 1000, page_token=token
-            )
-            for run in page:
-                tags = run.data.tags
-                if slot := tags.get("engine.slot"):
-                    whole = run.info.status != "RUNNING"
-                    held[slot] = _Held(
-                        run.info.run_id,
-                        run.info.run_name,
-                        tags.get("engine.attempt", ""),
-                        tags.get("engine.holds", "") if whole else "",
-                        int(tags.get("engine.updates", 0)),
-                        run.info.lifecycle_stage == "deleted",
-                    )
-            if not (token := page.token):
-                return held
-
-    def _write(
-        self, writer: Writer, run: MirroredRun, contents: str, log_model: LogModel | None
+    def _write_trial(
+        self,
+        held: HeldRuns,
+        run: MirroredRun,
+        contents: str,
+        activity: Activity,
+        log_model: LogModel | None,
     ) -> None:
-        client = self._client
-        result = run.outcome if isinstance(run.outcome, Result) else None
-        attempt = result.attempt if result else ""
-        held = self._held.get(run.slot)
-        if held and held.attempt not in ("", attempt):  # trained again: points cannot be replaced
-            client.set_tag(held.run_id, "engine.slot", "")
-            client.set_terminated(held.run_id, "KILLED")
-            client.delete_run(held.run_id)
-            held = None
-        updates = held.updates + 1 if held else 0
-        identity = {"engine.slot": run.slot, "engine.attempt": attempt}
-        if updates:
-            identity["engine.updates"] = str(updates)
-        if run.parent:
-            identity["mlflow.parentRunId"] = self._held[run.parent].run_id
-        points = [(name, value, updates) for name, value in safe_keys(run.summary).items()]
-        with_model = result and run.reference and log_model
-        tags = {**run.tags, _OUTDATED: "false", "engine.holds": "" if with_model else contents}
-        failed = isinstance(run.outcome, Failure)
-        ended = int(1000 * (result.finished_at if result else time.time()))
-        whole = RunContents(
-            name=run.name[:250],
-            status="FAILED" if failed else "KILLED" if result and result.pruned else "FINISHED",
-            began=ended - int(1000 * result.seconds) if result else ended,
-            ended=ended,
-            identity=identity,
-            tags={name: as_text(value)[:8000] for name, value in safe_keys(tags).items()},
-            params={name: as_text(value)[:6000] for name, value in safe_keys(run.params).items()},
-            points=points + (self._points(result, run.with_curve) if result else []),
-        )
-        run_id = writer.put(held.run_id if held else None, whole)
-        if result and run.reference and log_model:
-            writer.flush()
-            if not log_model(run_id, run.reference, result):
-                contents = ""
-            client.set_tag(run_id, "engine.holds", contents)
-        self._held[run.slot] = _Held(run_id, run.name, attempt, contents, updates)
-
-    def _points(self, result: Result, with_curve: bool) -> list[tuple[str, float, int]]:
-        """MLflow shows a curve's last point, so the chosen step's values go under `result/`."""
-        curve = read_curve(self._store, result) if with_curve else [result.metrics]
-        chosen = {f"result/{name}": value for name, value in result.metrics.items()}
-        names = {name: name for step in (*curve, chosen) for name in step}
-        safe = {name: key for key, name in safe_keys(names).items()}
-        steps = [*enumerate(curve), (0, chosen)]
-        return [
-            (safe[name], value, step)
-            for step, values in steps
-            for name, value in values.items()
-            if math.isfinite(value)
-        ]
-
-    def _mark_outdated(self, held: _Held) -> None:
-        """A run that the spec no longer asks for stays, but must not pass for a current one."""
-        if held.holds == _OUTDATED or held.deleted:
+        if not (log_model and run.reference and isinstance(run.outcome, Result)):
+            self._trial_runs.finish(run, contents, activity.live)
             return
-        name = held.name.removesuffix(f" ({_OUTDATED})")
-        self._client.update_run(
-            held.run_id, None if held.holds else "KILLED", f"{name} ({_OUTDATED})"
-        )
-        tags = [RunTag(_OUTDATED, "true"), RunTag("engine.holds", _OUTDATED)]
-        self._client.log_batch(held.run_id, tags=tags)
-        held.holds = _OUTDATED
+        written = self._trial_runs.finish(run, "", activity.live)
+        held.writer.flush()
+        logged = self._client.get_run(written.run_id).outputs
+        if (logged and logged.model_outputs) or log_model(
+            written.run_id, run.reference, run.outcome
+        ):
+            self._client.set_tag(written.run_id, "engine.holds", contents)
+            written.holds = contents
+
+    def _note_links(
+        self, layout: Layout, runs: list[MirroredRun], held: HeldRuns, report: str | None
+    ) -> None:
+        """One cell without a score would leave "Side by side" with no metric to chart."""
+        cells = [run for run in runs if run.tags["role"] == "cell" and run.slot in held]
+        scored = [run for run in cells if len(run.summary) > 1] or cells
+        self.parents = {run.tags["cell"]: held[run.slot].run_id for run in scored}
+        self.links = sweep_links(self.experiment_id, layout.frame, report)
+
+    def _write_views(
+        self, experiment: Experiment, layout: Layout, runs: list[MirroredRun], held: HeldRuns
+    ) -> None:
+        cells = {r.tags["cell"]: held[r.slot].run_id for r in runs if r.tags["role"] == "cell"}
+        tags = view_tags(layout.frame, layout.names, cells)
+        if (note := experiment.tags.get(_NOTE)) is None or note.startswith("[Runs](#"):
+            tags[_NOTE] = " · ".join(f"[{name}]({link})" for name, link in self.links.items())
+        for name, value in tags.items():
+            if experiment.tags.get(name) != value:
+                self._client.set_experiment_tag(self.experiment_id, name, value)
+        for name in experiment.tags.keys() - tags.keys():
+            if name.startswith(VIEW_TAG + OWN):
+                self._client.delete_experiment_tag(self.experiment_id, name)
 
 
 def _contents(run: MirroredRun, with_model: bool) -> str:
-    outcome: Any = run.outcome.attempt if isinstance(run.outcome, Result) else None
-    parts = [run.name, run.tags, run.summary, outcome, with_model and bool(run.reference)]
-    return short_digest(parts)
+    outcome = run.outcome
+    detail = outcome.failed_at if isinstance(outcome, Failure) else outcome and outcome.metrics
+    parts = [run.name, run.tags, run.summary, detail if run.key else run.params]
+    return f"{run.attempt}/{short_digest([*parts, with_model and bool(run.reference)])}"

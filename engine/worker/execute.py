@@ -31,6 +31,7 @@ from engine.worker.landing import land
 from engine.worker.libraries import loaded_versions
 from engine.worker.member import Member
 from engine.worker.ranks import ending_together, gathered, meet, publish
+from engine.worker.scribe import Scribe
 from engine.worker.surroundings import Interrupted, Surroundings, uninterrupted
 from engine.worker.task import Context, Outcomes, Placement, SentTrial
 
@@ -60,7 +61,10 @@ def execute(
                 raise StoreError(
                     f"{socket.gethostname()} does not mount the store {context.store}."
                 )
-            folder = folder or _borrow(stack, context)
+            if folder is None:
+                folder = _borrow(stack, context)
+                notes = Scribe(trials, context, placement.rank, folder.own, output=None)
+                stack.callback(notes.end, outcomes)
             _execute(trials, context, placement, folder, outcomes)
             return outcomes, None
         except Interrupted:

@@ -66,10 +66,14 @@ def timed_out(seconds: float | None) -> Failure:
 def without(secrets: Mapping[str, str], cause: Failure) -> Failure:
     """A failure is stored, and may quote a variable that must not be."""
     texts = {"reason": cause.reason, "traceback": cause.traceback}
+    return cause.model_copy(update={part: masked(secrets, text) for part, text in texts.items()})
+
+
+def masked(secrets: Mapping[str, str], text: str) -> str:
     for name, value in secrets.items():
         if len(value) >= _SHORTEST_SECRET:
-            texts = {part: text.replace(value, f"${name}") for part, text in texts.items()}
-    return cause.model_copy(update=texts)
+            text = text.replace(value, f"${name}")
+    return text
 
 
 def lost_a_peer(cause: Failure) -> bool:

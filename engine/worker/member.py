@@ -26,6 +26,7 @@ from engine.store.code import Reads, packed, write_record
 from engine.store.kept import Keeper, fetch_kept
 from engine.store.records import KeptFile
 from engine.store.values import dump_value
+from engine.worker import mlflow_calls
 from engine.worker.command.running import modules_loaded
 from engine.worker.failures import failure
 from engine.worker.folder import Differences
@@ -37,7 +38,10 @@ from engine.worker.task import Placement, SentTrial
 
 log = logging.getLogger(__name__)
 
-_OF_EACH_PROCESS = ("CUDA_VISIBLE_DEVICES", "PWD", "PYTHONPATH", "RANK", "LOCAL_RANK", "WORLD_SIZE")
+_OF_EACH_PROCESS = (
+    *("CUDA_VISIBLE_DEVICES", "PWD", "PYTHONPATH", "RANK", "LOCAL_RANK", "WORLD_SIZE"),
+    mlflow_calls.URI,
+)
 
 
 class Member:
@@ -76,7 +80,9 @@ class Member:
     ) -> Run:
         self._writer, self._clock = writer, clock
         checkpoint, self.checkpoint = self.checkpoint, {}
-        recipe = self.recipe
+        recipe, tell = self.recipe, partial(self._around.tell, self.trial.key)
+        if placement.rank == 0:
+            tell("config", len(checkpoint.get("curve", ())), recipe.settings)
         return Run(
             self.trial.seed,
             device=placement.device,
@@ -91,6 +97,7 @@ class Member:
             dir=self._dir,
             vital=[*primary_metrics(recipe.config), *(recipe.objective or ())[1:]],
             check_storable=None if recipe.method.is_built_in else dump_value,
+            tell=tell,
         )
 
     def finish(

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from engine.store import Failure, StoreError
-from engine.worker import guard
+from engine.worker import guard, scribe
 from engine.worker.execute import Placement, execute
 from engine.worker.failures import explain, failure, timed_out
 from engine.worker.folder import Folder, Workspace
 from engine.worker.landing import land
+from engine.worker.output import Output
 from engine.worker.startup.engine_watch import Watch
 from engine.worker.task import TASK_SECONDS, Context, Outcomes, SentTask, SentTrial
 from engine.worker.warm import Died, WarmProcess
@@ -34,12 +35,13 @@ class Slot:
 
     def __init__(self) -> None:
         self.log_file: Path | None = None
-        """Where trials print, if not where this process does."""
+        """Where a copy of what trials print goes, if not where this process prints."""
         self.variables: Mapping[str, str] = {}
         """Of this slot alone, such as its GPU."""
         self._warm: WarmProcess | None = None
         self._context: str | None = None
         self._workspace: Workspace | None = None
+        self._output: Output | None = None
         self._interrupted = False
 
     def run(self, task: SentTask, placement: Placement) -> Outcomes:
@@ -76,21 +78,24 @@ class Slot:
     ) -> tuple[Outcomes, Failure | None]:
         warm, workspace = self._forked(context, fresh=not reuse)
         folder = workspace.folder
+        notes = scribe.Scribe(pack, context, placement.rank, folder.own, self._output)
         try:
             call = execute, pack, context, placement, folder
-            outcomes, cause = warm.call(*call, seconds=context.timeout)
+            meanwhile = scribe.SEND_SECONDS, notes.send
+            outcomes, cause = warm.call(*call, seconds=context.timeout, meanwhile=meanwhile)
         except TimeoutError:
             outcomes, cause = {}, timed_out(context.timeout)
         except Died as ending:
             outcomes, cause = {}, failure(f"its process ended with {ending}", kind="death")
         has_failed = cause or any(isinstance(outcome, Failure) for outcome in outcomes.values())
         # A process that has written may count on its files, so it goes when they do.
-        if has_failed or not reuse or any(folder.differences()):
+        if has_failed or not reuse or notes.has_called_mlflow or any(folder.differences()):
             warm.end_fork()
             changed = folder.differences()
             if not self._interrupted:
                 land(folder, changed)
             workspace.put_right(changed)
+        notes.end(outcomes)
         workspace.empty_own()
         return outcomes, cause
 
@@ -111,11 +116,16 @@ class Slot:
     def rest(self) -> None:
         """Ends the trials' process and removes their folder, and keeps the warm process."""
         self._interrupted = False
+        self._leave()
+
+    def _leave(self) -> None:
         if self._warm:
             self._warm.end_fork()
         if self._workspace:
             self._workspace.close()
-        self._workspace = self._context = None
+        if self._output:
+            self._output.close()
+        self._workspace = self._output = self._context = None
 
     def close(self) -> None:
         self.rest()
@@ -130,12 +140,11 @@ class Slot:
             self._warm = None
         warm = self._warm = self._warm or WarmProcess(variables)
         if self._workspace is None or context.id != self._context:
-            warm.end_fork()
-            if self._workspace:
-                self._workspace.close()
+            self._leave()
             self._workspace, self._context = Workspace(context.project, context.store), context.id
+        output = self._output = self._output or Output(context.secrets, self.log_file)
         if fresh or not warm.has_fork:
-            warm.fork(context.preload, context.secrets, self.log_file)
+            warm.fork(context.preload, context.secrets, output.descriptor)
             if context.project.is_own:
                 self._guard(warm, self._workspace.folder)
         if self._interrupted:

@@ -20,9 +20,12 @@ from engine.method.shipped import locate, on_this_node, use_copy
 from engine.plan.changes import inputs_of
 from engine.plan.recipes import Recipes
 from engine.store.data import DataRoot
+from engine.store.stints import Event, now
+from engine.worker import mlflow_calls
 from engine.worker.folder import Differences, Folder
 from engine.worker.journal import tell_children, watch_settings
 from engine.worker.reads import Reader, Seen
+from engine.worker.scribe import events_file
 from engine.worker.startup import engine_watch
 from engine.worker.task import Context
 
@@ -45,11 +48,18 @@ class Surroundings:
         self._reader = Reader(folder, context.began_ns)
         self._told: tuple[str, ...] | None = None
         self._modules = 0
+        self._events = events_file(folder.own).open("ab", buffering=0)
+        mlflow_calls.redirect(folder.own, context.environment | context.secrets)
         self.recipes = self.new_recipes()
 
     def new_recipes(self) -> Recipes:
         data = _KeyedData(self.context.data_root, self._watch)
         return Recipes(data, self.context.environment, makers=self.folder.project.makers)
+
+    def tell(self, key: str, kind: Any, step: int, values: dict[str, Any]) -> None:
+        """Adds to the trial's events. A full disk must not end it here."""
+        with suppress(OSError):
+            self._events.write(Event(key, kind, now(), step, values).line())
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -66,6 +76,7 @@ class Surroundings:
         try:
             yield
         finally:
+            mlflow_calls.flush()
             if written := self._reader.written_elsewhere:  # those of them that are new among data
                 new = Made(project.makers).ever.keys() & map(os.path.realpath, written)
                 note_made(new, project.makers)

@@ -89,12 +89,15 @@ class Context:
     )
     began_ns: int = field(default_factory=time.time_ns)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    driver: str = ""
+    """The id under which its trials are claimed."""
 
     def variables(self) -> dict[str, str]:
         """What a trial's process has from its start. `ray up` exports a thread count of 1."""
         threads = str(max(1, int(self.cpus)))
         names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-        return dict.fromkeys(names, threads) | {"PYTHONHASHSEED": "0"} | self.environment
+        python = {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+        return dict.fromkeys(names, threads) | python | self.environment
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ is ended too.
 
 import ctypes
 import gc
+import math
 import os
 import signal
 import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -64,23 +66,38 @@ class WarmProcess:
     def has_fork(self) -> bool:
         return self._fork is not None
 
-    def fork(self, preload: Collection[str], secrets: Mapping[str, str], log: Path | None) -> None:
-        """It has this process's folder and environment, and without a `log` its output too."""
+    def fork(self, preload: Collection[str], secrets: Mapping[str, str], output: int) -> None:
+        """It has this process's folder and environment, and prints to the descriptor `output`."""
         self.end_fork()
         self._preload.update(preload)
         self._fork, theirs = Pipe()
         environment = {**os.environ, **self.environment, **secrets}
-        with theirs, open(log or os.dup(2), "ab") as output:  # noqa: PTH123
+        with theirs:
             self._control.send((sorted(self._preload), environment, Path.cwd()))
-            for descriptor in (theirs.fileno(), output.fileno()):
+            for descriptor in (theirs.fileno(), output):
                 send_handle(self._control, descriptor, self._process.pid)
 
-    def call(self, function: Callable[..., T], *arguments: Any, seconds: float | None = None) -> T:
-        """`function(*arguments)` in the fork. Raises `Died`, or after `seconds` `TimeoutError`."""
+    def call(
+        self,
+        function: Callable[..., T],
+        *arguments: Any,
+        seconds: float | None = None,
+        meanwhile: tuple[float, Callable[[], None]] = (3600, lambda: None),
+    ) -> T:
+        """`function(*arguments)` in the fork. Raises `Died`, or after `seconds` `TimeoutError`.
+
+        `meanwhile` is how often to do something while waiting, and what.
+        """
         assert self._fork is not None
+        deadline, (every, chore) = time.monotonic() + (seconds or math.inf), meanwhile
         with suppress(EOFError, OSError):
             self._fork.send((function, arguments))
-            if not (ready := wait([self._fork, self._control], seconds)):
+            ends = [self._fork, self._control]
+            while not (ready := wait(ends, max(0, min(every, deadline - time.monotonic())))):
+                if time.monotonic() >= deadline:
+                    break
+                chore()
+            if not ready:
                 self.end_fork()
             elif self._fork in ready:
                 answer, loaded = self._fork.recv()

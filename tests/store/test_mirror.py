@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 import engine
 from engine.store import Store
 from engine.tracking.database import experiment_name, tracking_uri
-from engine.tracking.layout import safe_keys
+from engine.tracking.names import safe_keys
 from engine.tracking.reading import fetch_snapshot, find_run, mirrored_names
 from engine.tracking.writers import TESTED_SCHEMAS, ClientWriter, SqliteWriter, writer_for
 from tests.driver import drive, with_toy
@@ -36,10 +36,10 @@ def test_cells_are_parents_and_trials_their_children(project):
     assert len(parents) == 4
     for run in runs_of("spec", "final"):
         parent = parents[run.data.tags["mlflow.parentRunId"]]
-        assert run.info.run_name == f"{parent.info.run_name}, seed {run.data.params['seed']}"
+        assert run.info.run_name == f"seed {run.data.params['seed']}, {parent.info.run_name}"
         assert (run.data.params["x"], run.data.params["epochs"]) == (parent.data.params["x"], "3")
     row = next(r for r in engine.report("spec").to_pylist() if r["metric"] == "test_score")
-    (parent,) = (run for run in parents.values() if run.info.run_name == "w/o C&U, x=0.2")
+    (parent,) = (run for run in parents.values() if run.info.run_name == "w/o C&U 0.2")
     assert parent.data.metrics["mean/test_score"] == pytest.approx(row["mean"])
     assert parent.data.metrics["sd/test_score"] == pytest.approx(row["sd"])
     (shared,) = runs_of("spec", "shared")
@@ -63,7 +63,7 @@ def test_a_failure_a_retry_and_a_rerun_leave_one_run_for_each_trial(project):
 
 def test_a_write_broken_off_anywhere_is_completed(project, monkeypatch):
     snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
-    monkeypatch.setattr("engine.tracking.sync.writer_for", ClientWriter)
+    monkeypatch.setattr("engine.tracking.held.writer_for", ClientWriter)
     client = type(client_of())
     terminate, calls = client.set_terminated, []
 
@@ -81,7 +81,7 @@ def test_a_write_broken_off_anywhere_is_completed(project, monkeypatch):
 
 def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypatch):
     shutil.copy("runs/mlflow.db", "by-client.db")
-    monkeypatch.setattr("time.time", lambda: 1e9)
+    monkeypatch.setattr("engine.tracking.held.now", lambda: 10**12)
     spec = with_toy(project, SPEC)
     Path("broken").touch()
     for _ in range(2):  # the second time, failed runs and their parents are rewritten
@@ -89,7 +89,7 @@ def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypat
         assert sync() == []
         with monkeypatch.context() as patch:
             patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/by-client.db")
-            patch.setattr("engine.tracking.sync.writer_for", ClientWriter)
+            patch.setattr("engine.tracking.held.writer_for", ClientWriter)
             assert sync() == []
         assert dump("runs/mlflow.db") == dump("by-client.db")
         Path("broken").unlink(missing_ok=True)
@@ -114,8 +114,12 @@ def test_any_other_schema_is_written_through_mlflows_client(project, database, m
 
 
 def dump(file):
-    """Every row of every table, with runs named by their slots."""
+    """Every row of every table, with runs named by their slots, and each cell's newest values."""
     with closing(sqlite3.connect(file)) as database:
+        cells = "run_uuid in (select run_uuid from tags where key='role' and value='cell')"
+        database.execute("update experiments set creation_time = 0, last_update_time = 0")
+        database.execute(f"delete from metrics where {cells}")
+        database.execute(f"update latest_metrics set timestamp = 0 where {cells}")
         slots = dict(database.execute("select run_uuid, value from tags where key='engine.slot'"))
         text = "\0".join(row for row in database.iterdump() if "engine.writer" not in row)
     text = re.sub("[0-9a-f]{32}", lambda found: slots.get(found[0], found[0]), text)
@@ -127,7 +131,7 @@ def test_runs_of_an_earlier_config_are_marked_outdated(project):
         drive(with_toy(project, f"{{method: toy.py:train, config: {{x: {x}}}}}"))
         sync()
     names = {run.data.params["x"]: run.info.run_name for run in runs_of("spec", "final")}
-    assert names == {"0.1": "toy.py:train, seed 0 (outdated)", "0.2": "toy.py:train, seed 0"}
+    assert names == {"0.1": "seed 0, toy.py:train (outdated)", "0.2": "seed 0, toy.py:train"}
 
 
 def test_keys_that_mlflow_refuses_are_mended_and_kept_apart():
@@ -149,6 +153,9 @@ def test_report_and_best_need_only_the_tracking_uri(project, monkeypatch):
     assert engine.best("spec", storage="nothing") == best
     chosen = YAML().load(engine.best("spec", run=picked.info.run_id, storage="nothing"))
     assert chosen["config"] == {"x": 0.9}
+    assert "best" not in engine.best("spec", run=picked.info.run_id).partition("\n")[0]
+    with pytest.raises(engine.InputError, match="--run is empty"):
+        engine.best("spec", run="")
     with pytest.raises(engine.InputError, match="Did you mean 'spec'"):
         engine.report("specc", storage="nothing")
     assert not Path("nothing").exists()

@@ -9,7 +9,7 @@ from engine.store import Store
 from engine.tables import arrow_table, render, report_artifacts
 from engine.tables.figures import drawings
 from engine.tables.figures.curves import band
-from engine.tables.figures.drawing import style_of
+from engine.tables.figures.drawing import Drawing, panelled, style_of
 from engine.tables.figures.fonts import fonts_for
 from engine.tables.figures.searches import importances_of
 from engine.tables.report import Report
@@ -111,3 +111,15 @@ def test_a_character_that_no_font_has_is_named(tmp_path):
     snapshot, store = made_up(tmp_path, "variants: {A: {}, \U00016a40: {gain: 1}}")
     list(drawings(Report(snapshot), store, notes := []))
     assert ["No installed font has \U00016a40" in note for note in notes] == [True]
+
+
+def test_no_panels_title_runs_off_its_figure():
+    titles, drawn = ["Noise = symmetric, rate = 0.85", "Noise = pairflip, Rate = 45%"] * 2, []
+
+    def draw():
+        drawn.extend(panelled(titles, "Epoch", "Test accuracy", {}))
+        drawn[1][1].plot([0.001, 0.002])
+        return drawn[0]
+
+    Drawing("", "", draw).files("png", dpi=100)
+    assert all(panel.title.get_window_extent().x1 < drawn[0].bbox.x1 for panel in drawn[1])

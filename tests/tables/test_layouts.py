@@ -7,6 +7,7 @@ import pytest
 from engine.method import InputError
 from engine.tables import arrow_table, render
 from engine.tables.choices import on_edge
+from engine.tables.numbers import alike
 from engine.tables.report import Report
 from tests.tables.made_up import made_up, plan_for
 
@@ -152,3 +153,12 @@ def test_caveats_travel_with_the_table(tmp_path, format):
     snapshot, store = made_up(tmp_path, "seeds: 2\nconfig: {epochs: 1}")
     snapshot.sweep.cells[0].caveats.append("Take care.")
     assert "Take care." in render(snapshot, format, store)
+
+
+def test_a_column_of_chosen_values_has_one_number_of_places():
+    for column, texts in (
+        ([0.3, 0.35, "auto"], ["0.30", "0.35", "auto"]),
+        ([91.0, 90.254], ["91.00", "90.25"]),
+        ([0.01, 2.5e-6], ["1.000e-02", "2.500e-06"]),
+    ):
+        assert list(map(alike(column), column)) == texts

@@ -22,6 +22,8 @@ T = TypeVar("T")
 COLUMN_INCHES = 3.4
 PANELS = 8
 """The most in one figure."""
+TITLE_LETTERS = 44
+"""To a line across the figure. The layout makes no room for a title wider than its panel."""
 
 _SETTINGS: Any = {
     "font.size": 7,
@@ -106,7 +108,7 @@ def panelled(
     figure = Figure((COLUMN_INCHES, height), layout="constrained")
     panels = [figure.add_subplot(down, across, index + 1) for index in range(len(titles))]
     for index, (panel, title) in enumerate(zip(panels, titles, strict=True)):
-        panel.set_title(wrapped(title, 56 // across), pad=3)
+        panel.set_title(wrapped(title, TITLE_LETTERS // across), pad=3)
         panel.grid(axis="y", color="0.9", linewidth=0.5)
         panel.set_axisbelow(True)
         if index % across == 0:

@@ -14,6 +14,7 @@ from engine.spec.layout import VARIANT
 from engine.store import CellRecord, Suggestion
 from engine.tables.figures.drawing import (
     COLUMN_INCHES,
+    TITLE_LETTERS,
     Drawing,
     Panels,
     by_panel,
@@ -129,7 +130,7 @@ def _parallel(frame: Frame, cells: Sequence[tuple[Position, CellRecord]]) -> Fig
     figure = Figure((COLUMN_INCHES, 1.7 * len(cells)), layout="constrained")
     for row, (position, cell) in enumerate(cells):
         panel = figure.add_subplot(len(cells), 1, row + 1)
-        panel.set_title(wrapped(frame.describe(position), 56), pad=3)
+        panel.set_title(wrapped(frame.describe(position), TITLE_LETTERS), pad=3)
         _coordinates(panel, frame, cell)
     return figure
 

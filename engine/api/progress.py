@@ -1,0 +1,67 @@
+"""How far each running trial has come, and which have gone quiet."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import pairwise
+
+from engine.schedule.cost import duration
+from engine.store import Snapshot, Store
+from engine.store.activity import Activity
+from engine.store.stints import Event, Stint, events_in
+from engine.tables.numbers import value_text
+
+QUIET_SECONDS = 30
+_QUIET_STEPS = 3
+"""A trial is quiet once it has been silent for that long, and for this many of its own steps."""
+
+
+def progress_of(
+    snapshot: Snapshot, store: Store, activity: Activity
+) -> dict[str, tuple[bool, str]]:
+    """For each running trial's key, whether it is quiet, and a few words."""
+    running = {key: s for key, s in activity.running.items() if key in snapshot.sweep.trials}
+    shown = {
+        key: [*(cell.objective or ())[1:], *cell.primary]
+        for cell in snapshot.sweep.cells
+        for key in running.keys() & cell.trial_keys()
+    }
+    stints = list({stint.id: stint for stint in running.values()}.values())
+    told = store.each(lambda stint: _latest(store, stint, shown), stints)
+    events = {stint.id: by_key for stint, by_key in zip(stints, told, strict=True)}
+    heard: dict[str, float] = {}
+    for stint in activity.live:  # any rank counts
+        heard |= {key: max(heard.get(key, 0), stint.heard_at) for key in stint.reruns}
+    return {
+        key: _describe(events[stint.id][key], shown.get(key, []), time.time() - heard[key])
+        for key, stint in running.items()
+    }
+
+
+def _latest(store: Store, stint: Stint, shown: Mapping[str, list[str]]) -> dict[str, list[Event]]:
+    """Each trial's last steps. Values for every batch can make a stint's events very long."""
+    size, length = stint.size("events"), 2**18
+    while True:
+        steps = defaultdict(list)
+        for event in events_in(stint.read(store, "events", max(0, size - length))):
+            if event.kind in ("config", "step"):
+                steps[event.key].append(event)
+        if length >= size or all(
+            steps[key][1:] and any({*shown.get(key, ())[:1]} <= e.values.keys() for e in steps[key])
+            for key in stint.reruns
+        ):
+            return steps
+        length *= 4
+
+
+def _describe(events: list[Event], shown: list[str], silence: float) -> tuple[bool, str]:
+    latest = {k: v for event in events if event.kind == "step" for k, v in event.values.items()}
+    steps = events[-1].step + (events[-1].kind == "step") if events else 0
+    words = [f"step {steps}" if steps else "no step yet"]
+    if metric := next((name for name in (*shown, *latest) if name in latest), None):
+        words.append(f"{metric} {value_text(latest[metric])}")
+    longest = max((b.time - a.time for a, b in pairwise(events[-20:])), default=0) / 1000
+    if is_quiet := silence > max(QUIET_SECONDS, _QUIET_STEPS * longest):
+        usual = f", though its steps took at most {duration(max(1, longest))}" if latest else ""
+        words.append(f"quiet for {duration(silence)}{usual}")
+    return is_quiet, ", ".join(words)

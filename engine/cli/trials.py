@@ -1,0 +1,70 @@
+"""`engine logs` and `engine files`."""
+
+import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from engine.cli.options import Cluster, Local, Profile, Sets, Storage, SweepName, Where
+
+Seed = Annotated[int | None, Option(metavar="N", help="Only the trials with this seed.")]
+
+
+def logs(
+    sweep: SweepName,
+    where: Where = None,
+    seed: Seed = None,
+    failed: Annotated[bool, Option("--failed", help="Only the trials that failed.")] = False,
+    follow: Annotated[bool, Option("--follow", "-f", help="Goes on while they train.")] = False,
+    profile: Profile = None,
+    sets: Sets = None,
+    storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
+) -> None:
+    """Prints what a sweep's trials, and their child processes, printed.
+
+    Example: engine logs single_teacher-demo --where variant=JoCoT --seed 0
+    """
+    from engine.api import logs
+    from engine.api.lookup import find_store, sweep_name
+    from engine.cluster.place import choose_place
+
+    store = partial(find_store, storage, choose_place(local, cluster))
+    name, is_empty = sweep_name(sweep, profile, sets or ()), True
+    with suppress(KeyboardInterrupt):
+        for text in logs.logs(store, name, where or (), seed, failed, follow):
+            sys.stdout.buffer.write(text)
+            sys.stdout.buffer.flush()
+            is_empty = False
+        if is_empty:
+            print(f"None of those trials has {'failed' if failed else 'printed'}.", file=sys.stderr)
+
+
+def files(
+    sweep: SweepName,
+    where: Where = None,
+    seed: Seed = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Copies them into this folder.")
+    ] = None,
+    profile: Profile = None,
+    sets: Sets = None,
+    storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
+) -> None:
+    """Lists or copies out the files and weights of a sweep's finished trials.
+
+    Example: engine files single_teacher-demo --where variant=JoCoT --seed 0 -o kept
+    """
+    from engine.api.lookup import find_results, find_store
+    from engine.api.trials import list_or_copy
+    from engine.cluster.place import choose_place
+
+    store = find_store(storage, choose_place(local, cluster))
+    snapshot = find_results(store, sweep, profile, sets or ())
+    print(list_or_copy(snapshot, store, where or (), seed, output))

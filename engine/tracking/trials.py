@@ -1,0 +1,160 @@
+"""A trial's run: growing while it trains, and whole once it has ended."""
+
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from math import isfinite
+from pathlib import Path
+
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from engine.store import Result, Store
+from engine.store.belongings import SMALL_BYTES, Belonging, copy_out, kept_files, logged_files
+from engine.store.files import redact
+from engine.store.stints import Event, Stint, events_in, events_of, log_of, stints_of
+from engine.store.trials import read_curve
+from engine.tracking.held import Held, HeldRuns
+from engine.tracking.history import History
+from engine.tracking.layout import MirroredRun
+from engine.tracking.names import safe_keys
+
+LOG_ARTIFACT = "output.log"
+ARTIFACT_SECONDS = 30
+"""How often a running trial's artifacts are brought up to date."""
+
+_LOG_BYTES = _IMAGE_BYTES = 10 * SMALL_BYTES
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".pdf")
+_MOST_FILES = 200
+
+
+@dataclass
+class _Followed:
+    stint: str
+    history: History
+    earlier: list[Stint]
+    heard: int = 0
+    """The offset in its stint's events."""
+    attached: tuple[int, dict[str, str]] = field(default_factory=lambda: (0, {}))
+    attach_at: float = 0
+
+
+class TrialRuns:
+    def __init__(self, store: Store, held: HeldRuns, uri: str, warn: Callable[[str], None]) -> None:
+        self._store, self._held, self._uri, self._warn = store, held, uri, warn
+        self._followed: dict[str, _Followed] = {}
+
+    def follow(self, runs: Sequence[MirroredRun], stint: Stint, live: Sequence[Stint]) -> None:
+        """Adds what `runs`, which all train in `stint`, have said since the last call."""
+        for run in runs:
+            if (known := self._followed.get(run.slot)) is None or known.stint != stint.id:
+                assert run.key is not None
+                every = stints_of(self._store, run.key, live)
+                earlier = [other for other in every if other.id < stint.id]
+                self._followed[run.slot] = _Followed(stint.id, History(run, bool(earlier)), earlier)
+        by_offset = defaultdict(list)
+        for run in runs:
+            by_offset[self._followed[run.slot].heard].append(run)
+        for offset, together in by_offset.items():
+            content = stint.read(self._store, "events", offset)
+            events = events_in(content)
+            for run in together:
+                self._grow(run, stint, [event for event in events if event.key in (run.key, "")])
+                self._followed[run.slot].heard = offset + content.rfind(b"\n") + 1
+
+    def _grow(self, run: MirroredRun, stint: Stint, events: list[Event]) -> None:
+        assert run.key is not None
+        followed, held = self._followed[run.slot], self._held.get(run.slot)
+        history, stints = followed.history, [*followed.earlier, stint]
+        is_new = followed.attach_at == 0 or held is None or held.status != "RUNNING"
+        if followed.attach_at == 0:
+            events = events_of(self._store, run.key, followed.earlier) + events
+        points, attach = history.add(events), None
+        attached = stint.size("log"), dict(history.files)
+        if time.monotonic() > followed.attach_at and (is_new or attached != followed.attached):
+            news = dict(history.files.items() - followed.attached[1].items())
+            attach = self._attacher(stints, logged_files(self._store, run.key, news))
+            followed.attached, followed.attach_at = attached, time.monotonic() + ARTIFACT_SECONDS
+        if is_new or attach or any(event.kind not in ("step", "log", "files") for event in events):
+            tags = {**history.tags(), **run.tags, "state": "running", "failure": ""}
+            rest = {"began": stints[0].began, "points": points, "attach": attach}
+            self._held.put(run, "", "RUNNING", tags, history.params(run), **rest)
+        elif held and points:
+            self._held.writer.extend(held.run_id, points)
+
+    def finish(self, run: MirroredRun, holds: str, live: Sequence[Stint]) -> Held:
+        assert run.key is not None and run.outcome is not None
+        store, outcome, held = self._store, run.outcome, self._held.serving(run)
+        result = outcome if isinstance(outcome, Result) else None
+        followed = self._followed.pop(run.slot, None)
+        stints = stints_of(store, run.key, live)
+        if result:
+            stints = [stint for stint in stints if stint.reruns[run.key] == result.rerun]
+        history = History(run, resumed=sum(stint.rank == 0 for stint in stints) > 1)
+        points = history.add(events_of(store, run.key, stints))
+        ended = int(
+            1000 * (outcome.finished_at if isinstance(outcome, Result) else outcome.failed_at)
+        )
+        written = followed.history.count if followed and held else 0
+        values, dropped, files = {}, set(), logged_files(store, run.key, history.files)
+        if held and result and held.holds.startswith(f"{result.attempt}/"):
+            points, stints, files = [], [], {}  # only its name, tags or values have changed
+        elif result:
+            lacking, lost = history.finish(read_curve(store, result), ended)
+            dropped = {name for name, _, _ in lost}
+            points = lacking + [
+                point
+                for index, point in enumerate(points)
+                if (index >= written or point[0] in dropped) and point[:3] not in lost
+            ]
+            files = {f"files/{name}": file for name, file in _small_files(result).items()} | files
+        if result:
+            # MLflow shows a curve's last point, so the chosen step's values go under `result/`.
+            values = safe_keys({f"result/{name}": v for name, v in result.metrics.items()})
+            if run.tags["role"] == "search":
+                values |= history.reported_as(result.metrics) | safe_keys(run.summary)
+        return self._held.put(
+            run,
+            holds,
+            "FAILED" if result is None else "KILLED" if result.pruned else "FINISHED",
+            {**history.tags(), **run.tags},
+            history.params(run),
+            began=stints[0].began
+            if stints
+            else ended - int(1000 * result.seconds if result else 0),
+            ended=ended,
+            points=points,
+            values={name: value for name, value in values.items() if isfinite(value)},
+            dropped=dropped,
+            attach=self._attacher(stints, files),
+        )
+
+    def _attacher(
+        self, stints: Sequence[Stint], files: Mapping[str, Belonging]
+    ) -> Callable[[str], None] | None:
+        is_empty = not (files or any(stint.size("log") for stint in stints))
+        return None if is_empty else partial(self._attach, stints, files)
+
+    def _attach(self, stints: Sequence[Stint], files: Mapping[str, Belonging], uri: str) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                copy_out(self._store, files, Path(folder))
+                if log := log_of(self._store, stints):
+                    Path(folder, LOG_ARTIFACT).write_bytes(log[-_LOG_BYTES:])
+                get_artifact_repository(uri, self._uri).log_artifacts(folder)
+            except (
+                Exception
+            ) as error:  # a server may keep artifacts where this machine cannot write
+                cause = redact(str(error)).partition("\n")[0][:200]
+                self._warn(f"Some trials' logs or files are not among MLflow's artifacts: {cause}")
+
+
+def _small_files(result: Result) -> dict[str, Belonging]:
+    small = [
+        (name, file)
+        for name, file in sorted(kept_files(result).items())
+        if file.size <= (_IMAGE_BYTES if name.lower().endswith(_IMAGES) else SMALL_BYTES)
+    ]
+    return dict(small[:_MOST_FILES])
