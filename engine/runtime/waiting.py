@@ -39,7 +39,7 @@ class Lookout:
         self._notice = notice
         self._launches = Launches(AutoscalerLog()) if on_cluster else None
         self._types = _types_for(dispatcher.capacity) if on_cluster else []
-        self._looked_at = -math.inf
+        self._looked_at = self._short_at = -math.inf
         self._had_nodes = False
         self._said: list[str] = []
 
@@ -74,11 +74,12 @@ class Lookout:
     def _waiting_for(self, up: Sequence[Node]) -> list[str]:
         dispatcher = self._dispatcher
         wanted = sum(task.workers for task in dispatcher.running.values())
-        is_short = wanted > sum(dispatcher.rooms.values())
+        if is_short := wanted > sum(dispatcher.rooms.values()):
+            self._short_at = time.monotonic()
         workers = sum(
             dispatcher.running[name].workers
             for name, since in dispatcher.unplaced.items()
-            if is_short or time.monotonic() - since > START_SECONDS
+            if is_short or time.monotonic() - max(since, self._short_at) > START_SECONDS
         )
         _, cpus, gpus = dispatcher.capacity
         sentence = (

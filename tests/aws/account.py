@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.cluster.hosts import HOME, Host, make_switch
+from tests.cluster.hosts import HOME, Host, make_switch, ray_up
 from tests.processes import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -85,7 +85,7 @@ class Account:
 
     def bring_up(self):
         if not self.instances:
-            self.run("ray", "up", "-y", "cluster.yaml")
+            ray_up(self.run)
 
     def head(self):
         return next(one for one in [*self.instances.values()] if one.role == "HeadRole")

@@ -164,6 +164,16 @@ class Host:
         return subprocess.CompletedProcess(words, code, stdout, stderr)
 
 
+def ray_up(run):
+    """Twice if need be: a raylet gives its agent 15 s to start, too few on a busy machine."""
+    try:
+        run("ray", "up", "-y", "cluster.yaml")
+    except AssertionError as error:
+        if "timed out during startup" not in str(error):
+            raise
+        run("ray", "up", "-y", "cluster.yaml")
+
+
 def make_switch():
     switch = Namespaces(("net",), "echo up; read -r _")
     switch.ip("link add lan type bridge")

@@ -4,7 +4,7 @@ import json
 import shutil
 import textwrap
 
-from tests.cluster.hosts import ADDRESSES, HOME, Host, make_key, make_switch
+from tests.cluster.hosts import ADDRESSES, HOME, Host, make_key, make_switch, ray_up
 from tests.conftest import ROOT
 
 CHECKOUT = f"{HOME}/checkout"
@@ -50,7 +50,7 @@ class Lab:
             if not host.spaces.are_alive():
                 host.boot()  # the head's autoscaler starts Ray on the worker again
         if not self._is_up:
-            self.run("ray", "up", "-y", "cluster.yaml")
+            ray_up(self.run)
             self._is_up = True
         self.await_worker()
 

@@ -91,6 +91,8 @@ def head(tmp_path_factory):
         "RAY_enable_worker_prestart": "0",
         "RAY_health_check_period_ms": "1000",
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+        # A node that is lost before the autoscaler has seen it would be awaited for ten minutes.
+        "RAY_AUTOSCALER_RECONCILE_REQUEST_STATUS_TIMEOUT_S": "15",
     }
     # A socket's path must be short, which pytest's folders are not.
     with tempfile.TemporaryDirectory() as temporary, pytest.MonkeyPatch.context() as patch:

@@ -4,8 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from engine.runtime import waiting
 from engine.runtime.launches import Launches
 from engine.runtime.private import Event
+from engine.schedule.capacity import Capacity
 
 
 def refused(code, node_type="gpu"):
@@ -63,3 +65,16 @@ def test_failed_setups_end_the_wait_once_their_companions_have_failed_too():
     assert not after([a, failed[0]]).are_hopeless(["gpu"], False)
     assert not after([a, b, c, *failed[:2]]).are_hopeless(["gpu"], False)
     assert after([a, b, c, *failed[:2], d, failed[2]]).are_hopeless(["gpu"], False)
+
+
+def test_a_node_that_has_just_joined_is_given_time_to_start_its_task(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 500)
+    monkeypatch.setattr(waiting, "time", clock)
+    running, capacity = {"task": SimpleNamespace(workers=1)}, Capacity(1, 8, 1)
+    dispatcher = SimpleNamespace(running=running, unplaced={"task": 0}, capacity=capacity, rooms={})
+    lookout = waiting.Lookout(dispatcher, None, print, on_cluster=False)
+    assert lookout._waiting_for([])
+    dispatcher.rooms = {"joined": 1}
+    assert not lookout._waiting_for([])
+    clock.monotonic = lambda: 501 + waiting.START_SECONDS
+    assert lookout._waiting_for([])
