@@ -103,10 +103,16 @@ def errors(
 ) -> np.ndarray:
     """The shares of tables with a wrong verdict and with a wrong mark, and of intervals that cover.
 
-    All variants are equal, which is when there is most to get wrong.
+    All variants are equal, which is when there is most to get wrong. If a share of tables is not
+    two standard errors below its target, six times as many are drawn in all.
     """
     rng, table, found = np.random.default_rng(0), with_gap(0, shape), []
-    for _ in range(tables):
+    for drawn in range(6 * tables):
+        if (
+            drawn == tables
+            and np.mean(found, axis=0)[:2].max() < LEVEL - 2 * (LEVEL / tables) ** 0.5
+        ):
+            break
         if isinstance(seeds, int):
             values, rules = table.draw(rng, noise, seeds), Rules()
         else:

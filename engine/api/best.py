@@ -15,7 +15,7 @@ from engine.spec.ablation import Ablation, label_of
 from engine.spec.writer import spec_text
 from engine.store import CellRecord, Snapshot, Store
 from engine.store.files import redact
-from engine.tables.winners import Winner, axis_winners, search_winners
+from engine.tables.winners import Winner, axis_winners, front_winners, search_winners
 from engine.tracking.database import tracking_uri
 from engine.tracking.reading import find_run
 
@@ -39,6 +39,7 @@ def best_spec(
     over: str | None,
     run: str | None,
     file: Path | None,
+    front: bool = False,
 ) -> str:
     """`file` is where the text will go, since a spec names a method's file relative to itself."""
     sweep = snapshot.sweep
@@ -47,14 +48,19 @@ def best_spec(
             raise InputError(f"{option} is empty. Give it a value, or leave it out.")
     if run and (over or where):
         raise InputError("--run names one config, so it goes without --over and --where.")
+    if front and (over or run):
+        raise InputError("--front goes without --over and --run.")
     if run:
         winners = [_run_winner(snapshot, store, run)]
         axes: list[str] = []
     else:
         cells = cells_where(sweep.cells, where)
-        winners = axis_winners(snapshot, cells, over) if over else search_winners(snapshot, cells)
+        pick = front_winners if front else search_winners
+        winners = axis_winners(snapshot, cells, over) if over else pick(snapshot, cells)
         axes = [axis for axis in cells[0].grid if axis != over]
     spec, sources = _spec(snapshot, winners, axes, file.parent if file else Path())
+    if front:
+        spec["name"] = f"{sweep.name}-front"
     what = "A config picked from" if run else "The best configs of"
     heading = f"{what} {sweep.name}, which was run by:\n  {sweep.command}"
     if not sources:
@@ -120,6 +126,7 @@ def _spec(
             {"where": _position(c, grid), "resources": override["resources"]} for c in cells
         ]
         sources += [""] * len(cells) if sources else []
+    seeds = original.get("seeds", 1)
     present = [_position(winner.cell, grid) for winner in winners]
     everywhere = (
         dict(zip(("variant", *grid), point, strict=True))
@@ -136,7 +143,7 @@ def _spec(
         "exclude": [position for position in everywhere if position not in present],
         "overrides": overrides,
         **{key: original.get(key) for key in _CARRIED},
-        "seeds": original.get("seeds", 1),
+        "seeds": seeds["min"] if isinstance(seeds, dict) and len(variants) < 2 else seeds,
         "report": len(winners) == len(sweep.cells)
         and len(grid) == len(sweep.cells[0].grid)
         and original.get("report"),

@@ -104,6 +104,7 @@ def best(
     where: Assignments = (),
     over: str | None = None,
     run: str | None = None,
+    front: bool = False,
     output: str | Path | None = None,
     storage: str | Path | None = None,
     local: bool = False,
@@ -112,7 +113,7 @@ def best(
     """The text of a spec that runs a sweep's best configs, also written to `output` if given.
 
     They are each cell's search winner, or the best values along the axis `over`, or the config of
-    the MLflow run `run`.
+    the MLflow run `run`. With `front`, they are all the points of each cell's Pareto front.
 
     >>> engine.best("jocot-demo", output="final.yaml")
     >>> engine.sweep("final.yaml")
@@ -124,7 +125,7 @@ def best(
     snapshot = find_results(store, sweep, profile)
     file = Path(output) if output else None
     with cluster_mlflow(place, storage) if run else nullcontext():
-        text = best_spec(snapshot, store, _texts(where), over, run, file)
+        text = best_spec(snapshot, store, _texts(where), over, run, file, front)
     if file:
         file.write_text(text, encoding="utf-8")
     return text

@@ -18,6 +18,9 @@ def best(
     run: Annotated[
         str | None, Option(metavar="ID", help="Takes the config of this MLflow run.")
     ] = None,
+    front: Annotated[
+        bool, Option("--front", help="Takes every point of each Pareto front, as a variant.")
+    ] = False,
     output: Output = None,
     profile: Profile = None,
     sets: Sets = None,
@@ -38,4 +41,4 @@ def best(
     store = find_store(storage, place)
     snapshot = find_results(store, sweep, profile, sets or ())
     with cluster_mlflow(place, storage) if run else nullcontext():
-        emit(best_spec(snapshot, store, where or (), over, run, output), output)
+        emit(best_spec(snapshot, store, where or (), over, run, output, front), output)

@@ -1,7 +1,7 @@
 """Having a plan's missing trials trained: on Ray, inline, or one of them in this process."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,7 +44,7 @@ def train_missing(
         if request.debug:
             train_first(plan, context, capacities, claims)
             return capacities[0]
-        for resources, capacity in zip(plan.resources, capacities, strict=True):
+        for resources, capacity in _turns(plan, capacities):
             dispatcher = Dispatcher(plan, context, capacity, claims, recorder.tick, resources)
             if dispatcher.finished:
                 pass
@@ -63,6 +63,18 @@ def train_missing(
             for trial in dispatcher.left_out:
                 plan.ledger.give_back(trial.key)
         return capacities[0]
+
+
+def _turns(plan: Plan, capacities: list[Capacity]) -> Iterator[tuple[Resources, Capacity]]:
+    """One turn may give an earlier one more to do, through adaptive seeds or a shared search.
+
+    Under `max_gpu_hours` each has only one, since every turn may spend that much.
+    """
+    known = 0
+    while known < (known := len(plan.ledger.needed)):
+        yield from zip(plan.resources, capacities, strict=True)
+        if not capacities[1:] or plan.sweep.resources.max_gpu_hours is not None:
+            return
 
 
 def lone_worker(resources: Resources) -> Capacity:

@@ -77,7 +77,7 @@ class Recorder:
         ended = len(ledger.results) + len(ledger.pruned) + len(ledger.failures)
         if ended != self._ended and started >= self._save_at:
             self._ended, self._save_at = ended, started + SAVE_SECONDS
-            if any(planned.study for planned in self._plan.cells):
+            if self._plan.sweep.adaptive or any(planned.study for planned in self._plan.cells):
                 self.save()
             self.on_news()
         self.watcher.progress(count(self._plan), running, self.snapshot)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from engine.plan.changes import listed
 from engine.plan.plan import CellPlan, Plan
-from engine.tables.frame import UNSCORED
+from engine.store.metrics import UNSCORED
 
 
 def twin_warnings(plan: Plan) -> Iterator[str]:

@@ -34,6 +34,13 @@ class CellPlan:
     """The table's trials, in seed order, once they are known."""
     own: set[str] = field(default_factory=set)
     """Its table and search trials."""
+    seeds: int = 0
+    """How many of the sweep's seeds it has been given so far."""
+
+    @property
+    def search_seeds(self) -> Sequence[int]:
+        """There are none if it only takes what other cells' search finds."""
+        return self.study.seeds if self.study and self.cell in self.study.cells else ()
 
 
 class Plan:
@@ -56,11 +63,14 @@ class Plan:
         self.ledger = Ledger(store, reuse or Reuse(sweep, store), rerun, rerun_at)
         self.cells: list[CellPlan] = []
         self._watchers: dict[str, list[CellPlan]] = defaultdict(list)
+        self._studies: dict[tuple[Cell, ...], Study] = {}
+        self._sharers: dict[Study, list[CellPlan]] = defaultdict(list)
         _refuse_test_objective(sweep)
-        picked = self._picked = set(sweep.cells if chosen is None else chosen)
+        picked = set(sweep.cells if chosen is None else chosen)
+        self._picked = picked.union(*(sweep.tuners.get(cell, ()) for cell in picked))
         problems = []
         # The chosen go first, since only they may fetch data, which the others then find.
-        for cell in sorted(sweep.cells, key=lambda cell: cell not in picked):
+        for cell in sorted(sweep.cells, key=lambda cell: cell not in self._picked):
             try:
                 self.cells.append(self._plan_cell(cell, cell in picked))
             except InputError as error:
@@ -69,22 +79,38 @@ class Plan:
             raise SpecError(problems)
         order = {cell: number for number, cell in enumerate(sweep.cells)}
         self.cells.sort(key=lambda planned: order[planned.cell])
+        for planned in self.cells:
+            planned.seeds = sweep.adaptive.min if sweep.adaptive else len(sweep.seeds)
+            if planned.study:
+                self._sharers[planned.study].append(planned)
         self._advance(self.cells)
+
+    @property
+    def seeds(self) -> list[int]:
+        """Those that some cell has been given so far."""
+        return self.sweep.seeds[: max(planned.seeds for planned in self.cells)]
 
     @property
     def chosen(self) -> list[CellPlan]:
         return [planned for planned in self.cells if planned.chosen]
 
     @property
+    def _involved(self) -> list[CellPlan]:
+        """The chosen, and those whose search they depend on."""
+        return [planned for planned in self.cells if planned.cell in self._picked]
+
+    @property
     def resources(self) -> list[Resources]:
         """Those that the chosen cells ask for, each once."""
-        asked = (planned.cell.resources for planned in self.chosen)
+        asked = (planned.cell.resources for planned in self._involved)
         return list({str(resources): resources for resources in asked}.values())
 
     def is_for(self, trial: Trial, resources: Resources) -> bool:
         """Whether a chosen cell with these resources needs it."""
         keys = self.ledger.downstream(trial.key)
-        return any(p.cell.resources == resources for p in self.chosen if not p.own.isdisjoint(keys))
+        return any(
+            p.cell.resources == resources for p in self._involved if not p.own.isdisjoint(keys)
+        )
 
     def recipe(self, cell: Cell, params: dict[str, Any], searching: bool = False) -> Recipe:
         values = cell.values(params, searching)
@@ -105,12 +131,12 @@ class Plan:
     def check(self) -> None:
         """Raises if a chosen cell's data is absent, or if what it has to train could not be."""
         absent: dict[str, str] = {}
-        for planned in self.chosen:
+        for planned in self._involved:
             if missing := planned.recipe.missing:
                 absent.setdefault(str(missing), str(planned.cell.located(missing)))
         if absent:
             raise SpecError([*absent.values(), *self._runnable_part()])
-        for planned in self.chosen:
+        for planned in self._involved:
             trials = [self.ledger.trials[key] for key in planned.own]
             recipes = {trial.recipe for trial in trials if self._has_work(trial)}
             if planned.study and not planned.study.finished:
@@ -142,12 +168,15 @@ class Plan:
             return CellPlan(cell, chosen, recipe)
         from engine.plan.search.study import Study
 
-        probe = self.any_recipe(cell, searching=True)
-        _refuse_true_labels(self.sweep, probe, searching=True)
-        objective = _search_objective(probe)
-        make = partial(self.recipe, cell, searching=True)
-        study = Study(cell, self.sweep.search, objective, make)
-        return CellPlan(cell, chosen, self.any_recipe(cell, searching=False), study)
+        if (tuners := self.sweep.tuners[cell]) not in self._studies:
+            probes = [self.any_recipe(tuner, searching=True) for tuner in tuners]
+            objective = _search_objective(self.sweep, probes)
+            make = partial(self.recipe, searching=True)
+            self._studies[tuners] = Study(tuners, self.sweep.search, objective, make)
+        recipe = self.any_recipe(cell, searching=False)
+        if cell not in tuners:
+            _refuse_true_labels(self.sweep, recipe, searching=False)
+        return CellPlan(cell, chosen, recipe, self._studies[tuners])
 
     def any_recipe(self, cell: Cell, searching: bool) -> Recipe:
         """Searched keys' defaults need not be valid, so the ends of their ranges are tried too."""
@@ -163,42 +192,66 @@ class Plan:
         self._advance(list(dict.fromkeys(p for key in keys for p in self._watchers.get(key, ()))))
 
     def _advance(self, cells: Sequence[CellPlan]) -> None:
-        while cells:
-            wants = {planned: self._wants(planned) for planned in cells}
-            for chosen in (True, False):
-                mine = (want for p, some in wants.items() if p.chosen == chosen for want in some)
-                self.ledger.want(mine, needed=chosen)
-            cells = [planned for planned, some in wants.items() if some and planned.keys is None]
+        while cells or (cells := self._add_seeds()):
+            studies = dict.fromkeys(p.study for p in cells if p.study and p.keys is None)
+            asked = {study: new for study in studies if (new := self._search_wants(study))}
+            wants = [(any(p.chosen for p in self._sharers[s]), some) for s, some in asked.items()]
+            wants += [(p.chosen, self._table_wants(p)) for p in cells if p.study not in asked]
+            for needed in (True, False):
+                mine = (want for chosen, some in wants if chosen == needed for want in some)
+                self.ledger.want(mine, needed=needed)
+            cells = [planned for study in asked for planned in self._sharers[study]]
 
-    def _wants(self, planned: CellPlan) -> list[Want]:
-        if planned.keys is not None:
+    def _add_seeds(self) -> list[CellPlan]:
+        """The cells that get more. Nothing is decided until all that runs has ended."""
+        ledger, adaptive = self.ledger, self.sweep.adaptive
+        if not adaptive or any(map(ledger.is_missing, reversed(ledger.needed.values()))):
             return []
-        if study := planned.study:
-            if wants := study.advance(self.ledger):
-                for want in wants:
-                    planned.own.add(self.ledger.key(want.recipe, want.seed))
-                    self._watchers[self.ledger.key(want.recipe, want.seed)].append(planned)
-                return wants
+        from engine.plan.seeds import seed_counts
+
+        counts = zip(self.cells, seed_counts(self, adaptive), strict=True)
+        more = {planned: count for planned, count in counts if count > planned.seeds}
+        for planned, count in more.items():
+            planned.seeds = count
+        return list(more)
+
+    def _search_wants(self, study: "Study") -> list[Want]:
+        wants, sharers = study.advance(self.ledger), {p.cell: p for p in self._sharers[study]}
+        for cell, want in wants:
+            sharers[cell].own.add(key := self.ledger.key(want.recipe, want.seed))
+            self._watchers[key] += sharers.values()
+        return [want for _, want in wants]
+
+    def _table_wants(self, planned: CellPlan) -> list[Want]:
+        if planned.keys is None and (study := planned.study):
             if study.winner is None:
                 return []
             try:
-                planned.recipe = self.recipe(planned.cell, study.params(study.winner))
+                planned.recipe = self.recipe(planned.cell, study.params(study.winner, planned.cell))
             except ValidationError as error:
                 causes = " ".join(cause for _, cause in problems_of(error))
+                where = "with search.config" if planned.search_seeds else "where it was tuned"
                 raise InputError(
-                    f"{planned.cell.label}: the search's winner is valid only with "
-                    f"search.config: {causes}"
+                    f"{planned.cell.label}: the search's winner is valid only {where}: {causes}"
                 ) from None
-        planned.keys = [self.ledger.key(planned.recipe, seed) for seed in self.sweep.seeds]
+        seeds = self.sweep.seeds[len(planned.keys or ()) : planned.seeds]
+        planned.keys = [*(planned.keys or ()), *(self.ledger.key(planned.recipe, s) for s in seeds)]
         planned.own.update(planned.keys)
-        return [Want(planned.recipe, seed, weights=True) for seed in self.sweep.seeds]
+        return [Want(planned.recipe, seed, weights=True) for seed in seeds]
 
 
-def _search_objective(recipe: Recipe) -> Objective:
-    objective = recipe.objective
+def _search_objective(sweep: Sweep, recipes: Sequence[Recipe]) -> Objective:
+    objective = recipes[0].objective
     if objective is None:
         raise InputError("a search needs the spec's `maximize:` or `minimize:`.")
-    recipe.hooks.check_objective(objective.metric)
+    for recipe in recipes:
+        if recipe.objective != objective:
+            raise InputError("cells that share a search need one `maximize:` or `minimize:`.")
+        _refuse_true_labels(sweep, recipe, searching=True)
+        recipe.hooks.check_objective(objective.metric)
+        for other in sweep.search.others():
+            if cause := _refusal(sweep, recipe.hooks, other):
+                raise InputError(f"search.objectives: {cause}")
     return objective
 
 

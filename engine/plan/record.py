@@ -118,7 +118,7 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         last_step=[name for name, metric in metrics.items() if metric.last],
         published=recipe.hooks.published_figures(cell.method.name) if is_settled else None,
         keys=None if recipe.missing else planned.keys,
-        search=planned.study.record() if planned.study and not recipe.missing else None,
+        search=planned.study.record(cell) if planned.study and not recipe.missing else None,
     )
 
 

@@ -51,16 +51,25 @@ def describe(plan: Plan) -> list[str]:
     sweep, counts, ledger = plan.sweep, count(plan), plan.ledger
     searched = [planned for planned in plan.chosen if planned.study]
     about = "up to " if counts.trials > len(ledger.needed) else ""
+    fewest = f"{sweep.adaptive.min} to " if sweep.adaptive else ""
     lines = [
-        f"{sweep.name}: {_n(counts.cells, 'cell')} × {_n(len(sweep.seeds), 'seed')}, "
+        f"{sweep.name}: {_n(counts.cells, 'cell')} × {fewest}{_n(len(sweep.seeds), 'seed')}, "
         f"{about}{_n(counts.trials, 'trial')}"
     ]
+    if sweep.adaptive and counts.left:
+        lines.append(
+            "The counts and the cost are for this round of seeds. A cell whose difference stays "
+            f"open goes on, through {', '.join(map(str, sweep.adaptive.looks))} seeds."
+        )
     if searched:
         search = sweep.search
         keys = dict.fromkeys(key for planned in searched for key in planned.cell.space)
         objectives = dict.fromkeys(str(planned.recipe.objective) for planned in searched)
+        where = f"in {_n(len(searched), 'cell')}"
+        if (studies := len({planned.study for planned in searched})) < len(searched):
+            where = f"{_n(studies, 'time')} for {len(searched)} cells"
         lines.append(
-            f"Search: {', '.join(keys)} in {_n(len(searched), 'cell')}, {search.trials} "
+            f"Search: {', '.join(keys)} {where}, {search.trials} "
             f"suggestions each by {search.sampler}, to {' or '.join(objectives)}"
         )
     owners = Counter(key for planned in plan.chosen for key in planned.own)
@@ -138,8 +147,8 @@ def _foreseen(plan: Plan) -> int:
         if study is None or study.finished:
             continue
         for searching, seeds, times in (
-            (True, study.seeds, study.unasked),
-            (False, plan.sweep.seeds, 1),
+            (True, planned.search_seeds, study.unasked),
+            (False, plan.seeds, 1),
         ):
             varying, fixed = varying_chain(plan, planned, searching)
             total += varying * len(seeds) * times

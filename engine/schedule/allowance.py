@@ -68,7 +68,8 @@ class Allowance:
         begun = work[None]
         recipes = {recipe for some in work.values() for recipe in some}
         costs = {r: timing.device_seconds for r in recipes if (timing := self._timings.of(r))}
-        while self._waiting_seeds:
+        asked = set(self._plan.seeds)
+        while self._waiting_seeds and self._waiting_seeds[0] in asked:
             together = begun + work[self._waiting_seeds[0]]
             expected = sum(costs.get(recipe, 0.0) * n for recipe, n in together.items())
             # What has no timing yet gets one from the seed in progress, unless it always fails.
@@ -84,7 +85,7 @@ def stop_notice(plan: Plan) -> str | None:
     hours, missing = plan.sweep.resources.max_gpu_hours, plan.ledger.missing()
     if hours is None or not missing:
         return None
-    seeds, unfinished = plan.sweep.seeds, {trial.seed for trial in missing}
+    seeds, unfinished = plan.seeds, {trial.seed for trial in missing}
     whole = len(set(seeds) - unfinished) if unfinished <= set(seeds) else 0
     return (
         f"Stopped at resources.max_gpu_hours ({hours:g}), with {whole} of {len(seeds)} seeds "

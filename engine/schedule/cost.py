@@ -75,7 +75,7 @@ def work_left(plan: Plan) -> Counter[Recipe]:
         study = planned.study
         if study is None or study.finished:
             continue
-        stages = (True, study.seeds, study.unasked), (False, plan.sweep.seeds, 1)
+        stages = (True, planned.search_seeds, study.unasked), (False, plan.seeds, 1)
         for searching, seeds, times in stages:
             fixed = {recipe.digest for recipe in varying_chain(plan, planned, searching)[1]}
             for recipe in set(plan.any_recipe(planned.cell, searching).chain()):

@@ -290,6 +290,9 @@ def _config_parts(plain: Mapping[str, Any]) -> dict[str, Any]:
     keys = ("method", "config", "variants", "grid", "overrides", "maximize", "minimize")
     parts = {key: plain.get(key) for key in keys}
     parts |= {f"search.{key}": plain.get("search", {}).get(key) for key in ("space", "config")}
+    for key in ("tune_on", "mean_over", "objectives"):
+        if given := plain.get("search", {}).get(key):
+            parts[f"search.{key}"] = given
     optional = ("env", "ablate", "command", "metrics", "select")
     return parts | {key: plain[key] for key in optional if key in plain}
 

@@ -6,14 +6,15 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
-from engine.method import nearest
+from engine.method import Objective, nearest
 from engine.spec import habits
 from engine.spec.ablation import Ablation
 from engine.spec.command import Metrics, Words
 from engine.spec.kinds import Count, Label, Part, Seed, Settings
-from engine.spec.layout import Layout
+from engine.spec.layout import Layout, Names
 from engine.spec.project import Declaration, ProjectOptions
 from engine.spec.resources import Resources
+from engine.spec.seeds import AdaptiveSeeds
 from engine.spec.source import Node
 
 Sampler = Literal["tpe", "random", "qmc", "gp", "cmaes", "nsgaii", "nsgaiii"]
@@ -39,6 +40,15 @@ class Search(Part):
     """Stops unpromising suggestions early."""
     config: Settings | None = None
     """Settings for search trials only."""
+    tune_on: Settings | None = None
+    """`variant` or axes, to where to search. The other cells take the values found there."""
+    mean_over: Names | None = None
+    """Axes along which all cells get one config, chosen by its mean."""
+    objectives: dict[str, Literal["maximize", "minimize"]] | None = None
+    """Two or more metrics, each to `maximize` or `minimize`, for a Pareto front."""
+
+    def others(self) -> list[Objective]:
+        return [Objective.parse(f"{way} {name}") for name, way in (self.objectives or {}).items()]
 
 
 class Override(Part):
@@ -81,8 +91,9 @@ class Overlay(Part):
     """The same, where less is better."""
     select: Literal["last", "best_val"] | None = None
     """Which step is a trial's result. By default the method's own rule, or else the last."""
-    seeds: Count | Annotated[list[Seed], Field(min_length=1)] = 1
-    """A count from 1 up, or a list of whole numbers from 0 up."""
+    seeds: Count | Annotated[list[Seed], Field(min_length=1)] | AdaptiveSeeds = 1
+    """A count from 1 up, a list of whole numbers from 0 up, or {min: 3, max: 20, within: 0.5}
+    with 2 ≤ min ≤ max."""
     resources: Resources | None = None
     project: ProjectOptions | None = None
     declare: dict[str, Declaration] | None = None
@@ -129,8 +140,21 @@ def well_shaped(root: Node, model: type[BaseModel]) -> tuple[Node, list[str]]:
     except ValidationError as error:
         faulty = {detail["loc"][0] for detail in error.errors()}
         rest = {key: node for key, node in root.value.items() if key not in faulty}
-        return replace(root, value=rest), [_problem(root, model, d) for d in error.errors()]
+        return replace(root, value=rest), [_problem(root, model, d) for d in _relevant(error)]
     return root, []
+
+
+def _relevant(error: ValidationError) -> list[Any]:
+    """A mapping under `seeds` was meant as a range, and anything else was not."""
+    arm = AdaptiveSeeds.__name__
+
+    def is_meant(detail: Any) -> bool:
+        if "seeds" not in detail["loc"][:-1] or "search" in detail["loc"]:
+            return True
+        is_range = arm in str(detail["loc"])
+        return detail["type"] != "model_type" if is_range else not isinstance(detail["input"], dict)
+
+    return list(filter(is_meant, error.errors()))
 
 
 def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
@@ -160,7 +184,7 @@ def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
         cause = "it should be a mapping of `key: value`."
         cause += f" {habits.KEYS[key]}" if key in ("project", "metrics") else ""
     elif meaning and detail["loc"][-1] != path[-1] and not isinstance(detail["loc"][-1], int):
-        cause = meaning  # pydantic gives one error for each arm of a union
+        cause = " ".join(meaning.split())  # pydantic gives one error for each arm of a union
     else:
         cause = detail["msg"].removeprefix("Value error, ") + "."
     return node.problem(f"{key}: {node.typed() or 'an empty value'} will not do: {cause}")

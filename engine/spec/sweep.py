@@ -25,9 +25,11 @@ from engine.spec.methods import Methods
 from engine.spec.overlay import Spec
 from engine.spec.resources import Resources
 from engine.spec.schema import Overlay, Search, home_of
+from engine.spec.seeds import AdaptiveSeeds
 from engine.spec.settings import Settings, fields_of, flatten, knows, over, problems_of
 from engine.spec.source import Node, SpecError
 from engine.spec.space import flatten_space, read_range
+from engine.spec.tuning import objective_problems, tuners_of
 
 Position = dict[str, Point]
 
@@ -40,10 +42,17 @@ class Sweep:
     cells: list[Cell]
     baseline: str
     seeds: list[int]
+    """All that any cell may get."""
     objective: Objective | None
     """The spec's `maximize` or `minimize`."""
     notes: list[str]
     data_root: Path | str
+    tuners: dict[Cell, tuple[Cell, ...]]
+    """The cells whose search trials choose each searched cell's values."""
+
+    @property
+    def adaptive(self) -> AdaptiveSeeds | None:
+        return self.options.seeds if isinstance(self.options.seeds, AdaptiveSeeds) else None
 
     @property
     def name(self) -> str:
@@ -77,7 +86,8 @@ class Sweep:
 
 def expand(spec: Spec, data_root: Path | str) -> Sweep:
     options = Overlay.model_validate(spec.plain())
-    seeds = list(range(options.seeds)) if isinstance(options.seeds, int) else options.seeds
+    most = options.seeds.max if isinstance(options.seeds, AdaptiveSeeds) else options.seeds
+    seeds = list(range(most)) if isinstance(most, int) else most
     problems: list[str] = []
     axes = {}
     for name, node in spec.grid.items():
@@ -98,6 +108,9 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
     problems += check_layout(spec.report, list(axes), spec.cells_layer)
     if len(set(seeds)) < len(seeds):
         problems.append(spec.whole["seeds"].problem("seeds: a seed is listed twice."))
+    if isinstance(options.seeds, AdaptiveSeeds):
+        problems += _adaptive_problems(spec, len(variants))
+    problems += objective_problems(spec, options.search)
 
     names = ("variant", *axes)
     everywhere = [
@@ -114,6 +127,7 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
         cells = _cells(spec, positions, space, data_root, problems, notes)
         problems += [problem for cell in cells for problem in cell.problems()]
         baseline = _baseline(spec, cells, problems)
+        tuners = tuners_of(spec, cells) if space else {}
     if problems:
         raise SpecError(problems)
     objective = None
@@ -121,7 +135,7 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
         direction = "maximize" if options.maximize else "minimize"
         objective = Objective.parse(f"{direction} {options.maximize or options.minimize}")
     notes = list(dict.fromkeys(notes))
-    return Sweep(spec, options, cells, baseline, seeds, objective, notes, data_root)
+    return Sweep(spec, options, cells, baseline, seeds, objective, notes, data_root, tuners)
 
 
 def choose_cells(cells: Sequence[Cell], conditions: Sequence[str]) -> list[Cell]:
@@ -148,6 +162,16 @@ def _variants(spec: Spec) -> list[Point]:
         default = read_command({"command": spec.whole["command"]}).program
     variants = spec.variants() or {default: {}}
     return [Point(label, label, settings) for label, settings in variants.items()]
+
+
+def _adaptive_problems(spec: Spec, variants: int) -> Iterator[str]:
+    node = spec.whole["seeds"]
+    if variants < 2:
+        yield node.problem("seeds: a range goes by the differences between variants. Give a count.")
+    if spec.report.get("replicates", Node(None)).value:
+        yield node.problem(
+            "seeds: more seeds do not narrow the spread between report.replicates. Give a count."
+        )
 
 
 def _space(spec: Spec, axis_keys: Mapping[str, Settings], notes: list[str]) -> Settings:

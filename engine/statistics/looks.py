@@ -5,7 +5,7 @@ gets an equal share of the error rate, so the rate holds at all of them at once,
 whichever one the comparison stops.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from engine.statistics.comparisons import Tests
 
@@ -16,14 +16,18 @@ def next_counts(
     tests: Iterable[Tests],
     looks: Sequence[int],
     within: float,
+    held: Collection[int] = (),
 ) -> list[int]:
-    """Each cell's number of seeds, after `tests` (one for each metric) of cells and baselines."""
+    """Each cell's number of seeds, after `tests` (one for each metric) of cells and baselines.
+
+    A pair that has one of the `held` cells gets no more.
+    """
     wanted = list(counts)
     for found in tests:
         for (cell, baseline), is_open in zip(
             pairs, found.undecided & (found.reach > within), strict=True
         ):
-            if is_open:
+            if is_open and cell not in held and baseline not in held:
                 wanted[cell] = next((look for look in looks if look > counts[cell]), counts[cell])
                 wanted[baseline] = max(wanted[baseline], wanted[cell])
     return wanted

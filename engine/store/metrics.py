@@ -1,5 +1,7 @@
 """A result's metrics as its cell declares them."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
 
@@ -10,6 +12,10 @@ from engine.method.run import last_values, late_values
 from engine.store.files import Store
 from engine.store.records import Result, Snapshot
 from engine.store.trials import Damaged, read_curve
+
+UNSCORED = re.compile(
+    r"time|sec|duration|elapsed|latency|speed|throughput|memory|^seed$", re.IGNORECASE
+)
 
 _completed: dict[tuple[str, str], Result] = {}
 
@@ -30,6 +36,12 @@ def as_declared(snapshot: Snapshot, store: Store) -> Snapshot:
             last.pop(objective, None)
             results[key] = result.model_copy(update={"metrics": result.metrics | last})
     return snapshot
+
+
+def is_seedless(results: Sequence[Result]) -> bool:
+    """Whether several seeds all gave one result, timings apart."""
+    scores = [{k: v for k, v in one.metrics.items() if not UNSCORED.search(k)} for one in results]
+    return len(scores) > 1 and bool(scores[0]) and all(one == scores[0] for one in scores)
 
 
 def _whole(store: Store, objective: str, result: Result) -> Result:

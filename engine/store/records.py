@@ -106,6 +106,8 @@ class Suggestion(Record):
     intermediate: dict[int, float] = {}
     refusal: str | None = None
     """Why the method's Config refused these values together."""
+    scores: dict[str, float] = {}
+    """Its value of each of the search's `objectives`."""
 
 
 class SearchRecord(Record):
@@ -118,6 +120,13 @@ class SearchRecord(Record):
     finished: bool
     winner: int | None
     """An index into `suggestions`. None until the search is finished, or if none completed."""
+    objectives: dict[str, Literal["maximize", "minimize"]] = {}
+    front: list[int] = []
+    """The suggestions that no other beats in all `objectives`, in order of the first."""
+    mean_over: list[str] = []
+    """The axes over which a suggestion's value is the mean. Its `keys` are this cell's share."""
+    taken_from: str | None = None
+    """Where the search ran, if this cell only takes its result and so has none of its trials."""
 
 
 class CellRecord(Record):
@@ -142,7 +151,8 @@ class CellRecord(Record):
     primary: list[str]
     caveats: list[str]
     keys: list[str] | None
-    """The table's trials, in seed order. None while a search runs, or where the data was absent."""
+    """The table's trials, in seed order: under adaptive seeds, only the first seeds'. None while a
+    search runs, or where the data was absent."""
     search: SearchRecord | None = None
     directions: dict[str, str] = {}
     last_step: list[str] | None = None

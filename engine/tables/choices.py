@@ -40,6 +40,8 @@ def choices(frame: Frame, cells: Mapping[Position, CellRecord]) -> Section | Non
         ]
         if search.winner is None:
             score = Text("failed" if search_failed(cell) else "unfinished")
+        elif search.taken_from:
+            score = NOTHING
         else:
             score = Text(alike(won)(search.suggestions[search.winner].value))
         labels = (frame.points[n][position[frame.dimensions.index(n)]].label for n in stubs)
@@ -85,6 +87,8 @@ def on_edge(value: Any, values: Mapping[str, Any]) -> bool:
 
 
 def _tried(search: SearchRecord) -> Text:
+    if search.taken_from:
+        return Text(f"from {search.taken_from}")
     states = Counter(suggestion.state for suggestion in search.suggestions)
     lost = ", ".join(f"{states[state]} {state}" for state in ("pruned", "failed") if states[state])
     tried = len(search.suggestions) - states["waiting"]

@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
-from engine.store import CellRecord, Snapshot
+from engine.store import CellRecord
 from engine.tables.frame import Frame, Position, moved
 
 GAPS = ("failed", "blocked", "not finite", "missing")
@@ -71,11 +71,12 @@ def families_of(frame: Frame, metric: str, scale: float = 1) -> Iterator[list[En
         yield averages
 
 
-def gaps_of(snapshot: Snapshot, cell: CellRecord) -> dict[int, str]:
+def gaps_of(frame: Frame, cell: CellRecord) -> dict[int, str]:
     """The seeds of `cell` that have no result."""
-    seeds = snapshot.sweep.seeds
+    snapshot, seeds = frame.snapshot, frame.sweep.seeds
     if cell.keys is None:
-        return dict.fromkeys(seeds, "failed" if search_failed(cell) else "missing")
+        first = seeds[: frame.adaptive.min] if frame.adaptive else seeds
+        return dict.fromkeys(first, "failed" if search_failed(cell) else "missing")
     gaps = {}
     for seed, key in zip(seeds, cell.keys, strict=False):
         if key not in snapshot.results:
@@ -91,7 +92,7 @@ def search_failed(cell: CellRecord) -> bool:
 def _of_cell(frame: Frame, position: Position, metric: str, scale: float) -> Entry:
     snapshot, cells = frame.snapshot, frame.repeats[position]
     runs: dict[int, dict[str, float]] = {}
-    gaps = {seed: gap for cell in cells.values() for seed, gap in gaps_of(snapshot, cell).items()}
+    gaps = {seed: gap for cell in cells.values() for seed, gap in gaps_of(frame, cell).items()}
     for split, cell in cells.items():
         for seed, key in zip(snapshot.sweep.seeds, cell.keys or (), strict=False):
             if (

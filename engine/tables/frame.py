@@ -14,15 +14,14 @@ from pydantic import ValidationError
 
 from engine.spec.ablation import Ablation, label_of
 from engine.spec.layout import VARIANT, Layout, metric_dimension, offer
+from engine.spec.seeds import AdaptiveSeeds
 from engine.store import CellRecord, Snapshot
+from engine.store.metrics import is_seedless
 
 Position = tuple[int, ...]
 """An index into the points of the variants, and of each axis."""
 
 _SPLIT = re.compile(r"^(train|val|valid|validation|dev|test)[_/.-]", re.IGNORECASE)
-UNSCORED = re.compile(
-    r"time|sec|duration|elapsed|latency|speed|throughput|memory|^seed$", re.IGNORECASE
-)
 
 
 @dataclass
@@ -43,6 +42,8 @@ class Frame:
         self.sweep = sweep = snapshot.sweep
         self.warnings: list[str] = []
         self.layout = self._read_layout()
+        seeds = sweep.spec.get("seeds")
+        self.adaptive = AdaptiveSeeds(**seeds) if isinstance(seeds, dict) else None
         grid = list(sweep.cells[0].grid) if sweep.cells else []
         named = dict.fromkeys(self.layout.replicates or ())
         self.replicates = [axis for axis in named if pooled and axis in grid]
@@ -96,13 +97,12 @@ class Frame:
     @cached_property
     def seedless(self) -> set[Position]:
         """The cells in which several seeds all gave one result, timings apart."""
-        found, results = set(), self.snapshot.results
-        for position, cell in self.cells.items():
-            metrics = [results[key].metrics for key in cell.keys or () if key in results]
-            scores = [{k: v for k, v in one.items() if not UNSCORED.search(k)} for one in metrics]
-            if len(scores) > 1 and scores[0] and all(one == scores[0] for one in scores):
-                found.add(position)
-        return found
+        results = self.snapshot.results
+        return {
+            position
+            for position, cell in self.cells.items()
+            if is_seedless([results[key] for key in cell.keys or () if key in results])
+        }
 
     @property
     def title(self) -> str:

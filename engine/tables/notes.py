@@ -7,12 +7,16 @@ from statistics import median_low
 
 from engine.plan.changes import listed
 from engine.statistics.comparisons import MOST_SEEDS
-from engine.store import CellRecord, SweepRecord
+from engine.store import CellRecord, SearchRecord, SweepRecord
 from engine.tables.entries import GAPS, Entry, search_failed
 from engine.tables.frame import Frame, Position
 from engine.tables.numbers import counted
 from engine.tables.table import TIED
 
+_BY_HAND = (
+    " Fix the number beforehand, or give seeds a min and a max: adding seeds by hand until "
+    "p < 0.05 finds a gap that is not there about 17% of the time."
+)
 _GAP_NAMES = {
     "failed": "Failed",
     "blocked": "Blocked by a failed trial upstream",
@@ -44,9 +48,17 @@ def conditional(frame: Frame) -> str:
 def value_notes(
     frame: Frame, cells: Mapping[Position, CellRecord], entries: Sequence[Entry]
 ) -> list[str]:
-    shown = list(cells.values())
+    shown = [cell for at in cells for cell in frame.repeats[at].values()]
     seeds = frame.sweep.seeds
     runs = f"{counted(len(seeds), 'seed')} ({_seeds(seeds)})"
+    if adaptive := frame.adaptive:
+        runs = (
+            f"n seeds, from {adaptive.min} to {adaptive.max}: they were added until a cell's "
+            f"difference from {frame.label(frame.sweep.baseline)} was decided or known to "
+            f"±{adaptive.within * frame.scale(frame.metrics[0]):g}. Differences use the seeds "
+            f"that both have, and tests and intervals are corrected for "
+            f"{counted(len(adaptive.looks), 'look')}"
+        )
     if len(frame.splits) > 1:
         most = "up to " if len({len(some) for some in frame.repeats.values()}) > 1 else ""
         runs += f" × {most}{len(frame.splits)} splits"
@@ -108,9 +120,8 @@ def _undecided(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
     which = "the undecided comparison" if len(needed) == 1 else f"the {len(needed)} undecided"
     rest = "" if half == most else f", and {half} half of them"
     yield (
-        f"If the differences are as measured, {most} seeds would probably settle {which}{rest}. "
-        "Fix the number beforehand, or give `seeds: {min, max}`: adding seeds by hand until "
-        "p < 0.05 finds a gap that is not there about 17% of the time."
+        f"If the differences are as measured, {most} seeds would probably settle {which}{rest}."
+        + ("" if frame.adaptive else _BY_HAND)
     )
 
 
@@ -182,12 +193,7 @@ def _budgets(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
     groups: dict[str, dict[str, None]] = defaultdict(dict)
     for cell in cells:
         if search := cell.search:
-            pruning = f", {search.pruner} pruning" if search.pruner not in (None, "none") else ""
-            budget = (
-                f"{', '.join(map(frame.label, search.space))} searched to {cell.objective}, with a "
-                f"budget of {counted(search.budget, 'suggestion')} a cell "
-                f"({search.sampler}{pruning})"
-            )
+            budget = f"{', '.join(map(frame.label, search.space))} {_protocol(frame, cell, search)}"
         else:
             budget = "no search"
         groups[budget][frame.label(cell.variant)] = None
@@ -195,6 +201,21 @@ def _budgets(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
         yield "This sweep ran no search."
     else:
         yield from (f"{', '.join(names)}: {budget}." for budget, names in groups.items())
+
+
+def _protocol(frame: Frame, cell: CellRecord, search: SearchRecord) -> str:
+    if search.taken_from:
+        return f"not tuned here, but taken from the search on {search.taken_from}"
+    aim, axes = f"to {cell.objective}", " and ".join(map(frame.label, search.mean_over))
+    if search.objectives:
+        aim += f" on the Pareto front of {' and '.join(map(frame.label, search.objectives))}"
+    if axes:
+        aim += f", choosing one config by its mean over {axes}"
+    pruning = f", {search.pruner} pruning" if search.pruner not in (None, "none") else ""
+    return (
+        f"searched {aim}, with a budget of {counted(search.budget, 'suggestion')}"
+        f"{'' if axes else ' a cell'} ({search.sampler}{pruning})"
+    )
 
 
 def _averages(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
@@ -230,7 +251,9 @@ def _gaps(
             parts.append(f"and {counted(len(places) - most, 'more cell')}")
         if parts:
             yield f"{_GAP_NAMES[gap]}: {'; '.join(parts)}."
-    if any(0 < len(entry.runs) < len(frame.sweep.seeds) for entry in entries):
+    if not frame.adaptive and any(
+        0 < len(entry.runs) < len(frame.sweep.seeds) for entry in entries
+    ):
         yield "n is the number of seeds, where some are lacking. Pairs use seeds that both have."
 
 

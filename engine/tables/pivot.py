@@ -192,8 +192,12 @@ class Pivot:
             "" if entry.sd is None or entry.is_constant else format(entry.sd, style),
             entry.standing == "best",
             TIED if entry.standing == "tied" else "",
-            f"(n={count})" if count < len(self._frame.sweep.seeds) else "",
+            self._count(count),
         )
+
+    def _count(self, seeds: int) -> str:
+        is_usual = seeds == len(self._frame.sweep.seeds) and not self._frame.adaptive
+        return "" if is_usual else f"(n={seeds})"
 
     def _published(self, entry: Entry | None) -> Text:
         if entry is None or entry.published is None:
@@ -204,8 +208,7 @@ class Pivot:
         if entry is None or (difference := entry.difference) is None:
             return [NOTHING] * len(_STATISTICS)
         style, pairs = "+" + self._formats[entry.metric], difference.pairs
-        aside = f"(n={pairs})" if pairs < len(self._frame.sweep.seeds) else ""
-        mean = Text(format(difference.mean, style), aside=aside)
+        mean = Text(format(difference.mean, style), aside=self._count(pairs))
         if difference.p is None:
             return [mean, NOTHING, NOTHING, NOTHING]
         verdict = Text(entry.verdict or "differs")

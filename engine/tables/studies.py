@@ -15,19 +15,26 @@ _STATES = {
 }
 
 
-def study_of(cell: CellRecord) -> optuna.Study:
-    """Its trial n is suggestion n, whose trials' keys are in `user_attrs["keys"]`."""
+def study_of(cell: CellRecord, whole: bool = True) -> optuna.Study:
+    """Its trial n is suggestion n, whose trials' keys are in `user_attrs["keys"]`.
+
+    Unless `whole`, it has only the objective that picks the table's row.
+    """
     assert cell.search is not None and cell.objective is not None
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     space = {
         key: distribution(Choices(**values) if "values" in values else Interval(**values))
         for key, values in cell.search.space.items()
     }
-    study = optuna.create_study(study_name=cell.label, direction=cell.objective.direction)
+    directions = list(cell.search.objectives.values()) if whole else []
+    study = optuna.create_study(
+        study_name=cell.label, directions=directions or [cell.objective.direction]
+    )
     study.add_trials(
         optuna.create_trial(
             state=_STATES[suggestion.state],
-            value=suggestion.value,
+            value=None if directions else suggestion.value,
+            values=(list(suggestion.scores.values()) or None) if directions else None,
             params={key: to_optuna(value) for key, value in suggestion.params.items()},
             distributions={key: space[key] for key in suggestion.params},
             intermediate_values=suggestion.intermediate,

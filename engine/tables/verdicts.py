@@ -37,7 +37,8 @@ def rules_of(frame: Frame, metric: str, scale: float) -> Rules:
     margin, folds = frame.layout.of("margin", metric), None
     if len(frame.replicates) > 1:
         folds = max(2, len({cell.grid_text[frame.replicates[0]] for cell in frame.sweep.cells}))
-    return Rules(frame.layout.test != "paired", 1, margin and margin * scale, folds)
+    looks = len(frame.adaptive.looks) if frame.adaptive else 1
+    return Rules(frame.layout.test != "paired", looks, margin and margin * scale, folds)
 
 
 def values_of(frame: Frame, entries: Sequence[Entry]) -> np.ndarray:

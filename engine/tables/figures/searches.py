@@ -23,6 +23,7 @@ from engine.tables.figures.drawing import (
     style_of,
     wrapped,
 )
+from engine.tables.figures.fronts import fronts
 from engine.tables.frame import Frame, Position, is_number
 from engine.tables.numbers import value_text
 from engine.tables.report import Report
@@ -33,7 +34,8 @@ _STACKED = 4
 
 def searches(report: Report) -> Iterator[Drawing]:
     frame, shown = report.unpooled
-    cells = [(at, cell) for at, cell in sorted(shown.items()) if _complete(cell)]
+    cells = [(at, cell) for at, cell in sorted(shown.items()) if _is_its_own(cell)]
+    yield from fronts(frame, cells)
     for key in dict.fromkeys(key for _, cell in cells for key in _space(cell)):
         having = [(at, cell) for at, cell in cells if key in _space(cell)]
         caption = f"Each completed suggestion's score by {frame.label(key)}. A ring is a winner."
@@ -61,7 +63,7 @@ def importances_of(cell: CellRecord) -> dict[str, float]:
     keys = [key for key in _space(cell) if all(key in s.params for s in _complete(cell))]
     with warnings.catch_warnings(action="ignore"):
         evaluator = PedAnovaImportanceEvaluator()
-        return get_param_importances(study_of(cell), evaluator=evaluator, params=keys)
+        return get_param_importances(study_of(cell, whole=False), evaluator=evaluator, params=keys)
 
 
 def _space(cell: CellRecord) -> dict[str, dict[str, Any]]:
@@ -71,6 +73,10 @@ def _space(cell: CellRecord) -> dict[str, dict[str, Any]]:
 def _complete(cell: CellRecord) -> list[Suggestion]:
     suggestions = cell.search.suggestions if cell.search else ()
     return [s for s in suggestions if s.state == "complete" and s.value is not None]
+
+
+def _is_its_own(cell: CellRecord) -> bool:
+    return bool(_complete(cell)) and not (cell.search and cell.search.taken_from)
 
 
 def _varies(cell: CellRecord) -> bool:
