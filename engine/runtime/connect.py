@@ -5,12 +5,14 @@ import os
 import shlex
 import subprocess
 import sys
+import traceback
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TextIO
 
+from engine.method import InputError
 from engine.runtime import reaper
 from engine.runtime.nodes import cluster_node_types
 from engine.schedule.capacity import NodeType
@@ -60,16 +62,30 @@ def connected(
                     stack.enter_context(_environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(ray.shutdown)
             if address is None:
-                # Without the dashboard, Ray Train leaks the CPUs of a trial whose actor dies.
-                ray.init(
-                    "local",
-                    include_dashboard=ray_train,
-                    runtime_env=_quoted_python(),
-                    configure_logging=False,
-                )
+                _start(ray_train, log_file)
             else:
                 ray.init(address, configure_logging=False)
         yield cluster_node_types() if address else node_types()
+
+
+def _start(ray_train: bool, log_file: Path) -> None:
+    import ray
+
+    try:
+        # Without the dashboard, Ray Train leaks the CPUs of a trial whose actor dies.
+        ray.init(
+            "local",
+            include_dashboard=ray_train,
+            runtime_env=_quoted_python(),
+            configure_logging=False,
+        )
+    except Exception as error:  # its fixed time limits raise no narrower kind
+        traceback.print_exc()
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"Ray did not start ({cause}). On a busy machine it runs out of time: try again, or "
+            f"add --inline to train without it. {log_file} has more."
+        ) from None
 
 
 def node_types() -> list[NodeType]:
