@@ -27,7 +27,13 @@ Assignments = Mapping[str, Any] | Sequence[str]
 
 
 class Incomplete(RuntimeError):
-    """Some of a sweep's trials failed. `table` holds those that did not."""
+    """Some of a sweep's trials failed. `table` holds those that did not.
+
+    >>> try:
+    ...     table = engine.sweep("paper.yaml")
+    ... except engine.Incomplete as error:
+    ...     table = error.table
+    """
 
     def __init__(self, message: str, table: pa.Table) -> None:
         super().__init__(message)
@@ -52,7 +58,24 @@ def sweep(
     """Trains what `spec` still needs, and returns its table as `report` does.
 
     It runs where `engine sweep` would: on a cluster, if `RAY_ADDRESS` or `./cluster.yaml` has one.
-    With `inline=True` it runs here, without Ray. The command's other flags are keywords too.
+
+    Args:
+        spec: The spec's file.
+        profile: One of its profiles.
+        set: Overlays, as a mapping from keys such as `config.epochs`, or as `KEY=VALUE` texts.
+        where: Only these cells, by axis or `variant`, in either of those forms.
+        storage: The store's folder or URI. By default `ENGINE_STORAGE`, a cluster's, or `./runs`.
+        data_root: What data paths start at. By default `ENGINE_DATA`, or `./data`.
+        rerun: Trains the chosen cells again.
+        local: Uses this machine, whatever `./cluster.yaml` says.
+        cluster: A file for `ray up`.
+        address: A running Ray cluster.
+        inline: Trains on this machine, without Ray.
+        flags: The command's other flags, such as `dry_run`, `debug` and `same_results`.
+
+    Raises:
+        InputError: The spec or its data is wrong.
+        Incomplete: Some trials failed.
 
     >>> engine.sweep("ablations/table3.yaml", profile="demo", set={"config.epochs": 2})
     """
@@ -91,7 +114,14 @@ def report(
 ) -> pa.Table:
     """A row for each cell and metric of a sweep, given by name or by spec file.
 
-    The columns are those of `engine report --format json`.
+    It is an Arrow table, with the columns of `engine report --format json`. Nothing is trained.
+
+    Args:
+        sweep: A sweep's name, or its spec's file.
+        profile: The profile that a spec was swept with.
+        storage, local, cluster: Where the results are, as for `sweep`.
+
+    >>> engine.report("paper").to_pandas()[["variant", "metric", "mean", "sd"]]
     """
     store = find_store(storage, choose_place(local, cluster))
     return arrow_table(find_results(store, sweep, profile))
@@ -112,8 +142,13 @@ def best(
 ) -> str:
     """The text of a spec that runs a sweep's best configs, also written to `output` if given.
 
-    They are each cell's search winner, or the best values along the axis `over`, or the config of
-    the MLflow run `run`. With `front`, they are all the points of each cell's Pareto front.
+    Args:
+        sweep, profile, storage, local, cluster: Which sweep, as for `report`.
+        where: Only these cells.
+        over: Takes the best values along this axis, and not each cell's search winner.
+        run: Takes the config of the MLflow run with this id.
+        front: Takes all the points of each cell's Pareto front.
+        output: A file to write.
 
     >>> engine.best("jocot-demo", output="final.yaml")
     >>> engine.sweep("final.yaml")
@@ -141,6 +176,9 @@ def studies(
 ) -> "dict[str, optuna.Study]":
     """Each searched cell's study, by the cell's label.
 
+    Args:
+        sweep, profile, storage, local, cluster: Which sweep, as for `report`.
+
     >>> study = engine.studies("jocot-demo")["JoCoT, noise.type=pairflip, noise.rate=0.4"]
     >>> optuna.visualization.matplotlib.plot_slice(study)
     """
@@ -162,6 +200,11 @@ def outputs(
     cluster: str | Path | None = None,
 ) -> pa.Table:
     """The table `name` that a sweep's trials output, all together, with each row's cell and seed.
+
+    Args:
+        sweep, profile, storage, local, cluster: Which sweep, as for `report`.
+        name: What the method gave `run.output`, with an Arrow table.
+        where: Only these cells.
 
     >>> engine.outputs("single_teacher-demo", "rejected", where={"variant": "JoCoT"})
     """

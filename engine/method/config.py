@@ -22,9 +22,15 @@ _TEST_WORD = re.compile(
 class Need(NamedTuple):
     """An upstream trial, with the same seed as the trial that needs it.
 
-    `method` is a training function, or a name as a spec gives it. `config` is a mapping of that
-    method's keys, or any Config, of which the method takes the keys that it knows. `weights=False`
-    says that only its outputs and metrics are read, so a search trial can serve.
+    Args:
+        method: A training function, or a name as a spec gives it.
+        config: A mapping of that method's keys, or any Config, of which it takes the keys that it
+            knows.
+        weights: False if only its outputs and metrics are read, so that a search trial can serve.
+
+    >>> class Student(engine.Config):
+    ...     def needs(self):
+    ...         return {"teacher": engine.Need(train_teacher, {"width": 64})}
     """
 
     method: str | Callable[..., None]
@@ -73,33 +79,46 @@ class Objective(NamedTuple):
 class Metric(NamedTuple):
     """What the engine should know of a metric, as a value of `Config.metric_directions`.
 
+    Args:
+        direction: Which way is better. Tables mark a best value only if it is given.
+        last: Whether tables show its last value, even where another step is the result.
+        true_labels: Whether it uses test data or hidden labels, so that nothing may be chosen by
+            it. By default it does if `test` is a word of its name.
+
     >>> metric_directions = {"recall": engine.Metric("maximize", last=True, true_labels=True)}
     """
 
     direction: Literal["maximize", "minimize"] | None = None
     last: bool = False
-    """Whether tables show its last value, even where another step is the result."""
     true_labels: bool | None = None
-    """Whether it uses test data or hidden labels, so that nothing may be chosen by it.
-
-    By default it does if `test` is a word of its name.
-    """
 
 
 class Description(NamedTuple):
-    """A data set as the method reads it, for `engine data check`."""
+    """A data set as the method reads it, which `Config.describe` returns.
+
+    Args:
+        facts: What `engine data check` prints, by label.
+        warnings: Sentences on what looks wrong.
+
+    >>> engine.Description({"rows": 1200, "classes": 3}, ["Class 2 has only 4 rows."])
+    """
 
     facts: dict[str, Any]
     warnings: list[str]
 
 
 class Published(NamedTuple):
-    """The figures that a paper printed for one config."""
+    """The figures that a paper printed for one config, which `Config.published_figures` returns.
+
+    Args:
+        source: A sentence that credits the paper.
+        values: The figures, by this method's names for the metrics.
+
+    >>> engine.Published("Table 1 of the paper.", {"test_acc": 91.2})
+    """
 
     source: str
-    """A sentence that credits the paper."""
     values: dict[str, float]
-    """By this method's names for the metrics."""
 
 
 def spec_key(field: str) -> str:
@@ -113,6 +132,11 @@ class Config(BaseModel):
     `lambda_`. Everything below is an optional hook. Planning calls these for every cell, so they
     should be quick and import nothing heavy. A field may have a hook's name: it is then a setting
     like any other, and no hook, apart from `select`.
+
+    >>> class Config(engine.Config):
+    ...     objective = "minimize val_loss"
+    ...     lr: float = 1e-3
+    ...     data: engine.DataPath = "digits.csv"
     """
 
     model_config = ConfigDict(

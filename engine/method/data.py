@@ -18,6 +18,9 @@ class DataPath(PosixPath):
     """A config field that names a file or folder of data.
 
     It is resolved under the data root, and a trial's key holds its contents, not its place.
+
+    >>> class Config(engine.Config):
+    ...     table: engine.DataPath = "digits.csv"  # ./data/digits.csv, or under --data-root
     """
 
     given: Path

@@ -5,7 +5,14 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad input. `key` is the dotted config key to blame, so that the spec's line can be named."""
+    """Bad input, which the command prints without a traceback.
+
+    Args:
+        message: What is wrong, and what to do about it.
+        key: The dotted config key to blame, so that the spec's line can be named.
+
+    >>> raise engine.InputError("it must be below the number of rows.", "batch_size")
+    """
 
     def __init__(self, message: str, key: str | None = None) -> None:
         super().__init__(message)

@@ -7,11 +7,17 @@ from typing import Any, NamedTuple
 class Exported(NamedTuple):
     """A trained model for use outside the engine.
 
-    `predict` holds its own preprocessing and is pickled. It maps inputs like `example` (a NumPy
-    array or a pandas DataFrame, one sample a row) to an array or a DataFrame.
+    Args:
+        predict: Maps inputs like `example` to an array or a DataFrame. It holds its own
+            preprocessing, and is pickled.
+        example: A NumPy array or a pandas DataFrame, with one sample a row.
+        free_axes: An array's axes, besides the first, that may have any length, such as an
+            image's height.
+
+    >>> def export(config, weights):
+    ...     return engine.Exported(lambda rows: rows @ weights, np.zeros((1, 64)))
     """
 
     predict: Callable[[Any], Any]
     example: Any
     free_axes: tuple[int, ...] = ()
-    """An array's axes, besides the first, that may have any length: an image's height, say."""

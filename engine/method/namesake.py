@@ -21,6 +21,11 @@ def serve_namesakes() -> None:
     sys.modules["engine"].__path__[:] = dict.fromkeys([_OURS, *theirs])
 
 
+def has_namesake(folder: Path) -> bool:
+    is_package = (folder / "engine" / "__init__.py").is_file() and not _is_ours(folder / "engine")
+    return is_package or (folder / "engine.py").is_file()
+
+
 def namesake() -> ModuleType | None:
     """The first other `engine` on `sys.path`, imported afresh once its file has changed."""
     for folder in sys.path:

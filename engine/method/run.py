@@ -72,6 +72,16 @@ class Run:
 
     With several workers every rank has a Run, and rank 0's reports, outputs and checkpoints are
     the trial's. No call here waits for another rank.
+
+    Attributes:
+        seed: The trial's seed. The global generators already start from it.
+        inputs: Its upstream trials, by the names in `Config.needs`.
+        rank, world_size: Its place among the trial's workers.
+
+    >>> def train(config: Config, run: engine.Run):
+    ...     model = build(config).to(run.device)
+    ...     for epoch in range(config.epochs):
+    ...         run.report({"val_loss": one_epoch(model)})
     """
 
     def __init__(
@@ -150,16 +160,25 @@ class Run:
         return self._write_checkpoint is not None and self._pack.ticks(self) > self._saved_tick
 
     def rng(self, purpose: str) -> int:
-        """A 32-bit seed for one random stream, the same for every trial with this seed."""
+        """A 32-bit seed for one random stream, the same for every trial with this seed.
+
+        >>> order = np.random.default_rng(run.rng("batches")).permutation(1000)
+        """
         return int.from_bytes(hashlib.sha256(f"{self.seed}/{purpose}".encode()).digest()[:4])
 
     def report(self, metrics: Mapping[str, Any], state: Any = None, weights: Any = None) -> None:
         """Ends a step. An objective or primary metric that is not finite fails the trial.
 
-        `state` is all that is needed to go on from here; it is saved when a checkpoint is due.
-        `weights` (by default `state`) is what is kept if this step is the trial's result. Either
-        may be a function without arguments, called only if the value is wanted: at the latest
-        just after the training function returns. What is kept is copied to the CPU.
+        Args:
+            metrics: Names, each with one number.
+            state: All that is needed to go on from here. It is saved when a checkpoint is due.
+            weights: What is kept if this step is the trial's result. By default, `state`.
+
+        `state` and `weights` may be functions without arguments, called only if the value is
+        wanted: at the latest just after the training function returns. What is kept is copied to
+        the CPU.
+
+        >>> run.report({"val_loss": 0.31}, state={"model": model.state_dict()})
         """
         if not self.active:
             return
@@ -205,7 +224,11 @@ class Run:
             self._tell("log", number, values)
 
     def save(self, state: Any) -> None:
-        """Writes a checkpoint now, inside a step. `run.step` is unchanged on resuming from it."""
+        """Writes a checkpoint now, inside a step. `run.step` is unchanged on resuming from it.
+
+        >>> if run.save_due:
+        ...     run.save({"model": model.state_dict(), "batch": number})
+        """
         if self._write_checkpoint is None or not self.active:
             return
         self._saved_tick = self._pack.ticks(self)
@@ -223,7 +246,10 @@ class Run:
         )
 
     def output(self, name: str, value: Any) -> None:
-        """Keeps a value for later trials: tensors, arrays, plain Python, or an Arrow table."""
+        """Keeps a value for later trials: tensors, arrays, plain Python, or an Arrow table.
+
+        >>> run.output("labels", predicted)  # downstream, run.inputs["teacher"]["labels"]
+        """
         self.outputs[name] = _host_copy(value)
 
     def fail(self, reason: str) -> None:

@@ -88,7 +88,8 @@ class Changes:
                 # It may have been reached from the working folder, which is now another.
                 other = self._path(f"./{os.path.relpath(name[2:] or '.', reads.launch)}", folder)
                 paths += [other] if locate(Path(other)).exists() else []
-            for path in paths:
+            # A command's `runs/` is its own, whatever the store of that name holds.
+            for path in (path for path in paths if path not in self._project.unlisted):
                 now = self._fingerprint(path, then.removeprefix(prints.MAY_GO), name[-1] == "/")
                 if not self._is_as_good(
                     path, then, now, name in written, same_host or name[0] != "/"

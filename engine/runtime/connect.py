@@ -8,11 +8,12 @@ import sys
 import traceback
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TextIO
 
 from engine.method import InputError
+from engine.method.namesake import has_namesake
 from engine.runtime import reaper
 from engine.runtime.nodes import cluster_node_types
 from engine.schedule.capacity import NodeType
@@ -62,7 +63,9 @@ def connected(
                     stack.enter_context(_environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(ray.shutdown)
             if address is None:
-                _start(ray_train, log_file)
+                # Ray puts the working folder first on its workers' path, where it would hide us.
+                with chdir("/" if has_namesake(Path.cwd()) else "."):
+                    _start(ray_train, log_file)
             else:
                 ray.init(address, configure_logging=False)
         yield cluster_node_types() if address else node_types()

@@ -42,6 +42,7 @@ _OF_EACH_PROCESS = (
     *("CUDA_VISIBLE_DEVICES", "PWD", "PYTHONPATH", "RANK", "LOCAL_RANK", "WORLD_SIZE"),
     mlflow_calls.URI,
 )
+_OF_EACH_COMMAND = ("LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "PATH")
 
 
 class Member:
@@ -136,7 +137,9 @@ class Member:
             variables={
                 name: mark
                 for name, mark in seen.variables.items()
-                if name not in _OF_EACH_PROCESS and name not in context.variables()
+                if name not in _OF_EACH_PROCESS
+                and name not in context.variables()
+                and not (recipe.method.command and name in _OF_EACH_COMMAND)
             },
             exchanged=seen.exchanged,
             kept=self._keeper.send(self._to_keep(changed)) if not run.pruned else {},

@@ -15,6 +15,7 @@ from engine.store.trials import read_result, read_weights
 from tests.cluster import services
 from tests.cluster.hosts import ADDRESSES, signal_command, why_no_hosts
 from tests.cluster.lab import CHECKOUT, Lab, read_until
+from tests.conftest import ROOT
 from tests.processes import wait_until
 
 pytestmark = pytest.mark.slow
@@ -102,6 +103,23 @@ def test_the_best_config_runs_from_python(lab):
     final = json.loads(lab.run("python", "-c", script).stdout)
     best = [row for row in lab.report("mine") if row["grid"] == {"x": 2}]
     assert [row["values"] for row in final] == [row["values"] for row in best]
+
+
+def test_a_command_runs_on_both_nodes_and_is_reused_by_what_it_read(lab):
+    shutil.copytree(ROOT / "examples/recipes", lab.checkout / "recipes")
+    spec = """
+    command: python recipes/with_hydra.py seed={seed} {overrides}
+    variants: {Forest: {model: forest}, Tree: {model: tree}}
+    maximize: val_acc
+    seeds: 3
+    """
+    lab.write("hydra.yaml", spec)
+    assert json.loads(lab.run("engine", "sweep", "hydra.yaml", "--json").stdout)["trained"] == 6
+    results = [result for result in lab.results().values() if "with_hydra" in result["method"]]
+    assert {host for r in results for host in r["placement"]["hosts"]} == {"head", "worker"}
+    lab.write("recipes/conf/model/tree.yaml", "_target_: sklearn.tree.ExtraTreeClassifier")
+    done = json.loads(lab.run("engine", "sweep", "hydra.yaml", "--json", "--dry-run").stdout)
+    assert (done["reused"], done["left"]) == (3, 3)
 
 
 def test_errors_name_the_users_own_files(lab):

@@ -75,8 +75,20 @@ def test_a_script_that_sets_no_seed_has_the_trials_and_its_libraries_are_recorde
     assert result.libraries.keys() & {"numpy", "pyarrow"} == {"numpy"}
 
 
+def test_a_script_that_writes_to_runs_has_its_own_and_is_reused(project):
+    script = """
+    import os
+    os.path.exists("runs") or os.mkdir("runs")
+    print(f"earlier={len(os.listdir('runs'))}")
+    os.mkdir("runs/exp")
+    """
+    sweep(project, script)
+    driven = sweep(project, script, "seeds: 2")
+    assert (driven.counts.reused, driven.values("earlier")) == (1, {"train.py": [0, 0]})
+
+
 FILES = {
-    "m.csv": "epoch,val,t\n1,5,\n1,,6\n2,7,\n2,,8",
+    "m.csv": "epoch,val,t\n1,5,\n1,,6\n2,tensor(7.),\n2,,8",
     "m.tsv": "\ufeff epoch\t val\t t\r\n1\t5\t6\r\n2\t7,0\t8\r\n",
     "m.jsonl": '{"epoch": 1, "val": 5, "t": 6}\n\n{"epoch": 2, "val": 7, "t": 8}\n',
     "list.json": '[{"epoch": 1, "val": 5, "t": 6},\n{"epoch": 2, "val": 7, "t": 8}]',
@@ -118,6 +130,9 @@ def test_a_failure_shows_the_end_of_stderr(project):
     (cause,) = sweep(project, script).snapshot.failures.values()
     assert cause.reason == "the command ended with exit code 1. KeyError: 'width'"
     assert "in load" in cause.traceback
+    script, spec = "open('m.csv', 'w').write('val\\r1\\r2 or 3')", "metrics: {from: m.csv}"
+    (cause,) = sweep(project, script, f"{spec}\nmaximize: val").snapshot.failures.values()
+    assert "val is '2 or 3', which is no number" in cause.reason
 
 
 def test_an_early_end_on_a_signal_is_no_result_even_with_exit_code_0(project):

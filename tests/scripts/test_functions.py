@@ -81,3 +81,20 @@ def test_a_project_may_have_its_own_engine(project, file):
             project.write("engine/__init__.py", "")
         driven = drive(project.write("spec.yaml", spec))
         assert driven.values("loss") == {"Function": [loss], "Command": [loss]}
+
+
+@pytest.mark.slow
+def test_rays_workers_are_not_misled_by_a_projects_engine(project):
+    project.write("engine.py", "def one_epoch(): return 0.5")
+    method = """
+    import engine
+    from engine import one_epoch
+    class Config(engine.Config): pass
+    def train(config: Config, run): run.report({"loss": one_epoch()})
+    """
+    project.write("main.py", method)
+    project.write("script.py", "import engine\nprint('loss:', engine.one_epoch())")
+    project.write(
+        "spec.yaml", "variants: {A: {method: main.py:train}, B: {command: python script.py}}"
+    )
+    assert [row["mean"] for row in project.sweep("spec.yaml")["table"]] == [0.5, 0.5]

@@ -58,8 +58,8 @@ def test_counters_say_which_step_a_value_is_of():
         {"epoch": 3, "val": 3, "u": 5},
         {"once": 7},
     ]
-    twice = "epoch=1 t=10|epoch=1 val=1|epoch=1 t=20|epoch=1 val=2"
-    assert [step["t"] for step in curve_of(twice)] == [10, 20]
+    stuck = "step=0 val=0|step=0 t=10|step=0 val=1|step=0 t=20|step=0 val=2"
+    assert [step.get("t") for step in curve_of(stuck)] == [None, 10, 20]
 
 
 def test_an_evaluation_before_training_shifts_nothing():

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from engine.method import InputError
 from engine.plan.survey import patterns
 from engine.worker.command.events import read_events
 from engine.worker.command.lines import Lines, number, numbers_in
@@ -71,7 +72,7 @@ class Files:
                 return _of_json(json.loads(text))
         lines = text.split("\n")[: None if ended else -1]
         if suffix in (".csv", ".tsv"):
-            return _of_table(lines)
+            return _of_table("\n".join(lines).splitlines(), self._lines.objective)
         if suffix == ".json":  # it holds JSON lines, or is half written
             lines = [line for line in lines if _is_object(line)]
         return map(self._lines.values, lines)
@@ -84,15 +85,19 @@ def _is_object(line: str) -> bool:
         return False
 
 
-def _of_table(lines: list[str]) -> Iterator[Values]:
+def _of_table(lines: list[str], objective: str | None) -> Iterator[Values]:
     lines = [line for line in lines if line.strip() and not line.startswith("#")]
     delimiter = max(",;\t", key=lines[0].count) if lines else ","
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     names = [name.strip() for name in next(rows, [])]
     for row in rows:
         cells = row if delimiter == "," else [cell.replace(",", ".") for cell in row]
-        values = zip(names, map(number, cells), strict=False)
-        yield {name: value for name, value in values if name and value is not None}
+        texts = dict(zip(names, cells, strict=False))
+        values = {k: v for k, text in texts.items() if k and (v := number(text)) is not None}
+        text = texts.get(objective or "", "") if objective not in values else ""
+        if objective and text.strip() != objective and any(map(str.isdigit, text)):
+            raise InputError(f"in the metrics' file, {objective} is {text!r}, which is no number.")
+        yield values
 
 
 def _of_json(content: Any) -> Iterator[Values]:

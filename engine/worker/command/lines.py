@@ -11,9 +11,8 @@ from engine.method import InputError
 from engine.worker.command.steps import COUNTER, Values
 
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_NUMBER = (
-    r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e[-+]?\d+)?|\.\d+|nan|inf(?:inity)?)"
-)
+_WHOLE = r"(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)"
+_NUMBER = rf"[-+]?(?:{_WHOLE}(?:\.\d+)?(?:e[-+]?\d+)?|\.\d+|nan|inf(?:inity)?)"
 _SPLIT = r"train|training|val|valid|validation|dev|eval|test"
 _ITEM = re.compile(
     rf"""(?<![\w/@.-])(?:
@@ -32,7 +31,7 @@ def as_shown(line: str) -> str:
 
 
 def number(text: str) -> float | None:
-    text = text.strip().removesuffix("%").strip()
+    text = re.sub(r"^tensor\(([^,)]*).*", r"\1", text.strip()).removesuffix("%").strip()
     is_number = re.fullmatch(rf"{_NUMBER}|[-+]?\d+\.", text, re.IGNORECASE)
     return float(text.replace(",", "")) if is_number else None
 
@@ -54,7 +53,7 @@ class Lines:
 
     def __init__(self, patterns: Sequence[str], objective: str | None) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
-        self._objective = objective
+        self.objective = objective
         self._full_names: dict[str, set[str]] = defaultdict(set)
 
     def values(self, line: str) -> Values:
@@ -70,12 +69,12 @@ class Lines:
         """Raises `InputError` if the objective is ambiguous."""
         surplus = set()
         for name, full in self._full_names.items():
-            if len(full) > 1 and name == self._objective:
+            if len(full) > 1 and name == self.objective:
                 raise InputError(
                     f"the objective {name} stands for several values in the output: "
                     f"{', '.join(sorted(full))}. Name one of them, or give metrics.pattern."
                 )
-            is_full = len(full) > 1 or self._objective in full - {name}
+            is_full = len(full) > 1 or self.objective in full - {name}
             surplus |= {name} if is_full else full - {name}
         return surplus
 

@@ -166,12 +166,12 @@ class _Running:
                 self._save(unsure=True)  # it may have been killed while it wrote a file
             name = signal.strsignal(min(heard) if heard else -code)
             raise Failed(failure(f"the command was ended by a signal ({name})", output, "death"))
-        cause = failure(
-            f"the command ended with exit code {code}. {_cause(errors)}".strip(), output
-        )
-        is_torn = self._resumed and self._resumed["unsure"]
-        has_gone_on = len(self._run.curve) > self._steps_before
-        raise Failed(cause.model_copy(update={"resumable": has_gone_on or not is_torn}))
+        reason = f"the command ended with exit code {code}. {_cause(errors)}".strip()
+        is_stuck = bool(self._resumed) and len(self._run.curve) == self._steps_before
+        is_torn = is_stuck and bool(self._resumed and self._resumed["unsure"])
+        if is_stuck and not is_torn:
+            reason += " (It was resuming. --rerun starts it afresh.)"
+        raise Failed(failure(reason, output).model_copy(update={"resumable": not is_torn}))
 
     def _finish(self) -> None:
         surplus = self._lines.surplus()

@@ -7,6 +7,7 @@ so steps are first given out as they come, and then put right.
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 Values = dict[str, float]
@@ -69,11 +70,13 @@ class Steps:
         # What comes only once, at the end, is of no step. With one step that makes no difference.
         regular = set().union(*self._ends, *between) if between else last.keys()
         following = last.keys() - first.keys()
+        counts = all(one != other for one, other in pairwise(self._counters))
         steps: list[Values] = []
         for number, (same, unknown, other) in enumerate(self._gaps):
             rest = same | unknown | other
             if steps:
-                theirs = {name: v for name, v in unknown.items() if name in following} | same
+                theirs = {name: v for name, v in (same | unknown).items() if name in following}
+                theirs |= same if counts else {}
                 for name, value in theirs.items():
                     is_counter = name in same and COUNTER.fullmatch(name)
                     if name in regular and (name not in steps[-1] or is_counter):
