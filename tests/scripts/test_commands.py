@@ -233,6 +233,7 @@ def test_each_worker_gets_torchs_variables(project):
 LOGGERS = {
     "tensorboard": "from tensorboardX import SummaryWriter\n"
     "writer = SummaryWriter()\nlog, end = writer.add_scalar, writer.close",
+    "mlflow": "import mlflow\nlog, end = mlflow.log_metric, mlflow.end_run",
     "wandb": "import wandb\nwandb.login()\nwandb.init(project='p', mode='online')\n"
     "log, end = lambda k, v, step: wandb.log({k: v, 'note': 'x'}, step=step), wandb.finish",
 }

@@ -7,9 +7,12 @@ import shutil
 import signal
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 
 from engine.method import Run
@@ -25,6 +28,7 @@ from engine.worker.command.process import Process, is_python
 from engine.worker.command.steps import Record, Steps
 from engine.worker.failures import Failed, failure
 from engine.worker.folder import Folder
+from engine.worker.mlflow_calls import MlflowCalls, folder_in
 from engine.worker.ranks import distributed_variables
 from engine.worker.startup import engine_command
 from engine.worker.surroundings import Surroundings
@@ -110,6 +114,8 @@ class _Running:
             return lambda ended: []
         if source == "wandb":
             return _Spool(spool).news
+        if source == "mlflow":
+            return partial(_logged, MlflowCalls(folder_in(self._folder.own)))
         (pattern,) = [EVENTS] if source == "tensorboard" else self._filled([source], Path())
         return Files(self._folder, pattern, self._lines).news
 
@@ -213,6 +219,16 @@ class _Spool:
             lines = file.read().split(b"\n")[:-1]
         self._offset += sum(map(len, lines)) + len(lines)
         return [Record(*json.loads(line)) for line in lines]
+
+
+def _logged(calls: MlflowCalls, ended: bool) -> list[Record]:
+    """MLflow keeps each metric in a file of its own, so one call's are found by time and step."""
+    together: dict[tuple[int, int, int], dict[str, float]] = defaultdict(dict)
+    for event in (event for event in calls.events() if event.kind == "log"):
+        moments = ((event.time, event.step, number) for number in count())
+        free = next(at for at in moments if together[at].keys().isdisjoint(event.values))
+        together[free] |= event.values
+    return [Record(values, at[1]) for at, values in sorted(together.items())]
 
 
 def _without(names: set[str], values: dict[str, float]) -> dict[str, float]:
