@@ -39,6 +39,7 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.command_overhead
 	$(BIN)/python -m benchmarks.stacking
 	$(BIN)/python -m benchmarks.pack_step
 	$(BIN)/python -m benchmarks.scale
