@@ -5,7 +5,7 @@ method: jocot_plus
 config: {hidden: [128, 128], lr: 1e-3, epochs: 60}
 ablate:
   components:
-    folds: {folds: 1}
+    folds: {folds: 1}  # which leaves nothing to ensemble either
     confusions: {confusions: false}
     relabelling: {relabel: false}
     ensemble: {ensemble: false}

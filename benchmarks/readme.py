@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-SWEEP = ("ablations/single_teacher.yaml", "--profile=poses", "--set=grid.noise.type=[symmetric]")
+TABLE = ("ablations/jocot_plus.yaml", "--profile=demo", "--set=seeds=[100, 101, 102, 103, 104]")
+FIGURE = ("ablations/single_teacher.yaml", "--profile=poses", "--set=grid.noise.type=[symmetric]")
 
 
 def engine(*words: str) -> str:
@@ -20,11 +21,12 @@ def engine(*words: str) -> str:
 
 
 def main() -> None:
-    engine("sweep", *SWEEP)
+    engine("sweep", *TABLE)
+    engine("sweep", *FIGURE)
     with tempfile.TemporaryDirectory() as figures:
-        report = engine("report", *SWEEP, "--format=md", f"--figures={figures}")
+        engine("report", *FIGURE, f"--figures={figures}")
         shutil.copy(Path(figures, "trend-test_accuracy.png"), ROOT / "docs/accuracy.png")
-    table = report.partition("\n\n**")[0]
+    table = engine("report", *TABLE, "--format=md").partition("\n\n**")[0]
     readme = ROOT / "README.md"
     before, _, after = re.split(r"<!-- (?:table|end) -->", readme.read_text("utf-8"))
     readme.write_text(f"{before}<!-- table -->\n{table}\n<!-- end -->{after}", "utf-8")

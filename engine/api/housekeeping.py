@@ -39,13 +39,13 @@ def describe_store(store: Store) -> str:
 
 
 def remove_sweep(store: Store, name: str, confirm: Callable[[str], bool]) -> str:
-    inventory = _inventory(store)
+    inventory = Inventory(writable(store))
     if name not in inventory.sweeps:
         raise InputError(
             f"there is no sweep {name!r} in {store}. {nearest(name, inventory.sweeps)}"
         )
     holding, removal = inventory.sweeps[name], inventory.only_of(name)
-    if holding.owner != owner():
+    if holding.owner not in (owner(), ""):
         raise InputError(f"{name} belongs to {holding.owner}. Set ENGINE_OWNER if that is you.")
     shared = len(holding.ever & inventory.sizes.keys()) - len(removal.trials)
     staying = f" Other sweeps use {counted(shared, 'more trial')}, which stay." if shared else ""
@@ -53,7 +53,7 @@ def remove_sweep(store: Store, name: str, confirm: Callable[[str], bool]) -> str
 
 
 def clean(store: Store, outdated: bool, confirm: Callable[[str], bool]) -> str:
-    inventory = _inventory(store)
+    inventory = Inventory(writable(store))
     removal = inventory.unreferenced(owner() if outdated else None)
     if not removal.trials:
         return "There is nothing to remove."
@@ -61,7 +61,7 @@ def clean(store: Store, outdated: bool, confirm: Callable[[str], bool]) -> str:
 
 
 def free_weights(store: Store, confirm: Callable[[str], bool]) -> str:
-    inventory = _inventory(store)
+    inventory = Inventory(writable(store))
     if not (trials := inventory.heavy(owner())):
         return "There are no weights or large files of yours to remove."
     size = sum(size for trial in trials for size in trial.files.values())
@@ -72,10 +72,10 @@ def free_weights(store: Store, confirm: Callable[[str], bool]) -> str:
     return f"Removed {what}."
 
 
-def _inventory(store: Store) -> Inventory:
+def writable(store: Store) -> Store:
     if isinstance(store, StoreCopy):
         raise InputError(f"the store is a folder of the cluster, {store}. Run this on its head.")
-    return Inventory(store)
+    return store
 
 
 def _remove(

@@ -14,6 +14,7 @@ from engine.spec.overlay import changed_configs
 from engine.store import CellRecord, Snapshot, Store, open_store
 from engine.store.files import redact
 from engine.store.sweeps import load_snapshot, read_sweep, snapshot_of, sweep_names
+from engine.store.tags import read_tag, tag_names
 from engine.tracking.reading import fetch_snapshot, mirrored_names
 
 
@@ -22,8 +23,12 @@ def _is_spec(sweep: str | Path) -> bool:
 
 
 def sweep_name(sweep: str | Path, profile: str | None = None, sets: Sequence[str] = ()) -> str:
+    """With its `@TAG`, if it has one."""
     if _is_spec(sweep):
         return read_spec(sweep, profile, sets).name
+    tagged, at, tag = str(sweep).rpartition("@")
+    if at and (profile or _is_spec(tagged)):
+        return f"{sweep_name(tagged, profile, sets)}@{tag}"
     if sets:
         raise InputError("--set goes with a spec file, not with a sweep's name.")
     return f"{sweep}-{profile}" if profile else str(sweep)
@@ -66,6 +71,10 @@ def find_snapshot(store: Store, name: str) -> Snapshot:
     """From the store or, failing that, from the MLflow at `MLFLOW_TRACKING_URI`."""
     if record := read_sweep(store, name):
         return snapshot_of(store, record)
+    if tag := read_tag(store, name):
+        return tag.snapshot
+    if "@" in name and read_sweep(store, name.rpartition("@")[0]):
+        raise InputError(f"there is no tag {name!r} in {store}. {nearest(name, tag_names(store))}")
     if not (uri := os.environ.get("MLFLOW_TRACKING_URI")):
         return load_snapshot(store, name)
     try:

@@ -33,6 +33,7 @@ def laid_out(
         for metric in (metric for metric in metrics if reported and metric not in reported):
             raise InputError(f"no finished trial reports {metric!r}. {offer(metric, reported)}")
         layout = layout | {"metrics": list(metrics), "curves": None}
+        snapshot = snapshot.model_copy(update={"evaluations": []})  # or theirs would be added
     record = record.model_copy(update={"spec": record.spec | {"report": layout}})
     return snapshot.model_copy(update={"sweep": record})
 

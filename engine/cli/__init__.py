@@ -15,6 +15,7 @@ from engine.cli import (
     data,
     outputs,
     report,
+    revisit,
     start,
     status,
     stop,
@@ -39,6 +40,9 @@ app.command()(best.best)
 app.command()(outputs.outputs)
 app.command()(trials.logs)
 app.command()(trials.files)
+app.command()(revisit.eval)
+app.command()(revisit.tag)
+app.command()(revisit.export)
 app.command()(ui.ui)
 app.command()(start.init)
 app.command()(start.methods)

@@ -11,16 +11,19 @@ def stored_sweeps(incomplete: str) -> list[str]:
     """For the shell's completion, which has no time to ask a cluster or a bucket."""
     from engine.store import Store
     from engine.store.sweeps import sweep_names
+    from engine.store.tags import tag_names
 
     folder = os.environ.get("ENGINE_STORAGE") or "runs"
-    names = [] if "://" in folder else sweep_names(Store(folder))
+    names = [] if "://" in folder else [*sweep_names(Store(folder)), *tag_names(Store(folder))]
     return [name for name in names if name.startswith(incomplete)]
 
 
 SweepName = Annotated[
     str,
     Argument(
-        metavar="SWEEP", help="A sweep's name, or its spec file.", autocompletion=stored_sweeps
+        metavar="SWEEP",
+        help="A sweep's name, NAME@TAG, or its spec file.",
+        autocompletion=stored_sweeps,
     ),
 ]
 SpecFile = Annotated[Path, Argument(metavar="SPEC", help="A spec file.")]

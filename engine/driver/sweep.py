@@ -114,7 +114,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
 
 
 def _require_owner(previous: SweepRecord | None, store: Store) -> None:
-    if previous and previous.owner != owner():
+    if previous and previous.owner not in (owner(), ""):  # an exported sweep is no one's
         raise InputError(
             f"the sweep {previous.name!r} in {store} belongs to {previous.owner}. Give yours "
             "another name with --set name=NAME (finished trials are still shared), or set "

@@ -146,11 +146,29 @@ def command_method(command: Command) -> Method:
     return Method(command.text, command.reference, train, config, module, command, is_plain=True)
 
 
-def _method(module: ModuleType, place: str, function: str, reference: str) -> Method:
-    train = getattr(module, function, None)
-    if not callable(train):
+def find_function(reference: str) -> tuple[Callable[..., Any], Path]:
+    """Any function, named as `file.py:function` from the working folder, and its file."""
+    place, _, name = reference.rpartition(":")
+    if not place.endswith(".py"):
+        raise InputError(f"name the function as file.py:function, and not as {reference!r}.")
+    if not (file := Path(place).expanduser().resolve()).is_file():
+        raise InputError(f"there is no file {file}.")
+    try:
+        module, _ = import_file(file)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {place}: {_import_failure(error)}") from None
+    return _function(module, place, name), file
+
+
+def _function(module: ModuleType, place: str, name: str) -> Callable[..., Any]:
+    if not callable(function := getattr(module, name, None)):
         functions = [name for name, value in vars(module).items() if inspect.isfunction(value)]
-        raise InputError(f"{place} has no function {function!r}. {nearest(function, functions)}")
+        raise InputError(f"{place} has no function {name!r}. {nearest(name, functions)}")
+    return function
+
+
+def _method(module: ModuleType, place: str, function: str, reference: str) -> Method:
+    train = _function(module, place, function)
     target = f"{place}:{function}"
     name = next((key for key, value in installed_methods().items() if value == target), target)
     if config := _config_class(train, module, target):

@@ -91,6 +91,10 @@ def forget_own_modules() -> None:
         sys.modules.pop(_own.popitem()[0], None)
 
 
+def own_files() -> list[str]:
+    return [file for file, _ in _own.values()]
+
+
 def is_lone_file(module: str) -> bool:
     return "." not in module and module in _own
 

@@ -1,15 +1,17 @@
 """A plan as the store records it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 
 from engine.method.config import primary_metrics
+from engine.method.shipped import as_users
 from engine.plan.ledger import Trial
 from engine.plan.plan import CellPlan, Plan
 from engine.plan.recipes import Recipe, digest
 from engine.spec.settings import overlaps
 from engine.store import CellRecord, Snapshot, Store, SweepRecord, TrialRecord
-from engine.store.metrics import as_declared
+from engine.store.sweeps import as_shown
 
 
 def record_of(
@@ -51,6 +53,8 @@ def record_of(
         snapshot=project.snapshot,
         commit=project.commit,
         root=project.root,
+        launch=os.path.relpath(project.launch, project.root),
+        spec_files=[os.path.relpath(as_users(str(f)), project.root) for f in plan.sweep.spec.files],
         doubts=list(doubts),
     )
 
@@ -64,7 +68,7 @@ def snapshot_of_plan(plan: Plan, record: SweepRecord, store: Store) -> Snapshot:
         pruned=dict(ledger.pruned),
         failures={key: cause for key, cause in ledger.failures.items() if key in record.trials},
     )
-    return as_declared(snapshot, store)
+    return as_shown(snapshot, store)
 
 
 def trial_record(trial: Trial) -> TrialRecord:

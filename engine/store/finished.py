@@ -1,5 +1,6 @@
 """A finished trial, as a user's own code reads it."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
@@ -77,7 +78,14 @@ class Trial:
 
     @cached_property
     def _folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=_copies().name))
+        return Path(tempfile.mkdtemp(dir=copies_folder()))
+
+    def release(self) -> None:
+        """Frees the memory and the copies of whatever was read. It is read again if it is used."""
+        if folder := vars(self).get("_folder"):
+            shutil.rmtree(folder, ignore_errors=True)
+        for name in ("curve", "weights", "outputs", "log", "files", "_folder"):
+            vars(self).pop(name, None)
 
 
 class _Copies(Mapping[str, Path]):
@@ -102,6 +110,10 @@ class _Copies(Mapping[str, Path]):
 
     def __repr__(self) -> str:
         return f"<files {list(self._files)}>"
+
+
+def copies_folder() -> str:
+    return _copies().name
 
 
 @cache

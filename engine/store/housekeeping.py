@@ -14,6 +14,7 @@ from engine.store.files import Store
 from engine.store.records import Result
 from engine.store.stints import live_stints, put_away_abandoned
 from engine.store.sweeps import folder_of, read_sweep, sweep_names
+from engine.store.tags import files_of_tag, read_tag, tag_names
 from engine.store.trials import Damaged, read_result
 
 
@@ -49,6 +50,11 @@ class Inventory:
         for path, size in store.files_under("trials"):
             self.sizes[path.partition("/")[0]] += size
         self.sweeps = {name: self._holding(name) for name in sweep_names(store)}
+        """Tags are among them, as `SWEEP@TAG`."""
+        self._tags = {name: tag for name in tag_names(store) if (tag := read_tag(store, name))}
+        for name, tag in self._tags.items():
+            keys = frozenset(tag.snapshot.sweep.trials)
+            self.sweeps[name] = Holding(tag.owner, "", keys, keys)
 
     def size_of(self, keys: Collection[str]) -> int:
         return sum(self.sizes[key] for key in keys)
@@ -57,6 +63,8 @@ class Inventory:
         """A sweep, and those of its trials that no revision of any other uses."""
         others = (holding.ever for other, holding in self.sweeps.items() if other != name)
         keys = self.sweeps[name].ever.difference(*others)
+        if name in self._tags:
+            return self._removal(keys, [], files_of_tag(name, self.sweeps[name].ever))
         return self._removal(keys, [folder_of(name)], [])
 
     def unreferenced(self, outdated_of: str | None = None) -> Removal:
@@ -79,9 +87,11 @@ class Inventory:
         store.each(store.delete, Inventory(store)._unused_code())
 
     def heavy(self, owner: str) -> list[Heavy]:
-        """The finished trials with weights or large files, but for those that others use."""
+        """The finished trials with weights or large files, but for others' and tagged ones."""
         others = (holding.ever for holding in self.sweeps.values() if holding.owner != owner)
-        keys = sorted(set(self.sizes).difference(*others))
+        keys = sorted(
+            set(self.sizes).difference(*others, *(self.sweeps[n].ever for n in self._tags))
+        )
         return [found for found in self._store.each(self._heavy, keys) if found and found.files]
 
     def free(self, trials: Collection[Heavy]) -> None:
@@ -142,6 +152,10 @@ class Inventory:
                 record = json.loads(content)
                 names.discard(record.get("reads"))
                 snapshots.add(record.get("snapshot"))
+        for tag in self._tags.values():
+            results = tag.snapshot.results.values()
+            names -= {result.reads for result in results}
+            snapshots |= {tag.snapshot.sweep.snapshot, *(result.snapshot for result in results)}
         for name in filter(None, snapshots):
             snapshot = code.read_record(store, name, code.CodeSnapshot)
             names -= {name, *(snapshot.files.values() if snapshot else ())}

@@ -10,7 +10,7 @@ from engine.method.config import declared_metrics
 from engine.method.find import installed_methods
 from engine.method.run import last_values, late_values
 from engine.store.files import Store
-from engine.store.records import Result, Snapshot
+from engine.store.records import Evaluation, Result, Snapshot
 from engine.store.trials import Damaged, read_curve
 
 UNSCORED = re.compile(
@@ -36,6 +36,21 @@ def as_declared(snapshot: Snapshot, store: Store) -> Snapshot:
             last.pop(objective, None)
             results[key] = result.model_copy(update={"metrics": result.metrics | last})
     return snapshot
+
+
+def with_evaluations(snapshot: Snapshot, evaluations: Sequence[Evaluation]) -> Snapshot:
+    """With the metrics of `evaluations` in place of any that it had. A trial's own come first."""
+    if not (evaluations or snapshot.evaluations):
+        return snapshot
+    results = {}
+    for key, result in snapshot.results.items():
+        before = {
+            name for one in snapshot.evaluations for name in one.values.get(result.attempt, ())
+        }
+        own = {name: value for name, value in result.metrics.items() if name not in before}
+        added = {k: v for e in evaluations for k, v in e.values.get(result.attempt, {}).items()}
+        results[key] = result.model_copy(update={"metrics": own | added | own})
+    return snapshot.model_copy(update={"results": results, "evaluations": list(evaluations)})
 
 
 def is_seedless(results: Sequence[Result]) -> bool:

@@ -191,8 +191,27 @@ class SweepRecord(Record):
     commit: str | None = None
     root: str | None = None
     """Of its project, on the machine that launched it."""
+    launch: str | None = None
+    """The folder that it was launched in, from the root."""
+    spec_files: list[str] = []
+    """The spec's file and then those that it extends, from the root."""
     doubts: list[str] = []
     """Sentences for its table, on what has changed since its trials were trained."""
+
+
+class Evaluation(Record):
+    """What `engine eval` found of a sweep's trials with one function."""
+
+    function: str
+    """As `file.py:function`, without the file's folder."""
+    source: str
+    """The text of that file."""
+    values: dict[str, dict[str, float]]
+    """Metrics, by the `attempt` of each result."""
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(name for found in self.values.values() for name in found))
 
 
 class Snapshot(Record):
@@ -203,6 +222,8 @@ class Snapshot(Record):
     """Finished trials only."""
     pruned: dict[str, Result] = {}
     failures: dict[str, Failure] = {}
+    evaluations: list[Evaluation] = []
+    """Their values are among the metrics of `results`."""
 
     def blocker(self, key: str) -> str | None:
         """The failed trial, this one or one upstream, that keeps `key` from having a result."""

@@ -8,9 +8,13 @@ from pydantic import ValidationError
 from engine.method import InputError, nearest
 from engine.store.decisions import rerun_stamps
 from engine.store.files import Store
-from engine.store.metrics import as_declared
-from engine.store.records import Failure, Result, Snapshot, SweepRecord
+from engine.store.metrics import as_declared, with_evaluations
+from engine.store.records import Evaluation, Failure, Record, Result, Snapshot, SweepRecord
 from engine.store.trials import Damaged, read_failure, read_result
+
+
+class _Evaluations(Record):
+    items: list[Evaluation]
 
 
 def sweep_names(store: Store) -> list[str]:
@@ -76,7 +80,22 @@ def snapshot_of(store: Store, record: SweepRecord) -> Snapshot:
         elif found and found.rerun >= reruns[key]:
             reruns[key] = found.rerun
             (snapshot.pruned if found.pruned else snapshot.results)[key] = found
-    return as_declared(snapshot, store)
+    return as_shown(snapshot, store)
+
+
+def as_shown(snapshot: Snapshot, store: Store) -> Snapshot:
+    """With each result's metrics as its table has them."""
+    content = store.read(path := f"{folder_of(snapshot.sweep.name)}/evaluations.json")
+    try:
+        evaluations = _Evaluations.model_validate_json(content).items if content else []
+    except ValidationError:
+        raise Damaged(f"{path} in {store} is damaged. Delete it, and run `engine eval`.") from None
+    return with_evaluations(as_declared(snapshot, store), evaluations)
+
+
+def write_evaluations(store: Store, name: str, evaluations: list[Evaluation]) -> None:
+    content = _Evaluations(items=evaluations).model_dump_json()
+    store.write(f"{folder_of(name)}/evaluations.json", content.encode())
 
 
 def safe_name(name: str) -> str:

@@ -4,6 +4,7 @@ An attempt writes its files under names of their own and then `result.json`, whi
 result is whole or absent, and an old one stands until the new one replaces it.
 """
 
+import json
 import logging
 import zlib
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,9 @@ from engine.store.stints import PREFIX
 from engine.store.values import dump_table, dump_value, load_table, load_value
 
 R = TypeVar("R", bound=Record)
+
+HELD = "held-"
+"""Starts the name of a list of files that a tag needs."""
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +77,8 @@ def write_result(
     store.write(_path(result.key, record), result.model_dump_json().encode())
     keep = {record, *(f.name for f in files.values()), *(f.name for f in result.kept.values())}
     present = {entry.base_name for entry in store.entries(f"trials/{result.key}")}
+    for name in (name for name in present if name.startswith(HELD) and name.endswith(".json")):
+        keep |= {name, *json.loads(store.read(_path(result.key, name)) or b"[]")}
     if result.pruned and "result.json" in present:
         present &= {"checkpoint.pt", "failure.json"}
     for name in present - keep:

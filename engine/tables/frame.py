@@ -81,6 +81,12 @@ class Frame:
             or self.known_metrics(primary, "The method's primary")
             or self.reported
         )
+        for evaluation in snapshot.evaluations:  # unless `report.metrics` picks among them
+            if set(evaluation.metrics).isdisjoint(self.metrics):
+                self.metrics = [
+                    *self.metrics,
+                    *(m for m in evaluation.metrics if m in self.reported),
+                ]
         for key in (
             "maximize",
             "minimize",

@@ -72,6 +72,7 @@ def value_notes(
         " ".join([spread, *_steps(frame, shown), *_budgets(frame, shown)]),
         *_averages(frame, entries),
         *_gaps(frame, cells, entries),
+        *_evaluations(frame, shown),
         *_sources(frame, entries),
         *_seedless(frame, cells),
         *caveats(frame.sweep, shown),
@@ -118,9 +119,9 @@ def _undecided(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
         for seeds in (median_low(needed), max(needed))
     )
     which = "the undecided comparison" if len(needed) == 1 else f"the {len(needed)} undecided"
-    rest = "" if half == most else f", and {half} half of them"
+    which = which if half == most else f"half of {which}. All of them would take {most}"
     yield (
-        f"If the differences are as measured, {most} seeds would probably settle {which}{rest}."
+        f"If the differences are as measured, {half} seeds would probably settle {which}."
         + ("" if frame.adaptive else _BY_HAND)
     )
 
@@ -255,6 +256,19 @@ def _gaps(
         0 < len(entry.runs) < len(frame.sweep.seeds) for entry in entries
     ):
         yield "n is the number of seeds, where some are lacking. Pairs use seeds that both have."
+
+
+def _evaluations(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
+    results = frame.snapshot.results
+    attempts = {results[key].attempt for cell in cells for key in cell.keys or () if key in results}
+    for evaluation in frame.snapshot.evaluations:
+        names, lacking = map(frame.label, evaluation.metrics), attempts - evaluation.values.keys()
+        if lacking or not set(evaluation.metrics).isdisjoint(frame.metrics):
+            yield f"Computed after training, by {evaluation.function}: {', '.join(names)}." + (
+                f" Warning: {len(lacking)} of {len(attempts)} trials lack that. Run `engine eval`."
+                if lacking
+                else ""
+            )
 
 
 def _sources(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:

@@ -57,7 +57,7 @@ def test_the_guides_spec_plans(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["reports", "running", "searching", "your-method"])
+@pytest.mark.parametrize("name", ["reports", "revisiting", "running", "searching", "your-method"])
 def test_a_guides_commands_run(project, name):
     """These guides keep `sh` blocks for what needs no data and no cluster."""
     init(Path())

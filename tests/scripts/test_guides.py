@@ -62,3 +62,4 @@ def test_the_tutorial(project):
     done = follow(project, TUTORIAL, "seeds=2")
     assert any("2 trained, 4 reused" in step.stderr for step in done)
     assert "Test accuracy" in Path("table.tex").read_text()
+    assert "faint_acc" in done[-2].stdout and Path("paper.zip").exists()
