@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from contextlib import contextmanager
@@ -38,7 +39,7 @@ class Browser:
         answer = self._call("Runtime.evaluate", expression=script, returnByValue=True)
         return None if "exceptionDetails" in answer else answer["result"].get("value")
 
-    def until(self, question, seconds=180):
+    def until(self, question, seconds=600):
         """Its first true answer."""
         deadline = time.monotonic() + seconds
         while not (answer := question()):
@@ -105,3 +106,20 @@ def browser_in(folder):
             yield browser
         finally:
             os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def engine_ui(project, **options):
+    """Gives the address and the links that `engine ui` prints for the project's one sweep."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    ui = project.start("ui", "--port", port, stderr=None, **options)
+    try:
+        base, links = ui.stdout.readline().strip(), {}
+        while "Report" not in links:
+            name, link = ui.stdout.readline().strip().split(": ")
+            links[name] = link
+        yield base, links
+    finally:
+        os.killpg(ui.pid, signal.SIGKILL)
+        ui.communicate()

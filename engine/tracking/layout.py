@@ -86,7 +86,8 @@ class Layout:
 
         table = cell.params if cell.search else {}
         differing = {key: value for key, value in cell.config.items() if key in self._differing}
-        note = {"mlflow.note.content": cell_note(self._experiment_id, cell)}
+        links = cell_note(self._experiment_id, self.frame, cell)
+        note = {"mlflow.note.content": links} if links else {}
         yield MirroredRun(
             slot,
             name,

@@ -130,7 +130,6 @@ def _serve(driver: Connection) -> None:
             pause = min(3 * LOOK_SECONDS, max(LOOK_SECONDS, 20 * (time.monotonic() - began)))
             if was_whole:
                 import_module("engine.tables.page")  # now, and not while the user waits at the end
-                pause = LOOK_SECONDS
         with writing:
             mirrored = mirror.sync(final=True)
     driver.send(vars(mirrored))

@@ -97,7 +97,8 @@ class TrialRuns:
         ended = int(
             1000 * (outcome.finished_at if isinstance(outcome, Result) else outcome.failed_at)
         )
-        written = followed.history.count if followed and held else 0
+        last = [stint.id for stint in stints if stint.rank == 0][-1:]
+        written = followed.history.count if held and followed and [followed.stint] == last else 0
         values, dropped, files = {}, set(), logged_files(store, run.key, history.files)
         if held and result and held.holds.startswith(f"{result.attempt}/"):
             points, stints, files = [], [], {}  # only its name, tags or values have changed

@@ -17,6 +17,8 @@ OWN = "engine-"
 
 _CURRENT = "tags.outdated = 'false'"
 _MOST_METRICS, _MOST_PARAMS = 6, 12
+_MOST_CELLS, _MOST_SEARCHES = 60, 300
+"""Beyond these, cells have no views of their own, since every page loads all views."""
 _RUN_NAME = "tags.`mlflow.runName`"
 
 
@@ -30,13 +32,13 @@ def report_link(experiment_id: str, run_id: str) -> str:
     return f"{path}?workflowType=machine_learning"
 
 
-def cell_note(experiment_id: str, cell: CellRecord) -> str:
+def cell_note(experiment_id: str, frame: Frame, cell: CellRecord) -> str:
     """A cell's description. Expanding a cell shows only those of its runs that are loaded."""
-    links = [f"[Its seeds' curves]({view_link(experiment_id, 'seeds-' + _id(cell), True)})"]
-    if cell.search:
-        link = view_link(experiment_id, "search-" + _id(cell), True)
-        links.append(f"[Its search, with every suggestion]({link})")
-    return " · ".join(links)
+    texts = {"seeds": "Its seeds' curves", "search": "Its search, with every suggestion"}
+    return " · ".join(
+        f"[{texts[kind]}]({view_link(experiment_id, key, charts=True)})"
+        for kind, key in _views_of(frame, cell).items()
+    )
 
 
 def sweep_links(experiment_id: str, frame: Frame, report: str | None) -> dict[str, str]:
@@ -95,16 +97,18 @@ def view_tags(frame: Frame, names: Mapping[str, str], parents: Mapping[str, str]
         )
     for cell in cells:
         under = f"tags.`mlflow.parentRunId` = '{parents[cell.id]}'"
-        views[f"seeds-{_id(cell)}"] = _view(
-            f"Seeds of {names[cell.id]}",
-            f"{under} and tags.role = 'final'",
-            (_RUN_NAME, True),
-            [*state, *_columns(results, ["seed"])],
-            curves,
-        )
-        if cell.search and cell.objective:
+        own = _views_of(frame, cell)
+        if "seeds" in own:
+            views[own["seeds"]] = _view(
+                f"Seeds of {names[cell.id]}",
+                f"{under} and tags.role = 'final'",
+                (_RUN_NAME, True),
+                [*state, *_columns(results, ["seed"])],
+                curves,
+            )
+        if "search" in own and cell.search and cell.objective:
             score, keys = f"search/{cell.objective.metric}", list(cell.search.space)
-            views[f"search-{_id(cell)}"] = _view(
+            views[own["search"]] = _view(
                 f"Search of {names[cell.id]}",
                 f"{under} and tags.role = 'search'",
                 (_metric(score), cell.objective.direction == "minimize"),
@@ -180,5 +184,8 @@ def _scatters(keys: Sequence[str], scores: Sequence[str]) -> list[dict[str, Any]
     ]
 
 
-def _id(cell: CellRecord) -> str:
-    return short_digest(cell.id)[:10]
+def _views_of(frame: Frame, cell: CellRecord) -> dict[str, str]:
+    """Their keys, by kind."""
+    count = len(frame.cells)
+    has = {"seeds": count <= _MOST_CELLS, "search": cell.search and count <= _MOST_SEARCHES}
+    return {kind: f"{kind}-{short_digest(cell.id)[:10]}" for kind in has if has[kind]}

@@ -1,11 +1,16 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import engine
+from engine.api.trials import finished_trials
+from engine.cluster.copy import copy_store
+from engine.store.sweeps import load_snapshot
 from engine.worker.output import Output
 from tests.driver import drive
+from tests.programs import needs
 
 
 def said(x, seed, epochs=4):
@@ -108,3 +113,18 @@ def test_run_log_takes_numbers_and_ends_no_step():
     for wrong in (({"a": "high"}, 1), ({"a": 1}, 0.5)):
         with pytest.raises(TypeError, match=r"run\.log takes"):
             run.log(*wrong)
+
+
+@needs("rsync")
+def test_a_store_on_a_clusters_head_gives_its_files_when_they_are_read(
+    project, talker, monkeypatch
+):
+    drive(talker("seeds: 1"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "cache"))
+    shell = project.write("ssh.sh", '[ "$1" = -- ] && shift; shift; exec sh -c "$*"')
+    login = SimpleNamespace(host="head", user="me", ssh=lambda: ["sh", str(shell)])
+    copy = copy_store(login, str(project.folder / "runs"))
+    (trial,) = finished_trials(load_snapshot(copy, "spec"), copy)
+    assert trial.log == said(0, 0)
+    assert b"0 0" not in {file.read_bytes() for file in copy.folder.rglob("file-*")}
+    assert trial.files["plots/a b.txt"].read_text() == "0 0"

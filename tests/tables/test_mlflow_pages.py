@@ -1,80 +1,117 @@
-"""The links that `sweep` prints, in a real browser."""
+"""The links that `sweep` and `ui` print, in a real browser. `SCREENSHOTS` names a folder."""
 
-import html
-import json
 import os
 import re
-import signal
-import socket
-import subprocess
-import time
-from urllib.request import ProxyHandler, build_opener
+from pathlib import Path
 
 import pytest
 
-from engine.tables import arrow_table
-from tests.mirrored import client_of, runs_of
+import engine
+from tests.browser import browser_in, engine_ui
+from tests.driver import drive, with_toy
+from tests.mirrored import runs_of, sync
 from tests.programs import needs
-from tests.tables.made_up import AWKWARD, made_up, scores
 
-pytestmark = [pytest.mark.slow, needs("chromium")]
+pytestmark = [pytest.mark.slow, needs("chromium"), pytest.mark.usefixtures("database")]
 
-
-def text_at(url, folder):
-    """The page's text, once its scripts have run. The browser can reach only this machine."""
-    command = [
-        *("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage"),
-        *("--disable-background-networking", "--no-proxy-server", f"--user-data-dir={folder}"),
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        *("--window-size=2400,1600", "--virtual-time-budget=30000", "--dump-dom", url),
-    ]
-    page = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
-    page = re.sub(r"(?s)<(script|style).*?</\1>", "", page)
-    return html.unescape(re.sub(r"""<(?:[^>"]|"[^"]*")*>""", "\n", page))
+SPEC = """
+method: toy.py:train
+config: {epochs: 6, fault: raise, fault_above: 0.92, select: best_val}
+variants: {Full: {}, "w/o C&U": {z: 0.3}, "<b>50%": {z: 0.2}}
+grid: {best_x: [0.2, 0.4, 0.7]}
+search: {space: {x: {low: 0, high: 1}, y: {low: -1, high: 1}}, trials: 12, pruner: median}
+seeds: 2
+report: {labels: {x: λ}}
+"""
 
 
-def wait_for(url, server):
-    deadline = time.monotonic() + 300
-    while server.poll() is None and time.monotonic() < deadline:
-        try:
-            return build_opener(ProxyHandler({})).open(url, timeout=5).close()
-        except OSError:
-            time.sleep(1)
-    pytest.fail("MLflow's server did not start")
+def names(browser):
+    """Of the runs in the list, from the top. The page keeps its rows in no order."""
+    links = "[...document.querySelectorAll('.ag-row a[href*=runs]')]"
+    found = browser.value(f"{links}.map(e => [e.getBoundingClientRect().y, e.innerText.trim()])")
+    return [name for _, name in sorted(found or [])]
 
 
-def test_the_printed_links_show_the_variants_and_their_metrics(project):
-    variants = {label: {"gain": index} for index, label in enumerate(AWKWARD)}
-    spec = f"variants: {json.dumps(variants)}\nseeds: 2"
-    snapshot, _ = made_up(
-        project.folder, spec, lambda *given: scores(*given) | {"rank@1": given[0]["gain"] + 0.125}
-    )
-    printed = project.run("sweep", "spec.yaml", env={"ENGINE_OWNER": "tester"}).stderr
-    runs, side_by_side = re.findall(r"http://127.0.0.1:5000(/\S+)", printed)
+def shoot(browser, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        browser.screenshot(Path(folder, f"{name}.png"))
 
-    client, (report,) = client_of(), runs_of("spec", "report")
-    artifacts = {artifact.path for artifact in client.list_artifacts(report.info.run_id)}
-    assert {"report.html", "table.tex", "table.md", "table.csv", "spec.yaml"} <= artifacts
-    for label in AWKWARD:
-        condition = f"params.variant = '{label}' and tags.role = 'cell'"
-        (found,) = client.search_runs([report.info.experiment_id], condition)
-        assert found.info.run_name == label and found.data.metrics["sd/rank_at_1"] == 0
 
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with (project.folder / "ui.log").open("w") as log:
-        server = project.start("ui", "--port", port, stdout=log, stderr=log)
-    try:
-        base = f"http://127.0.0.1:{port}"
-        wait_for(f"{base}/health", server)
-        listed = text_at(base + runs, project.folder / "browser")
-        compared = text_at(base + side_by_side, project.folder / "browser")
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
-    for page in (listed, compared):
-        assert set(AWKWARD) <= set(page.splitlines())
-    assert {"mean/test_score", "sd/test_score", "mean/rank_at_1"} <= set(compared.splitlines())
-    shown = [float(line) for line in compared.splitlines() if re.fullmatch(r"\d+\.\d+", line)]
-    for mean in arrow_table(snapshot)["mean"].to_pylist():
-        assert min(abs(number - mean) for number in shown) < 0.01
+def test_the_printed_links_show_the_scores_and_every_winner(project):
+    Path("broken").touch()
+    drive(with_toy(project, "{method: toy.py:train, config: {y: 0}, seeds: 1}"))
+    sync()
+    cells = drive(with_toy(project, SPEC)).snapshot.sweep.cells
+    printed = project.run("sweep", "spec.yaml", "--inline", code=1).stderr
+    runs = runs_of("spec")
+    assert {"failed", "pruned"} <= {run.data.tags.get("state") for run in runs}
+    assert len(runs) > 130 and "true" in {run.data.tags["outdated"] for run in runs}
+    table = [row for row in engine.report("spec").to_pylist() if row["metric"] == "test_score"]
+    named = {f"{cell.variant} {cell.grid['best_x']}": cell for cell in cells}
+    means = dict(zip(named, (row["mean"] for row in table), strict=True))
+
+    with engine_ui(project) as (base, links), browser_in(project.folder / "browser") as browser:
+        of_sweep = re.findall(r"(?m)^(.+): http://127.0.0.1:5000(/\S+)", printed)
+        assert links == {name: base + link for name, link in of_sweep}
+
+        browser.open(base)
+        browser.click("spec")
+        assert browser.link("Report") == links["Report"] and browser.until(browser.rows)
+
+        browser.open(links["Runs"])
+        browser.until(lambda: names(browser) == sorted(means, key=means.get, reverse=True))
+        for row, name in zip(browser.rows(), names(browser), strict=True):
+            assert float(row["metrics.`mean/test_score`"]) == pytest.approx(means[name])
+            assert float(row["params.`x`"]) == named[name].params["x"]
+        shoot(browser, "cells")
+
+        browser.click("w/o C&U 0.4")
+        browser.open(browser.link("Its search"))
+        search = named["w/o C&U 0.4"].search
+        browser.until(lambda: len(names(browser)) == 12)
+        assert ["(winner)" in name for name in names(browser)] == [True] + [False] * 11
+        (dots,) = browser.until(browser.charts)[0]
+        whole = {(s.params["x"], s.value) for s in search.suggestions if s.state == "complete"}
+        assert set(zip(map(float, dots["x"]), dots["y"], strict=True)) == whole
+        shoot(browser, "search")
+
+        browser.open(links["Searches"])
+        winners = browser.until(lambda: names(browser))[: len(cells)]
+        assert {name.partition(" (winner), ")[2] for name in winners} == set(named)
+
+        browser.open(links["Runs"] + "&compareRunsMode=CHART")
+        (bars,) = browser.until(browser.charts)[0]
+        assert bars["type"] == "bar" and sorted(bars["x"]) == pytest.approx(sorted(means.values()))
+        shoot(browser, "bars")
+
+        browser.open(links["Trials"])
+        curves = {tuple(s["test_score"] for s in trial.curve) for trial in engine.trials("spec")}
+        browser.until(lambda: {tuple(t["y"]) for c in browser.charts()[:1] for t in c} == curves)
+        shoot(browser, "trials")
+        browser.click("seed 1, Full 0.4")
+        browser.click("Model metrics")
+        assert len(browser.until(browser.charts)[0][0]["y"]) == 6
+        shoot(browser, "trial")
+
+        browser.open(links["Side by side"])
+        browser.wait_for("sd/test_score", *named)
+        lines = [line.strip() for line in re.split(r"[\t\n]", browser.text())]
+        assert lines[lines.index("Metrics:") + 1] == "mean/test_score" and {"x", "z"} <= set(lines)
+        assert [line for line in lines if line in named][:3] == [n for n in named if "0.2" in n]
+
+        browser.open(links["Report"])
+        browser.wait_for("table.tex", "spec.yaml", "report.html")
+        shoot(browser, "report")
+
+        project.invoke("report", "spec", "-o", "page.html")
+        browser.resize(390, 800)
+        browser.open(Path("page.html").absolute().as_uri())
+        labels = "[...document.querySelectorAll('tbody th')].map(e => e.getBoundingClientRect().x)"
+        browser.wait_for("To reproduce")
+        before = browser.value(labels)
+        scroll = (
+            "[...document.querySelectorAll('.scroll')].map(e => (e.scrollLeft = 999, e.scrollLeft))"
+        )
+        assert max(browser.value(scroll)) > 50
+        assert browser.value(labels) == pytest.approx(before, abs=2)
+        shoot(browser, "phone")
