@@ -1,8 +1,8 @@
 """Which of the user's files a function has read in this process, and whether they have changed."""
 
 import os
+import re
 import sys
-from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,5 @@ class Opened:
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self._is_on and event == "open" and not isinstance(arguments[0], int):
             path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100 - resolve opens files
-            if path.endswith(".pyc") and "__pycache__" in path:
-                path = source_from_cache(path)
+            path = re.sub(r"/__pycache__/([^./]+)\.[^/]*\.pyc$", r"/\1.py", path)  # its source
             (self._written if arguments[2] & (os.O_WRONLY | os.O_RDWR) else self._opened).add(path)

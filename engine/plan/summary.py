@@ -67,7 +67,7 @@ def describe(plan: Plan) -> list[str]:
         objectives = dict.fromkeys(str(planned.recipe.objective) for planned in searched)
         where = f"in {_n(len(searched), 'cell')}"
         if (studies := len({planned.study for planned in searched})) < len(searched):
-            where = f"{_n(studies, 'time')} for {len(searched)} cells"
+            where = f"in {studies} shared {'study' if studies == 1 else 'studies'}"
         lines.append(
             f"Search: {', '.join(keys)} {where}, {search.trials} "
             f"suggestions each by {search.sampler}, to {' or '.join(objectives)}"
