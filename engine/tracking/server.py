@@ -1,6 +1,7 @@
 """MLflow's UI on a store's results, and links into it."""
 
 import json
+import logging
 import os
 import socket
 import warnings
@@ -103,6 +104,7 @@ def serve(uri: str, listener: socket.socket) -> None:
         from mlflow.server import app as pages
         from mlflow.server.fastapi_app import app
 
+    logging.getLogger("mlflow.server.handlers").disabled = True  # an error for each artifact shown
     index = Path(str(pages.static_folder), "index.html").read_text()
     pages.view_functions["serve"] = lambda: index.replace("<head>", f"<head>{_FIRST_VISIT}", 1)
     uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])

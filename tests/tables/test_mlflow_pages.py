@@ -90,7 +90,7 @@ def test_the_printed_links_show_the_scores_and_every_winner(project):
         shoot(browser, "trials")
         browser.click("seed 1, Full 0.4")
         browser.click("Model metrics")
-        assert len(browser.until(browser.charts)[0][0]["y"]) == 6
+        browser.until(lambda: [len(c[0]["y"]) for c in browser.charts()[:1] if c] == [6])
         shoot(browser, "trial")
 
         browser.open(links["Side by side"])
