@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../spec.schema.json
 command: python examples/digits.py --seed {seed} {args}
 config: {shift: true, noise: 0.2}
 variants:

@@ -74,6 +74,7 @@ def small_machine(cpus=1):
     """Inline sweeps find `cpus` cores and no GPU, and no sweep is mirrored."""
     with (
         patch("engine.driver.launch.this_machine", return_value=NodeType("test", cpus, 0)),
+        patch("engine.driver.context.loaded_libraries", list),  # those are other tests'
         patch("engine.driver.sweep.mirroring", return_value=nullcontext(NoMirror())),
     ):
         yield

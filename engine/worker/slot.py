@@ -23,6 +23,8 @@ from engine.worker.warm import Died, WarmProcess
 
 T = TypeVar("T")
 
+_MOST_SPARE = 2
+
 log = logging.getLogger(__name__)
 
 
@@ -39,6 +41,7 @@ class Slot:
         self.variables: Mapping[str, str] = {}
         """Of this slot alone, such as its GPU."""
         self._warm: WarmProcess | None = None
+        self._spare: list[WarmProcess] = []
         self._context: str | None = None
         self._workspace: Workspace | None = None
         self._output: Output | None = None
@@ -129,16 +132,13 @@ class Slot:
 
     def close(self) -> None:
         self.rest()
-        if self._warm:
-            self._warm.close()
-            self._warm = None
+        for warm in filter(None, [self._warm, *self._spare]):
+            warm.close()
+        self._warm, self._spare = None, []
 
     def _forked(self, context: Context, fresh: bool) -> tuple[WarmProcess, Workspace]:
         variables = {**context.variables(), **self.variables}
-        if self._warm and not (self._warm.is_alive and self._warm.environment == variables):
-            self._warm.close()
-            self._warm = None
-        warm = self._warm = self._warm or WarmProcess(variables)
+        warm = self._warm_with(variables)
         if self._workspace is None or context.id != self._context:
             self._leave()
             self._workspace, self._context = Workspace(context.project, context.store), context.id
@@ -150,6 +150,20 @@ class Slot:
         if self._interrupted:
             warm.interrupt()
         return warm, self._workspace
+
+    def _warm_with(self, variables: Mapping[str, str]) -> WarmProcess:
+        """One that had other variables is kept a while, since starting one takes seconds."""
+        if self._warm and self._warm.is_alive and self._warm.environment == variables:
+            return self._warm
+        if self._warm:
+            self._warm.end_fork()
+            self._spare.insert(0, self._warm)
+        fitting = [w for w in self._spare if w.is_alive and w.environment == variables]
+        self._warm = fitting[0] if fitting else WarmProcess(variables)
+        self._spare = [warm for warm in self._spare if warm not in fitting]
+        while self._spare[_MOST_SPARE:]:
+            self._spare.pop().close()
+        return self._warm
 
     @staticmethod
     def _guard(warm: WarmProcess, folder: Folder) -> None:

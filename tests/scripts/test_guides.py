@@ -36,7 +36,8 @@ def follow(project, text, *sets):
 
 def test_the_readme_shows_the_example_as_it_is_shipped():
     for name in ("digits.py", "digits.yaml"):
-        assert (ROOT / "examples" / name).read_text() in README
+        text = (ROOT / "examples" / name).read_text()
+        assert re.sub("^# yaml-language-server.*\n", "", text) in README
 
 
 @pytest.mark.parametrize("name", EACH_RECIPE)

@@ -39,6 +39,7 @@ seeds: 1
 def bucket(project, monkeypatch):
     """It holds `a` and `b` as archives. `./data` holds them as folders."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "node"))
+    project.write(".gitignore", "*/")  # or the bucket would be in the code snapshot
     project.write("m.py", METHOD)
     project.write("spec.yaml", "{method: m.py:train, grid: {folder: [a, b]}, seeds: 1}")
     for name, text in {"a/1.txt": "1", "a/in/2.txt": "2", "b/4.txt": "4"}.items():

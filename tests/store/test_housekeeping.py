@@ -80,6 +80,5 @@ def test_no_name_leads_out_of_the_store(project, name):
     assert [path.name for path in Path("deep").glob("*/*")] == ["runs"]
     assert len(list(Path("deep/in/runs/sweeps").glob("*/sweep.json"))) == 1
     remove_sweep(Store("deep/in/runs"), sweep.name, yes)
-    (log,) = Path("deep/in/runs/logs").iterdir()
     left = {path.name for path in Path("deep").rglob("*") if path.is_file()}
-    assert left == {"engine-store.json", "pace.json", log.name}
+    assert left == {"engine-store.json", "pace.json"}
