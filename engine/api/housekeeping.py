@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from rich.filesize import decimal
 
-from engine.cluster.copy import StoreCopy
 from engine.driver.request import owner
 from engine.method import InputError, nearest
 from engine.store import Store
@@ -32,7 +31,7 @@ def describe_store(store: Store) -> str:
     lines.append(f"\nIn no sweep: {_amount(len(unused.trials), unused.size)}")
     earlier = _amount(len(outdated.trials) - len(unused.trials), outdated.size - unused.size)
     lines.append(f"Only in earlier revisions of your sweeps: {earlier}")
-    if store.folder and not isinstance(store, StoreCopy):
+    if store.folder and not store.is_copy:
         rest = (size for path, size in store.files_under("") if not path.startswith("trials/"))
         lines.append(f"Records, code, MLflow and logs: {decimal(sum(rest))}")
     return "\n".join(lines)
@@ -73,7 +72,7 @@ def free_weights(store: Store, confirm: Callable[[str], bool]) -> str:
 
 
 def writable(store: Store) -> Store:
-    if isinstance(store, StoreCopy):
+    if store.is_copy:
         raise InputError(f"the store is a folder of the cluster, {store}. Run this on its head.")
     return store
 

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 
 from engine.api.lookup import trial_names
 from engine.api.progress import progress_of
-from engine.cluster.copy import StoreCopy
 from engine.store import Snapshot, Store
 from engine.store.activity import Activity
 from engine.store.claims import why_given_up
@@ -69,7 +68,7 @@ def describe_failures(
 
 
 def _look(store: Store) -> Activity:
-    if (activity := Activity(store)).abandoned and not isinstance(store, StoreCopy):
+    if (activity := Activity(store)).abandoned and not store.is_copy:
         mend_after_kill(store)
     return activity
 

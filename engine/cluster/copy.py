@@ -26,6 +26,8 @@ _LARGE = ("*-weights.pt", "file-*", "*.file-*")
 class StoreCopy(Store):
     """Weights and trials' files are empty ones of the right size, until they are read."""
 
+    is_copy = True
+
     def __init__(self, folder: Path, original: str, fetch: Callable[[list[str]], object]) -> None:
         super().__init__(str(folder))
         self._original, self._fetch = original, fetch

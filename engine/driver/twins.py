@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from engine.plan.cell import CellPlan
 from engine.plan.changes import listed
-from engine.plan.plan import CellPlan, Plan
+from engine.plan.plan import Plan
 from engine.store.metrics import UNSCORED
 
 

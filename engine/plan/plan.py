@@ -3,13 +3,13 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from engine.method import Config, InputError, Metric, Objective
+from engine.plan.cell import CellPlan
 from engine.plan.ledger import Ledger, Trial, Want
 from engine.plan.recipes import Recipe, Recipes
 from engine.plan.reuse import Reuse
@@ -21,26 +21,6 @@ from engine.store.data import DataRoot
 
 if TYPE_CHECKING:
     from engine.plan.search.study import Study
-
-
-@dataclass(eq=False)
-class CellPlan:
-    cell: Cell
-    chosen: bool
-    recipe: Recipe
-    """The table's recipe or, where a search has yet to choose it, the one without a choice."""
-    study: "Study | None" = None
-    keys: list[str] | None = None
-    """The table's trials, in seed order, once they are known."""
-    own: set[str] = field(default_factory=set)
-    """Its table and search trials."""
-    seeds: int = 0
-    """How many of the sweep's seeds it has been given so far."""
-
-    @property
-    def search_seeds(self) -> Sequence[int]:
-        """There are none if it only takes what other cells' search finds."""
-        return self.study.seeds if self.study and self.cell in self.study.cells else ()
 
 
 class Plan:
@@ -209,7 +189,7 @@ class Plan:
             return []
         from engine.plan.seeds import seed_counts
 
-        counts = zip(self.cells, seed_counts(self, adaptive), strict=True)
+        counts = zip(self.cells, seed_counts(self.sweep, ledger, self.cells, adaptive), strict=True)
         more = {planned: count for planned, count in counts if count > planned.seeds}
         for planned, count in more.items():
             planned.seeds = count

@@ -2,25 +2,26 @@
 
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from engine.ledger import Ledger
 from engine.method import Metric
 from engine.method.config import primary_metrics
+from engine.plan.cell import CellPlan
+from engine.spec import Sweep
 from engine.spec.layout import Layout
 from engine.spec.seeds import AdaptiveSeeds
 from engine.statistics.comparisons import Family, Rules
 from engine.statistics.looks import next_counts
 from engine.store.metrics import is_seedless
 
-if TYPE_CHECKING:
-    from engine.plan.plan import CellPlan, Plan
 
-
-def seed_counts(plan: "Plan", seeds: AdaptiveSeeds) -> list[int]:
+def seed_counts(
+    sweep: Sweep, ledger: Ledger, cells: list[CellPlan], seeds: AdaptiveSeeds
+) -> list[int]:
     """Once all that was asked for has ended. Stored results of later seeds are not seen."""
-    ledger, layout, cells = plan.ledger, plan.sweep.options.report or Layout(), plan.cells
+    layout = sweep.options.report or Layout()
     groups = defaultdict(list)
     for index, planned in enumerate(cells):
         groups[tuple(planned.cell.position[axis].text for axis in planned.cell.grid)].append(index)
@@ -28,15 +29,15 @@ def seed_counts(plan: "Plan", seeds: AdaptiveSeeds) -> list[int]:
         (index, baseline)
         for group in groups.values()
         for baseline in group
-        if cells[baseline].cell.variant == plan.sweep.baseline
+        if cells[baseline].cell.variant == sweep.baseline
         for index in group
         if index != baseline
     ]
-    found = [_metrics(plan, planned) for planned in cells]
+    found = [_metrics(sweep, ledger, planned) for planned in cells]
     results = ([ledger.results[k] for k in p.keys or () if k in ledger.results] for p in cells)
     seedless = [index for index, own in enumerate(results) if is_seedless(own)]
     tests = []
-    for metric in _deciding(plan, layout, found) if pairs else ():
+    for metric in _deciding(cells, layout, found) if pairs else ():
         values = np.full((len(cells), seeds.max, 1), math.nan)
         for index, by_seed in enumerate(found):
             values[index, : len(by_seed), 0] = [one.get(metric, math.nan) for one in by_seed]
@@ -53,9 +54,9 @@ def seed_counts(plan: "Plan", seeds: AdaptiveSeeds) -> list[int]:
     return next_counts(counts, pairs, tests, seeds.looks, seeds.within, held)
 
 
-def _metrics(plan: "Plan", planned: "CellPlan") -> list[dict[str, float]]:
+def _metrics(sweep: Sweep, ledger: Ledger, planned: CellPlan) -> list[dict[str, float]]:
     """For each seed, as the table shows them."""
-    declared, objective = plan.sweep.metrics_of(planned.recipe.hooks), planned.recipe.objective
+    declared, objective = sweep.metrics_of(planned.recipe.hooks), planned.recipe.objective
     return [
         result.metrics
         | {
@@ -63,16 +64,18 @@ def _metrics(plan: "Plan", planned: "CellPlan") -> list[dict[str, float]]:
             for name, value in (result.last or {}).items()
             if declared.get(name, Metric()).last and not (objective and name == objective.metric)
         }
-        if (result := plan.ledger.results.get(key))
+        if (result := ledger.results.get(key))
         else {}
         for key in planned.keys or ()
     ]
 
 
-def _deciding(plan: "Plan", layout: Layout, found: list[list[dict[str, float]]]) -> list[str]:
+def _deciding(
+    cells: list[CellPlan], layout: Layout, found: list[list[dict[str, float]]]
+) -> list[str]:
     """The table's metrics."""
     reported = dict.fromkeys(name for cell in found for metrics in cell for name in metrics)
-    primary = (name for planned in plan.cells for name in primary_metrics(planned.recipe.config))
+    primary = (name for planned in cells for name in primary_metrics(planned.recipe.config))
     for names in (layout.metrics or (), dict.fromkeys(primary)):
         if known := [name for name in names if name in reported]:
             return known

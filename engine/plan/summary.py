@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from engine.method.config import objective_field
-from engine.plan.plan import CellPlan, Plan
+from engine.plan.cell import CellPlan
+from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
 
 

@@ -42,6 +42,9 @@ def redact(text: str) -> str:
 class Store:
     """Paths are relative to the store's root, with forward slashes."""
 
+    is_copy = False
+    """Whether it only stands for a store elsewhere, and so must not be written."""
+
     def __init__(self, uri: str, patience: float = 0) -> None:
         """`patience` is the seconds for which a failed call to a remote store is tried again."""
         try:

@@ -56,17 +56,7 @@ def test_a_trial_that_ends_its_process_fails_alone(project):
     assert sorted(raised.value.table["n"].to_pylist())[-1] == 1
 
 
-@pytest.fixture
-def light_slots(monkeypatch):
-    """Each new `env` takes a new warm process, which would import all that this one has."""
-    monkeypatch.setattr("engine.driver.inline._idle", slots := [])
-    monkeypatch.setattr("engine.driver.context.loaded_libraries", list)
-    yield
-    for slot in slots:
-        slot.close()
-
-
-def test_env_is_set_as_typed_and_keyed(project, light_slots):
+def test_env_is_set_as_typed_and_keyed(project):
     project.write("m.py", READS_VARIABLES)
     spec = project.write("spec.yaml", "{method: m.py:train, env: {LEVEL: 1.50}}")
     assert plan_of(spec).sweep.environment == {"LEVEL": "1.50"}
@@ -75,7 +65,7 @@ def test_env_is_set_as_typed_and_keyed(project, light_slots):
     assert drive(spec).counts.trained == 0
 
 
-def test_pass_env_reaches_trials_and_no_file(project, light_slots, monkeypatch):
+def test_pass_env_reaches_trials_and_no_file(project, monkeypatch):
     project.write("m.py", READS_VARIABLES)
     text = "{method: m.py:train, env: {LEVEL: 1}, pass_env: [TOKEN], grid: {leak: [false, true]}}"
     spec = project.write("spec.yaml", text)
