@@ -68,7 +68,7 @@ def test_a_guides_commands_run(project, name):
         assert program == "engine"
         if words[0] == "sweep" and "--debug" not in words:
             words.append("--inline")
-            if "demo" in words:  # test_shipped.py trains the demos at their full length
+            if "demo" in words:  # test_shipped.py trains these demos at their full length
                 words += ["--set", "config.epochs=2"]
         done = project.invoke(*words)
         if "nothing retrained" in line:

@@ -31,12 +31,15 @@ def test_every_profile_plans_without_its_data(project, spec):
 @pytest.mark.parametrize("spec", sorted(SPECS), ids=lambda spec: spec.stem)
 def test_every_demo_runs_to_a_table(project, spec, tmp_path_factory):
     store = str(tmp_path_factory.getbasetemp() / "demos")
-    driven = drive(spec, store, profile="demo", sets=["seeds=1"])
-    table = engine.report(spec, profile="demo", storage=store).to_pylist()
+    is_made = spec.stem in ("single_teacher", "table3")  # by `make demo`, and so trained whole
+    sets = ["seeds=1", *([] if is_made else ["config.epochs=1"])]
+    driven = drive(spec, store, profile="demo", sets=sets)
+    name = driven.snapshot.sweep.name
+    table = engine.report(name, storage=store).to_pylist()
     scores = [row for row in table if row["metric"] in ("test_map", "test_accuracy")]
     assert [row["n"] for row in scores] == [1] * driven.counts.cells
     if spec.parent.name == "search_spaces":
-        engine.best(spec, profile="demo", storage=store, output="final.yaml")
+        engine.best(name, storage=store, output="final.yaml")
         assert drive("final.yaml", store).counts.trained == 0
         final = engine.report("final.yaml", storage=store)
         assert final["values"].to_pylist() == [row["values"] for row in table]
