@@ -4,7 +4,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 # A file's tests stay in one process, since they share servers and stores.
 PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-slow test-lab test-aws lint bench
+.PHONY: install demo test test-slow test-lab test-launchers test-aws lint bench
 
 install: .venv/installed
 
@@ -21,10 +21,15 @@ test: install
 	$(PYTEST) $(PARALLEL) -m 'not slow'
 
 test-slow: install
-	$(PYTEST) $(PARALLEL) -m slow --ignore tests/cluster/test_lab.py --ignore tests/aws
+	$(PYTEST) $(PARALLEL) -m slow $(addprefix --ignore tests/,cluster/test_lab.py aws runtime slurm)
 
 test-lab: install
 	$(PYTEST) tests/cluster/test_lab.py -k '$(LAB_TESTS)'
+
+# One at a time: their Ray wants its default ports, and a process keeps the first token that it sees.
+test-launchers: install
+	$(PYTEST) -m slow tests/runtime
+	$(PYTEST) tests/slurm
 
 test-aws: install
 	$(PYTEST) tests/aws

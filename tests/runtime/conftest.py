@@ -76,7 +76,7 @@ def config_of(folder, address):
     }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def head(tmp_path_factory):
     folder, mark, port = tmp_path_factory.mktemp("cloud"), uuid.uuid4().hex, free_port()
     variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": uuid.uuid4().hex, **WORKER_ENVIRONMENT}

@@ -41,7 +41,7 @@ def train(config: Config, run):
     if config.case == "hangs":
         subprocess.run(f"sleep 999 & echo $! >> {cloud}/children", shell=True)
         time.sleep(999)
-    if config.case == "preempted" and run.step == 0:
+    if config.case == "preempted" and run.step < 2:
         run.report({"threads": 0}, state={})
         time.sleep(1)
         (cloud / f"lose-{os.environ['CLOUD_NODE']}").touch()
@@ -163,11 +163,12 @@ def test_ray_train_fails_uneven_ranks_once(project, cluster):
 
 
 def test_a_node_lost_after_a_checkpoint_is_no_death(project, cluster, monkeypatch):
-    monkeypatch.setattr("engine.schedule.dispatch.MAX_DEATHS", 1)
+    # The latest death may count for a moment, until Ray has noticed that its node is gone.
+    monkeypatch.setattr("engine.schedule.dispatch.MAX_DEATHS", 2)
     monkeypatch.setenv("ENGINE_CHECKPOINT_SECONDS", "0")
-    cluster.allow(2)
+    cluster.allow(3)
     (result,) = sweep(project, cluster, "grid: {case: [preempted]}")
-    assert result.steps == 2
+    assert result.steps == 3
 
 
 def test_a_probe_measures_on_a_worker(project, cluster, monkeypatch):
