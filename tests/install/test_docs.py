@@ -69,7 +69,7 @@ def test_a_guides_commands_run(project, name):
         if words[0] == "sweep" and "--debug" not in words:
             words.append("--inline")
             if "demo" in words:  # test_shipped.py trains these demos at their full length
-                words += ["--set", "config.epochs=2"]
+                words += ["--set", "config.epochs=2", "--set", f"name={Path(words[1]).stem}"]
         done = project.invoke(*words)
         if "nothing retrained" in line:
             assert "\n0 trained" in done.stderr
