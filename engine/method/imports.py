@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module, invalidate_caches
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -113,10 +114,18 @@ def after_import(name: str, action: Callable[[Any], Any]) -> None:
 class _Awaited:
     def __init__(self, name: str) -> None:
         self.name = name
+        self._is_asking = False
         self.actions: dict[str, Callable[[Any], Any]] = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != self.name or (spec := PathFinder.find_spec(name)) is None or not spec.loader:
+        if name != self.name or self._is_asking:
+            return None
+        self._is_asking = True
+        try:
+            spec = find_spec(name)  # from the other finders, which may wrap it too
+        finally:
+            self._is_asking = False
+        if spec is None or not spec.loader:
             return None
         load = spec.loader.exec_module
 

@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from importlib.util import spec_from_file_location
 
 import pytest
 import torch
 
 from engine.method import InputError, Objective, Run
+from engine.method.imports import after_import
 from engine.method.run import Pack, Stopped
 from engine.method.train import train_here
 from engine.store.values import dump_value, load_value
@@ -104,3 +106,16 @@ def test_planning_the_built_in_methods_imports_no_torch_ray_or_mlflow(project):
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "2 cells" in printed
     assert printed.endswith("[]\n")
+
+
+def test_awaiting_a_library_leaves_other_import_hooks_in_force(project, monkeypatch):
+    class Elsewhere:
+        def find_spec(self, name, path=None, target=None):
+            return spec_from_file_location(name, file) if name == "awaited" else None
+
+    file, seen = project.write("far/away.py", "value = 7"), []
+    monkeypatch.setattr(sys, "meta_path", [Elsewhere(), *sys.meta_path])
+    after_import("awaited", lambda module: seen.append(module.value))
+    __import__("awaited")
+    del sys.modules["awaited"]
+    assert seen == [7]
