@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from engine.ledger import Ledger
 from engine.method import Metric
 from engine.method.config import primary_metrics
 from engine.plan.cell import CellPlan
+from engine.plan.ledger import Ledger
 from engine.spec import Sweep
 from engine.spec.layout import Layout
 from engine.spec.seeds import AdaptiveSeeds
