@@ -18,7 +18,6 @@ from benchmarks.overhead import METHOD, spec_of
 FILES, DATA_FILES, TRIALS = 2_000, 100_000, 20
 SHORT = """
 import engine
-from lab import part_0_0, part_1_0, part_2_0
 
 class Config(engine.Config):
     pass
