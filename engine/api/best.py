@@ -24,6 +24,8 @@ _CARRIED = (
     "maximize",
     "minimize",
     "select",
+    "length",
+    "starts_at",
     "resources",
     "declare",
     "env",

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from engine.driver.context import context_of
 from engine.plan.ledger import Trial
+from engine.plan.lines import waypoints_for
 from engine.plan.project import take_snapshot
 from engine.plan.recipes import Recipe
 from engine.spec import Sweep
@@ -61,14 +62,17 @@ class _Keeping(Store):
                     shutil.copytree(source, Path(self.uri, target), ignore=_DRAFTS)
 
 
-def check_contract(recipe: Recipe, sweep: Sweep) -> Iterator[Finding]:
+def check_contract(
+    recipe: Recipe, sweep: Sweep, leaders: Mapping[str, Recipe | None]
+) -> Iterator[Finding]:
+    """`leaders` has, for each claim on its first steps, a recipe that should share them."""
     with (
         tempfile.TemporaryDirectory(prefix="engine-check-") as folder,
         closing(Slot()) as slot,
     ):
         bench = _Bench(recipe, Path(folder), sweep, slot)
         try:
-            yield from bench.findings()
+            yield from bench.findings(leaders)
         except _Failed as failure:
             yield Finding("It trains", "BROKEN", str(failure))
 
@@ -77,7 +81,7 @@ class _Bench:
     def __init__(self, recipe: Recipe, folder: Path, sweep: Sweep, slot: Slot) -> None:
         self._recipe, self._folder, self._sweep, self._slot = recipe, folder, sweep, slot
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, leaders: Mapping[str, Recipe | None]) -> Iterator[Finding]:
         recipe = self._recipe
         packs = recipe.method.train_pack is not None and recipe.hooks.stack_key() is not None
         upstream = Store(str(self._folder / "upstream"))
@@ -103,6 +107,9 @@ class _Bench:
                 promise, "does not apply", "it reports or reads no state, and so starts again"
             )
 
+        for number, (promise, leader) in enumerate(leaders.items()):
+            yield self._going_on(promise, leader, self._store(f"line {number}"), first)
+
         promise = "A pack equals its members alone"
         if packs:
             alone = first | self._train(self._store("alone"), [1])
@@ -110,12 +117,34 @@ class _Bench:
         else:
             yield Finding(promise, "does not apply", "it does not train in packs")
 
+    def _going_on(
+        self, promise: str, leader: Recipe | None, store: Store, straight: dict[str, Any]
+    ) -> Finding:
+        if leader is None:
+            return Finding(promise, "does not apply", "no other value would share its first steps")
+        self._train(store, [0], leader)
+        own = self._train(store, [0])
+        result = stored.read_result(store, self._recipe.key(0))
+        if not (result and result.resumed_at):
+            detail = "it leaves no state at that step, and so trains straight through"
+            return Finding(promise, "does not apply", detail)
+        found = _compared(promise, straight, own, 0)
+        advice = (
+            f". It went on from step {result.resumed_at}. Either the key acts sooner, as a length "
+            "does in a cosine schedule, or the state brings the other trial's value back, as an "
+            "optimizer's does its rate"
+        )
+        return found._replace(detail=found.detail and found.detail + advice)
+
     def _store(self, name: str, kind: type[Store] = Store) -> Store:
         return kind(str(shutil.copytree(self._folder / "upstream", self._folder / name)))
 
     def _train(self, store: Store, seeds: list[int], link: Recipe | None = None) -> dict[str, Any]:
         recipe = link or self._recipe
-        trials = [SentTrial.of(_trial(recipe, seed, link is not None)) for seed in seeds]
+        planned = [_trial(recipe, seed, link is not None) for seed in seeds]
+        trials = [
+            SentTrial.of(trial, waypoints_for(store, recipe, trial.seed)) for trial in planned
+        ]
         every = 0 if isinstance(store, _Keeping) else float("inf")
         context = replace(context_of(self._sweep, store, self._project), checkpoint_seconds=every)
         outcomes = self._slot.train(trials, context, Placement("check"))

@@ -15,6 +15,7 @@ from engine.plan.changes import listed
 from engine.spec.writer import spec_text
 from engine.store import Result, Snapshot, Store, SweepRecord
 from engine.store.code import FOLDER, CodeSnapshot, read_content, read_record
+from engine.store.draws import path_of
 from engine.store.metrics import with_evaluations
 from engine.store.sweeps import safe_name, write_evaluations, write_sweep
 from engine.store.trials import Damaged, write_failure
@@ -146,6 +147,8 @@ def _write_store(
     if record.snapshot and (code := read_record(store, record.snapshot, CodeSnapshot)):
         named.update(code.files.values())
     store.each(carry, [f"{FOLDER}/{name}" for name in named if name])
+    searches = (cell.search for cell in record.cells if cell.search)
+    store.each(carry, sorted({path_of(search.draws) for search in searches if search.draws}))
     for key, failure in snapshot.failures.items():
         write_failure(copy, key, failure)
     write_sweep(copy, record)

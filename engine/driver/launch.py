@@ -66,12 +66,12 @@ def train_missing(
 
 
 def _turns(plan: Plan, capacities: list[Capacity]) -> Iterator[tuple[Resources, Capacity]]:
-    """One turn may give an earlier one more to do, through adaptive seeds or a shared search.
+    """One turn may give an earlier one more to do, through seeds, searches or shared steps.
 
     Under `max_gpu_hours` each has only one, since every turn may spend that much.
     """
-    known = 0
-    while known < (known := len(plan.ledger.needed)):
+    ledger, known = plan.ledger, 0
+    while known < (known := len(ledger.needed) + ledger.endings) and ledger.missing():
         yield from zip(plan.resources, capacities, strict=True)
         if not capacities[1:] or plan.sweep.resources.max_gpu_hours is not None:
             return

@@ -85,7 +85,7 @@ class Probe:
         self._finished: dict[str, Upstream] = {}
 
     def timing(self, recipe: Recipe) -> Timing:
-        """A method with `epochs` is run with few of them, and the rest are extrapolated."""
+        """A method is run with few epochs, and the rest are extrapolated."""
         seconds = self._extrapolated(recipe)
         if not self._gpus:
             return Timing(seconds, "cpu")
@@ -94,13 +94,12 @@ class Probe:
         return Timing(seconds, torch.cuda.get_device_name(), gpus=self._gpus)
 
     def _extrapolated(self, recipe: Recipe) -> float:
-        epochs = recipe.settings.get("epochs")
+        epochs = recipe.settings.get(recipe.epochs_key)
         if not isinstance(epochs, int) or epochs <= 2:
             return self._run(recipe)
 
         def seconds(few: int) -> float:
-            values = recipe.values | {"epochs": few}
-            return self._run(self._recipes.make(recipe.method, values, recipe.objective))
+            return self._run(self._recipes.vary(recipe, {recipe.epochs_key: few}))
 
         seconds(1)  # imports, and reading the data, are paid for once in a sweep
         first, few = seconds(1), 3
@@ -114,7 +113,7 @@ class Probe:
 
         def has_had_enough(curve: Sequence[Mapping[str, float]]) -> bool:
             times.append(time.monotonic())
-            is_last = len(curve) == recipe.hooks.steps()
+            is_last = len(curve) == recipe.steps
             is_long = times[-1] - times[0] > PROBE_SECONDS
             return len(curve) >= _FEWEST_STEPS and is_long and not is_last
 
@@ -135,8 +134,8 @@ class Probe:
             upstream = Upstream(recipe.config, run.result(), run.outputs, lambda: weights)
             self._finished[recipe.digest] = upstream
             return seconds
-        if (steps := recipe.hooks.steps()) is None:
-            raise Unmeasurable("it is long, and its Config has neither `epochs` nor steps()")
+        if (steps := recipe.steps) is None:
+            raise Unmeasurable("it is long, and has no known length. Give the spec `length:`")
         taken = [end - start for start, end in pairwise(times[1:])]  # the first includes setting up
         return seconds + seconds_to_come(taken, steps - len(run.curve))
 

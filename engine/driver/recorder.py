@@ -53,6 +53,7 @@ class Recorder:
 
     def save(self, store: Store | None = None) -> SweepRecord:
         store, plan = store or self._store, self._plan
+        plan.save_draws(store)
         with ExitStack() as stack:
             if len(plan.chosen) < len(plan.cells):  # another driver may be training the others
                 stack.enter_context(turn(store, f"record/{plan.sweep.name}"))
@@ -73,8 +74,7 @@ class Recorder:
         started = time.monotonic()
         if started < self._tick_at:
             return
-        ledger = self._plan.ledger
-        ended = len(ledger.results) + len(ledger.pruned) + len(ledger.failures)
+        ended = self._plan.ledger.endings
         if ended != self._ended and started >= self._save_at:
             self._ended, self._save_at = ended, started + SAVE_SECONDS
             if self._plan.sweep.adaptive or any(planned.study for planned in self._plan.cells):

@@ -15,7 +15,7 @@ from engine.method import InputError
 from engine.plan.plan import Plan
 from engine.plan.retraining import plan_rerun, retraining_notes
 from engine.plan.reuse import Reuse
-from engine.plan.summary import Counts, count, describe
+from engine.plan.summary import Counts, count, describe, repeat_notes
 from engine.schedule.allowance import Allowance, stop_notice
 from engine.schedule.cost import write_pace
 from engine.spec import choose_cells
@@ -101,6 +101,8 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         write_pace(store, plan, bool(request.address), slots, time.monotonic() - began)
     if not request.debug and (stopped := stop_notice(plan)):
         watcher.notice(stopped)
+    for note in repeat_notes(plan):
+        watcher.notice(note)
     outcome.counts = count(plan)
     is_known = not request.rerun and record.trials.keys() <= plan.ledger.trials.keys()
     outcome.snapshot = recorder.snapshot() if is_known else snapshot_of(store, record)

@@ -101,8 +101,15 @@ class Run:
         vital: Collection[str] | None = None,
         check_storable: Callable[[Any], Any] | None = None,
         tell: Callable[[str, int, dict[str, float]], None] | None = None,
+        pauses: bool = False,
+        waypoints: Mapping[int, Callable[[dict[str, Any]], None]] | None = None,
     ) -> None:
-        """`vital` are the metrics that must be finite at every step. By default all are."""
+        """`vital` are the metrics that must be finite at every step. By default all are.
+
+        If it `pauses`, it saves its state when it is pruned. `waypoints` are each given a
+        checkpoint after that many steps.
+        """
+        self._pauses, self._waypoints = pauses, waypoints or {}
         self.dir = dir or Path.cwd()
         """The trial's own folder. What is written there is kept, and is there on resuming."""
         self._vital = vital
@@ -202,11 +209,14 @@ class Run:
             kept = state if weights is None else weights
             lazy = _is_function(kept) and self._best_by is None
             self._weights = None if self.rank else kept if lazy else _host_copy(_value(kept))
-        if self._should_prune and self._should_prune(self.curve):
+        if state is not None and len(self.curve) in self._waypoints:
+            self._waypoints[len(self.curve)](self.checkpoint(state))
+        stops = self._should_prune and self._should_prune(self.curve)
+        if state is not None and (self._pauses if stops else self.save_due):
+            self.save(state)
+        if stops:
             self.pruned = True
             self._stop_if_last()
-        elif state is not None and self.save_due:
-            self.save(state)
 
     def log(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         """Shows values in MLflow without ending a step. They reach no table, search or checkpoint.
@@ -232,18 +242,20 @@ class Run:
         if self._write_checkpoint is None or not self.active:
             return
         self._saved_tick = self._pack.ticks(self)
-        self._write_checkpoint(
-            {
-                "state": _value(state),
-                "curve": self.curve,
-                "outputs": self.outputs,
-                "chosen_step": self.chosen_step,
-                "weights": self.kept_weights(),
-                "random": global_states(),
-                "resumes": self._pack.resumes,
-                "next_logged": self._next_logged,
-            }
-        )
+        self._write_checkpoint(self.checkpoint(state))
+
+    def checkpoint(self, state: Any) -> dict[str, Any]:
+        """What a new Run needs to go on from here with `state`."""
+        return {
+            "state": _value(state),
+            "curve": self.curve,
+            "outputs": self.outputs,
+            "chosen_step": self.chosen_step,
+            "weights": self.kept_weights(),
+            "random": global_states(),
+            "resumes": self._pack.resumes,
+            "next_logged": self._next_logged,
+        }
 
     def output(self, name: str, value: Any) -> None:
         """Keeps a value for later trials: tensors, arrays, plain Python, or an Arrow table.

@@ -1,25 +1,31 @@
 """Every trial that a sweep is known to need, and how each one stands."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from engine.method.run import Curve
+from engine.plan.lines import Lines
+from engine.plan.pause import Pause, Steps
 from engine.plan.recipes import Recipe
 from engine.plan.reuse import Reuse
 from engine.store import Failure, Result, Store
 from engine.store.decisions import rerun_stamps
 from engine.store.trials import Damaged, read_curve
 
-if TYPE_CHECKING:
-    from engine.plan.search.pruning import Pruning
+
+class Rule(Protocol):
+    """When a search's trial stops early."""
+
+    def judge(self) -> Callable[[Steps], bool]:
+        """What says, of one curve as it grows, whether it should have stopped."""
 
 
 class Want(NamedTuple):
     recipe: Recipe
     seed: int
-    rule: "Pruning | None" = None
+    rule: Rule | None = None
     """Set if the trial may stop early."""
     weights: bool = False
 
@@ -39,7 +45,7 @@ class Trial:
     whole: bool = False
     """Whether something needs it trained to the end."""
     weights: bool = False
-    rules: "list[Pruning]" = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
 
 
 class Ledger:
@@ -56,6 +62,11 @@ class Ledger:
         self.failures: dict[str, Failure] = {}
         """Of this command only: an earlier failure is tried again."""
         self.trained: set[str] = set()
+        self.endings = 0
+        """Rises whenever a trial ends or is found."""
+        self.repeated: Counter[str] = Counter()
+        """By method, the steps that were trained again for lack of a state to go on from."""
+        self.lines = Lines(store, reuse)
         self.damage: list[str] = []
         self.dependants: dict[str, list[Trial]] = defaultdict(list)
         self.reuse = reuse
@@ -68,6 +79,8 @@ class Ledger:
         self._curves: dict[str, Curve] = {}
         self._changed: dict[str, Trial] = {}
         self._out: set[str] = set()
+        self._followers: dict[str, list[Trial]] = defaultdict(list)
+        self._stopped: dict[tuple[str, str, int], bool] = {}
 
     def want(self, wants: Iterable[Want], needed: bool) -> None:
         """Adds trials, and looks for them in the store. Only `needed` ones are ever trained."""
@@ -89,12 +102,18 @@ class Ledger:
 
     def settle(self, key: str, outcome: Result | Failure) -> None:
         """Records how a trial from `take_ready` ended."""
+        trial = self.trials[key]
         self._out.discard(key)
         if isinstance(outcome, Failure):
             self.failures[key] = outcome
-        else:
-            self.trained.add(key)
-            self._keep(self.trials[key], outcome)
+            self._ended(trial)
+            return
+        shared, leader = self.lines.leader(trial) or (0, None)
+        before = max(self.paused_at(trial), shared if leader and leader.key in self.results else 0)
+        if repeated := max(0, min(before, outcome.steps) - outcome.resumed_at):
+            self.repeated[trial.recipe.method.name] += repeated
+        self.trained.add(key)
+        self._keep(trial, outcome)
 
     def give_back(self, key: str) -> None:
         """Makes a trial from `take_ready` ready again, if it is still missing."""
@@ -110,6 +129,7 @@ class Ledger:
             if trial.key not in self._out
             and self.is_missing(trial)
             and all(need.key in self.results and not self.is_missing(need) for need in trial.needs)
+            and not self._follows(trial)
         ]
         self._out.update(trial.key for trial in ready)
         return ready
@@ -122,9 +142,36 @@ class Ledger:
             return (trial.weights and result.weights_dropped) or self._lacks_freed(trial, result)
         if trial.whole or trial.key not in self.pruned:
             return True
-        from engine.plan.search.pruning import Judge
+        asked = trial.key, self.pruned[trial.key].attempt, len(trial.rules)
+        if asked not in self._stopped:
+            self._stopped[asked] = all(self._is_met(rule, trial.key) for rule in trial.rules)
+        return not self._stopped[asked]
 
-        return not all(Judge(rule)(self.curve(trial.key) or []) for rule in trial.rules)
+    def paused_at(self, trial: Trial) -> int:
+        paused = self.pruned.get(trial.key)
+        return paused.steps if paused and paused.pauses else 0
+
+    def share_left(self, trial: Trial) -> float:
+        """Of a missing trial's steps, those that it is expected to train next."""
+        if not (length := trial.recipe.steps):
+            return 1
+        stops = [rule.steps if isinstance(rule, Pause) else length for rule in trial.rules]
+        end = length if trial.whole else max(stops)
+        return max(1, end - max(self.paused_at(trial), self.shared_steps(trial))) / length
+
+    def shared_steps(self, trial: Trial) -> int:
+        """Those that another of its line has trained for it, or will."""
+        steps, leader = self.lines.leader(trial) or (0, None)
+        coming = steps if leader and self.is_missing(leader) else 0
+        return max([coming, *(waypoint.steps for waypoint in self.lines.stored(trial))])
+
+    def value_at(self, pause: Pause, key: str) -> float | None:
+        """The objective of a trial that has come as far as `pause`."""
+        result = self.results.get(key) or self.pruned.get(key)
+        seen = result.pauses.get(pause.steps, {}) if result else {}
+        if result is None or result.steps < pause.steps or pause.objective.metric in seen:
+            return seen.get(pause.objective.metric)
+        return pause.value(self.curve(key) or [])
 
     def is_lost(self, key: str) -> bool:
         """Whether it failed, or cannot run because something upstream did."""
@@ -146,6 +193,21 @@ class Ledger:
         """`key`, and every trial that waits for it."""
         return [key, *(k for trial in self.dependants[key] for k in self.downstream(trial.key))]
 
+    def _is_met(self, rule: Rule, key: str) -> bool:
+        if isinstance(rule, Pause):
+            return self.value_at(rule, key) is not None
+        return rule.judge()(self.curve(key) or [])
+
+    def _follows(self, trial: Trial) -> bool:
+        """Whether it waits for the waypoint of a trial that has yet to end."""
+        steps, leader = self.lines.leader(trial) or (0, None)
+        if leader is None or not self.is_missing(leader):
+            return False
+        if any(waypoint.steps >= steps for waypoint in self.lines.stored(trial)):
+            return False
+        self._followers[leader.key].append(trial)
+        return True
+
     def _lacks_freed(self, trial: Trial, result: Result) -> bool:
         """Whether a trial that has yet to train may want what was freed of this one."""
         return (result.freed_weights or bool(result.freed_files)) and any(
@@ -160,11 +222,12 @@ class Ledger:
             needs = [self._trial(need, seed, new) for need in recipe.needs.values()]
             self.trials[key] = Trial(key, recipe, seed, needs, self.reuse.unfinished_like(key))
             new.append(self.trials[key])
+            self.lines.add(self.trials[key])
             for need in needs:
                 self.dependants[need.key].append(self.trials[key])
         return self.trials[key]
 
-    def _need(self, trial: Trial, rule: "Pruning | None", weights: bool, height: int) -> None:
+    def _need(self, trial: Trial, rule: Rule | None, weights: bool, height: int) -> None:
         for name, need in zip(trial.recipe.needs, trial.needs, strict=True):
             self._need(need, None, name in trial.recipe.needs_weights, height + 1)
         trial.whole |= rule is None
@@ -186,5 +249,10 @@ class Ledger:
         (self.pruned if result.pruned else self.results)[trial.key] = result
         if not result.pruned:
             self.pruned.pop(trial.key, None)
-        for changed in (trial, *self.dependants[trial.key]):
+        self._ended(trial)
+
+    def _ended(self, trial: Trial) -> None:
+        self.endings += 1
+        self.lines.forget(trial)
+        for changed in (trial, *self.dependants[trial.key], *self._followers.pop(trial.key, ())):
             self._changed[changed.key] = changed

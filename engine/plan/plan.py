@@ -16,6 +16,7 @@ from engine.plan.reuse import Reuse
 from engine.spec import Cell, SpecError, Sweep
 from engine.spec.resources import Resources
 from engine.spec.settings import problems_of
+from engine.spec.sharing import Tuners
 from engine.store import Failure, Result, Store
 from engine.store.data import DataRoot
 
@@ -43,11 +44,14 @@ class Plan:
         self.ledger = Ledger(store, reuse or Reuse(sweep, store), rerun, rerun_at)
         self.cells: list[CellPlan] = []
         self._watchers: dict[str, list[CellPlan]] = defaultdict(list)
-        self._studies: dict[tuple[Cell, ...], Study] = {}
-        self._sharers: dict[Study, list[CellPlan]] = defaultdict(list)
+        self._store = store
+        self._studies: dict[Tuners, Study] = {}
+        self._concerned: dict[Study, list[CellPlan]] = {}
+        """The cells that take each study's result, or that of one which shares with it."""
         _refuse_test_objective(sweep)
         picked = set(sweep.cells if chosen is None else chosen)
-        self._picked = picked.union(*(sweep.tuners.get(cell, ()) for cell in picked))
+        circles = (sweep.circles[sweep.tuners[cell]] for cell in picked if cell.space)
+        self._picked = picked.union(*(tuners for circle in circles for tuners in circle))
         problems = []
         # The chosen go first, since only they may fetch data, which the others then find.
         for cell in sorted(sweep.cells, key=lambda cell: cell not in self._picked):
@@ -61,8 +65,8 @@ class Plan:
         self.cells.sort(key=lambda planned: order[planned.cell])
         for planned in self.cells:
             planned.seeds = sweep.adaptive.min if sweep.adaptive else len(sweep.seeds)
-            if planned.study:
-                self._sharers[planned.study].append(planned)
+        self._join_circles()
+        self._by_cell = {planned.cell: planned for planned in self.cells}
         self._advance(self.cells)
 
     @property
@@ -75,21 +79,21 @@ class Plan:
         return [planned for planned in self.cells if planned.chosen]
 
     @property
-    def _involved(self) -> list[CellPlan]:
+    def involved(self) -> list[CellPlan]:
         """The chosen, and those whose search they depend on."""
         return [planned for planned in self.cells if planned.cell in self._picked]
 
     @property
     def resources(self) -> list[Resources]:
         """Those that the chosen cells ask for, each once."""
-        asked = (planned.cell.resources for planned in self._involved)
+        asked = (planned.cell.resources for planned in self.involved)
         return list({str(resources): resources for resources in asked}.values())
 
     def is_for(self, trial: Trial, resources: Resources) -> bool:
         """Whether a chosen cell with these resources needs it."""
         keys = self.ledger.downstream(trial.key)
         return any(
-            p.cell.resources == resources for p in self._involved if not p.own.isdisjoint(keys)
+            p.cell.resources == resources for p in self.involved if not p.own.isdisjoint(keys)
         )
 
     def recipe(self, cell: Cell, params: dict[str, Any], searching: bool = False) -> Recipe:
@@ -108,15 +112,18 @@ class Plan:
         self.ledger.look_up(trials)
         self._after(trial.key for trial in trials)
 
+    def save_draws(self, store: Store) -> None:
+        store.each(lambda study: study.save_draws(store), self._studies.values())
+
     def check(self) -> None:
         """Raises if a chosen cell's data is absent, or if what it has to train could not be."""
         absent: dict[str, str] = {}
-        for planned in self._involved:
+        for planned in self.involved:
             if missing := planned.recipe.missing:
                 absent.setdefault(str(missing), str(planned.cell.located(missing)))
         if absent:
             raise SpecError([*absent.values(), *self._runnable_part()])
-        for planned in self._involved:
+        for planned in self.involved:
             trials = [self.ledger.trials[key] for key in planned.own]
             recipes = {trial.recipe for trial in trials if self._has_work(trial)}
             if planned.study and not planned.study.finished:
@@ -146,17 +153,32 @@ class Plan:
             recipe = self.recipe(cell, {})
             _refuse_true_labels(self.sweep, recipe, searching=False)
             return CellPlan(cell, chosen, recipe)
-        from engine.plan.search.study import Study
-
         if (tuners := self.sweep.tuners[cell]) not in self._studies:
-            probes = [self.any_recipe(tuner, searching=True) for tuner in tuners]
-            objective = _search_objective(self.sweep, probes)
-            make = partial(self.recipe, searching=True)
-            self._studies[tuners] = Study(tuners, self.sweep.search, objective, make)
+            self._studies[tuners] = self._study(tuners)
         recipe = self.any_recipe(cell, searching=False)
         if cell not in tuners:
             _refuse_true_labels(self.sweep, recipe, searching=False)
         return CellPlan(cell, chosen, recipe, self._studies[tuners])
+
+    def _study(self, tuners: Tuners) -> "Study":
+        from engine.plan.search.race import Race
+        from engine.plan.search.series import Series
+        from engine.plan.search.study import Problem
+
+        probes = [self.any_recipe(tuner, searching=True) for tuner in tuners]
+        objective, search = _search_objective(self.sweep, probes), self.sweep.search
+        problem = Problem(tuners, probes, search, objective, partial(self.recipe, searching=True))
+        if search.races:
+            return Race(problem, self._store)
+        return Series(problem, self._store, self.ledger.reuse)
+
+    def _join_circles(self) -> None:
+        takers = defaultdict(list)
+        for planned in self.cells:
+            takers[planned.study].append(planned)
+        for tuners, study in self._studies.items():
+            study.circle = [self._studies[other] for other in self.sweep.circles[tuners]]
+            self._concerned[study] = [p for other in study.circle for p in takers[other]]
 
     def any_recipe(self, cell: Cell, searching: bool) -> Recipe:
         """Searched keys' defaults need not be valid, so the ends of their ranges are tried too."""
@@ -174,13 +196,15 @@ class Plan:
     def _advance(self, cells: Sequence[CellPlan]) -> None:
         while cells or (cells := self._add_seeds()):
             studies = dict.fromkeys(p.study for p in cells if p.study and p.keys is None)
+            before = {study: study.progress for study in studies}
             asked = {study: new for study in studies if (new := self._search_wants(study))}
-            wants = [(any(p.chosen for p in self._sharers[s]), some) for s, some in asked.items()]
+            wants = [(any(p.chosen for p in self._concerned[s]), some) for s, some in asked.items()]
             wants += [(p.chosen, self._table_wants(p)) for p in cells if p.study not in asked]
             for needed in (True, False):
                 mine = (want for chosen, some in wants if chosen == needed for want in some)
                 self.ledger.want(mine, needed=needed)
-            cells = [planned for study in asked for planned in self._sharers[study]]
+            moved = (s for s in studies if s in asked or s.progress != before[s])
+            cells = list(dict.fromkeys(p for study in moved for p in self._concerned[study]))
 
     def _add_seeds(self) -> list[CellPlan]:
         """The cells that get more. Nothing is decided until all that runs has ended."""
@@ -196,10 +220,10 @@ class Plan:
         return list(more)
 
     def _search_wants(self, study: "Study") -> list[Want]:
-        wants, sharers = study.advance(self.ledger), {p.cell: p for p in self._sharers[study]}
+        wants = study.advance(self.ledger)
         for cell, want in wants:
-            sharers[cell].own.add(key := self.ledger.key(want.recipe, want.seed))
-            self._watchers[key] += sharers.values()
+            self._by_cell[cell].own.add(key := self.ledger.key(want.recipe, want.seed))
+            self._watchers[key] += (p for p in self._concerned[study] if p.study is study)
         return [want for _, want in wants]
 
     def _table_wants(self, planned: CellPlan) -> list[Want]:

@@ -16,7 +16,8 @@ from engine.method import Config, DataPath, InputError, Method, MissingData, Obj
 from engine.method.config import hooks_of, own_objective, sections, unused_keys
 from engine.method.data import digest_path
 from engine.plan.code import code_digest
-from engine.spec.settings import SELECT, nest, problems_of, validate, within
+from engine.spec.length import Claims
+from engine.spec.settings import SELECT, nest, nest_over, problems_of, validate, within
 from engine.store.data import DataRoot
 
 MAX_CHAIN = 50
@@ -61,6 +62,22 @@ class Recipe:
     def select(self) -> str:
         return _select(self.config, self.values)
 
+    @cached_property
+    def claims(self) -> Claims:
+        return Claims.of(self.values)
+
+    @cached_property
+    def steps(self) -> int | None:
+        """How many it reports, as its method says or else the spec's `length`."""
+        steps = self.hooks.steps()
+        return self.settings.get(self.claims.length or "") if steps is None else steps
+
+    @property
+    def epochs_key(self) -> str:
+        """The setting that its time is proportional to. A method's steps may each hold epochs."""
+        key = self.claims.length
+        return key if key and self.settings.get(key) == self.steps else "epochs"
+
     @property
     def best_by(self) -> Objective | None:
         return self.objective if self.select == "best_val" else None
@@ -84,6 +101,7 @@ class Recipe:
         command = self.method.command
         return {
             "method": self.method.name,
+            **({"claims": self.claims.keyed} if self.claims.keyed else {}),
             **({"metrics": [command.source, command.patterns]} if command else {}),
             "config": {key: value for key, value in self.keyed.items() if key != "version"},
             "data": self.data,
@@ -161,6 +179,11 @@ class Recipes:
             self._made[memo] = self._make(method, values, objective, depth)
         return self._made[memo]
 
+    def vary(self, recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
+        """`recipe` with other values for these dotted keys."""
+        values = nest_over(recipe.values, recipe.method.config, settings)
+        return self.make(recipe.method, values, recipe.objective)
+
     def check(self, recipe: Recipe) -> None:
         """Runs the method's own checks of a config, once for each distinct section."""
         for prefix, section in sections(recipe.config):
@@ -205,7 +228,7 @@ class Recipes:
         keyed, data, missing = self._keyed(config, fields, self._asker("contents", config, code))
         version = hooks_of(config).version
         orders = [order for key in keyed for order in _orders(fields[key])]
-        return Recipe(
+        recipe = Recipe(
             method=method,
             version="code" if version is None else str(version),
             code_digest=code,
@@ -223,6 +246,8 @@ class Recipes:
             ),
             missing=next(filter(None, (missing, *(n.missing for n in needs.values()))), None),
         )
+        _check_length(recipe)
+        return recipe
 
     def _asker(self, question: str, config: Config, code: Callable[[], str]) -> str:
         """Only a bucket keeps answers, and a digest of much code is slow."""
@@ -283,6 +308,12 @@ def _check_selection(select: str, objective: Objective | None) -> None:
         raise InputError("it must be 'last' or 'best_val'.", "select")
     if select == "best_val" and objective is None:
         raise InputError("best_val needs the spec's `maximize:` or `minimize:`.", "select")
+
+
+def _check_length(recipe: Recipe) -> None:
+    key = recipe.claims.length
+    if key and key in recipe.settings and (type(recipe.steps) is not int or recipe.steps < 0):
+        raise InputError("`length` names it, so it must be a whole number of steps.", key)
 
 
 def _fields(model: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -75,9 +75,22 @@ class Reuse:
         """As the store has it. One that was read to choose its key is not read again at once."""
         return self._read.pop(key, None) or self._result(key, seed)
 
+    def any_result(self, recipe: Recipe, seed: int) -> Result | None:
+        """The one that serves, or else one that an edit has set aside."""
+        passed = self.passed_over.get(key := self.key(recipe, seed))
+        return passed.result if passed else self._look(key, seed)
+
+    def holds(self, recipe: Recipe, key: str, seed: int) -> bool:
+        """Whether the trial `key`, of `recipe`'s method, has a result that no edit has outdated."""
+        if (result := self._look(key, seed)) is None or result.reads is None:
+            return False
+        hosts = result.placement["hosts"]
+        is_declared = recipe.hooks.version is not None
+        return is_declared or self.changes.since(result.reads, recipe.method, hosts) == {}
+
     def _result(self, key: str, seed: int) -> Result | None:
         result = read_result(self._store, key)
-        if seed == FIRST_SEARCH_SEED:  # the only one that is ever pruned
+        if seed >= FIRST_SEARCH_SEED:  # no other is ever pruned
             pruned = read_result(self._store, key, pruned=True)
             return pruned if pruned and (not result or pruned.rerun > result.rerun) else result
         return result
@@ -99,7 +112,7 @@ class Reuse:
         return by_stem
 
     @cached_property
-    def _has_plain_keys(self) -> bool:
+    def has_plain_keys(self) -> bool:
         return any("-" not in key for keys in self._by_stem.values() for key in keys)
 
     @cached_property
@@ -152,7 +165,7 @@ class Reuse:
         keys = list(self._by_stem.get(base[:_STEM], ()))
         keys += [vouch.key for _, vouch in self._vouches.get(base, ())]
         earlier = self._earlier.get((recipe.settings_digest, recipe.data_digest, seed))
-        if self._has_plain_keys and (first := recipe.first_key(seed))[:_STEM] in self._by_stem:
+        if self.has_plain_keys and (first := recipe.first_key(seed))[:_STEM] in self._by_stem:
             keys.append(first)
         # A result without reads has another key after an edit, and only the record leads to it.
         if earlier and (earlier in keys or (recipe.is_tracked and "-" not in earlier)):

@@ -10,6 +10,7 @@ from engine.method.config import objective_field
 from engine.plan.cell import CellPlan
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
+from engine.spec.cell import differing_axes
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,18 @@ def describe(plan: Plan) -> list[str]:
         where = f"in {_n(len(searched), 'cell')}"
         if (studies := len({planned.study for planned in searched})) < len(searched):
             where = f"in {studies} shared {'study' if studies == 1 else 'studies'}"
+        protocols = [planned.study.protocol() for planned in searched if planned.study]
+        size = f"{max(protocol['budget'] for protocol in protocols)} suggestions each"
+        if search.budget:
+            most = max(protocol["trainings"] for protocol in protocols)
+            size = f"up to {size} in the steps of {most:g} full trainings,"
         lines.append(
-            f"Search: {', '.join(keys)} {where}, {search.trials} "
-            f"suggestions each by {search.sampler}, to {' or '.join(objectives)}"
+            f"Search: {', '.join(keys)} {where}, {size} by {protocols[0]['sampler']}, "
+            f"to {' or '.join(objectives)}"
         )
+        if search.share and searched[1:]:
+            along = dict.fromkeys(axis for one in protocols for axis in one["shared_along"])
+            lines.append(_sharing(list(along), differing_axes([p.cell for p in searched])))
     owners = Counter(key for planned in plan.chosen for key in planned.own)
     uses = {key: owners[key] + len(ledger.dependants[key]) for key in ledger.needed}
     shared = Counter(ledger.trials[key].recipe.method.name for key, n in uses.items() if n > 1)
@@ -86,10 +95,41 @@ def describe(plan: Plan) -> list[str]:
         lines += [f"Reuse is unknown, since data is absent: {cause}" for cause in sorted(absent)]
     else:
         lines.append(f"Already finished: {counts.reused}. To train: {about}{counts.left}")
+        lines += _steps_saved(plan)
     lines += _differences(plan)
     lines += [*sweep.notes, *dict.fromkeys(_method_notes(plan))]
     lines += [f"{damage}, so that trial is trained again." for damage in ledger.damage]
     return lines
+
+
+def repeat_notes(plan: Plan) -> Iterator[str]:
+    """After training, of the steps that were not saved after all."""
+    commands = {p.cell.method.name for p in plan.cells if p.cell.method.command}
+    for method, steps in plan.ledger.repeated.items():
+        how = (
+            "A command needs `resume:`, and must save its checkpoint at each step."
+            if method in commands
+            else "A method gives run.report its `state`, and starts from run.state and run.step."
+        )
+        yield (
+            f"{method} had no stored state to go on from, so it trained straight through, and "
+            f"repeated {_n(steps, 'step')}. {how}"
+        )
+
+
+def _sharing(along: list[str], axes: list[str]) -> str:
+    apart = [axis for axis in axes if axis not in along]
+    line = f"Searches share along {', '.join(along)}" if along else "No searches share"
+    return f"{line}, and not along {', '.join(apart)}" if apart else line
+
+
+def _steps_saved(plan: Plan) -> Iterator[str]:
+    ledger = plan.ledger
+    missing = ledger.missing() if any(p.recipe.claims.keyed for p in plan.involved) else []
+    if saved := sum(map(ledger.shared_steps, missing)):
+        lengths = [trial.recipe.steps or 0 for trial in missing]
+        total = f" of {sum(lengths)}" if all(lengths) else ""
+        yield f"Steps saved by going on from shared ones: {saved}{total}"
 
 
 def _n(number: int, noun: str) -> str:
@@ -143,13 +183,13 @@ def _foreseen(plan: Plan) -> int:
     """How many trials the searches may yet ask for, beyond those that are known."""
     foreseen: set[str] = set()
     total = 0
-    for planned in plan.chosen:
+    for planned in plan.involved:
         study = planned.study
         if study is None or study.finished:
             continue
         for searching, seeds, times in (
             (True, planned.search_seeds, study.unasked),
-            (False, plan.seeds, 1),
+            (False, plan.seeds if planned.chosen else [], 1),
         ):
             varying, fixed = varying_chain(plan, planned, searching)
             total += varying * len(seeds) * times

@@ -43,7 +43,7 @@ class Allowance:
         if self._limit is not None:
             results = [outcome for outcome in outcomes if isinstance(outcome, Result)]
             self._timings.add(results)
-            self._spent += sum(result.device_seconds for result in results)
+            self._spent += sum(result.device_seconds * result.own_share for result in results)
             self._spent += device_seconds * (len(outcomes) - len(results)) / max(1, len(outcomes))
             self._has_news = True
 

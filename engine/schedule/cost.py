@@ -1,8 +1,9 @@
 """What a plan will cost, before it is launched."""
 
+import math
 import os
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
@@ -67,39 +68,45 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def work_left(plan: Plan) -> Counter[Recipe]:
-    """How many trials each recipe has to train. Unasked suggestions count as one like them."""
-    work = Counter(trial.recipe for trial in plan.ledger.missing())
+def work_left(plan: Plan) -> dict[Recipe, float]:
+    """How many full trainings each recipe has left. Unasked suggestions count as one like them."""
+    work: dict[Recipe, float] = defaultdict(float)
+    for trial in plan.ledger.missing():
+        work[trial.recipe] += plan.ledger.share_left(trial)
     counted = set(plan.ledger.needed)
-    for planned in plan.chosen:
+    for planned in plan.involved:
         study = planned.study
         if study is None or study.finished:
             continue
-        stages = (True, planned.search_seeds, study.unasked), (False, plan.seeds, 1)
+        table = plan.seeds if planned.chosen else []
+        stages = (True, planned.search_seeds, study.unspent), (False, table, 1)
         for searching, seeds, times in stages:
             fixed = {recipe.digest for recipe in varying_chain(plan, planned, searching)[1]}
-            for recipe in set(plan.any_recipe(planned.cell, searching).chain()):
+            last = plan.any_recipe(planned.cell, searching)
+            for recipe in set(last.chain()):
                 keys = {plan.ledger.key(recipe, seed) for seed in seeds}
                 if recipe.digest in fixed:
                     work[recipe] += len(keys - counted)
                     counted |= keys
-                else:
-                    work[recipe] += len(keys) * times
-    return +work
+                else:  # what a suggestion needs upstream is trained whole
+                    is_upstream = searching and recipe is not last
+                    work[recipe] += len(keys) * (study.unasked if is_upstream else times)
+    return {recipe: amount for recipe, amount in work.items() if amount}
 
 
-def timings_for(plan: Plan, store: Store, work: Mapping[Recipe, int]) -> Timings:
-    timings = Timings(plan.ledger.results.values())
+def timings_for(plan: Plan, store: Store, work: Collection[Recipe]) -> Timings:
+    lengths = {link.epochs_key for planned in plan.cells for link in planned.recipe.chain()}
+    timings = Timings(plan.ledger.results.values(), lengths)
     if untimed := {recipe.method.name for recipe in work if timings.of(recipe) is None}:
         timings.search_store(store, untimed)
     return timings
 
 
-def estimate(work: Mapping[Recipe, int], timings: Timings, pace: Pace) -> Estimate:
+def estimate(work: Mapping[Recipe, float], timings: Timings, pace: Pace) -> Estimate:
     found = {recipe: timing for recipe in work if (timing := timings.of(recipe))}
-    company: Counter[object] = Counter()
+    company: dict[object, int] = defaultdict(int)
     for recipe, count in work.items():
-        company[_stack(recipe)] += count
+        company[_stack(recipe)] += math.ceil(count)
     packed = {r: _in_pack(r, timing, company[_stack(r)]) for r, timing in found.items()}
 
     # By digest, since a row of the table and the same trial upstream are two Recipes.
@@ -116,8 +123,8 @@ def estimate(work: Mapping[Recipe, int], timings: Timings, pace: Pace) -> Estima
         max(busy / pace.slots, longest) + pace.overhead,
         pace.slots,
         sorted({timing.device for timing in found.values()}),
-        sum(work[recipe] for recipe in found),
-        sum(count for recipe, count in work.items() if recipe not in found),
+        sum(math.ceil(work[recipe]) for recipe in found),
+        sum(math.ceil(count) for recipe, count in work.items() if recipe not in found),
     )
 
 
@@ -148,7 +155,7 @@ def write_pace(store: Store, plan: Plan, on_cluster: bool, slots: int, seconds: 
         own = trained[key].seconds * trained[key].placement["pack_size"] if key in trained else 0.0
         return own + max((chain_seconds(need.key) for need in ledger.trials[key].needs), default=0)
 
-    busy = sum(result.seconds * result.placement["world_size"] for result in trained.values())
+    busy = sum(r.seconds * r.own_share * r.placement["world_size"] for r in trained.values())
     overhead = seconds - max([busy / slots, *map(chain_seconds, trained)])
     pace = Pace(
         on_cluster=on_cluster,

@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from engine.store import Store
+from engine.store.trials import CHECKPOINT
 
 MAX_DEATHS = 4
 """How often a lone trial's worker may die before the trial fails."""
@@ -26,7 +27,7 @@ class Deaths:
 
     def add(self, key: str, nodes: Sequence[str]) -> None:
         files = self._store.entries(f"trials/{key}") if nodes else []
-        found = next(((f.mtime_ns, f.size) for f in files if f.base_name == "checkpoint.pt"), None)
+        found = next(((f.mtime_ns, f.size) for f in files if f.base_name == CHECKPOINT), None)
         known = [None, *(death.checkpoint for death in self._deaths[key])]
         self._deaths[key].append(_Death(nodes, found, found not in known))
 

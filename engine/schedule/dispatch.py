@@ -93,7 +93,8 @@ class Dispatcher:
             return None
         task = self.running[name] = self._claimed.popleft()
         self._started_at[name] = time.monotonic()
-        packs = [[SentTrial.of(trial) for trial in pack] for pack in task.packs]
+        lines = self._plan.ledger.lines
+        packs = [[SentTrial.of(t, lines.stored(t)) for t in pack] for pack in task.packs]
         return SentTask(self._context, packs, task.workers)
 
     def placed(self, name: str, nodes: Sequence[str]) -> None:

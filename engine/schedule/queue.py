@@ -123,4 +123,4 @@ class Queue:
 
 
 def _steps(trial: Trial) -> int:
-    return trial.recipe.hooks.steps() or 1
+    return trial.recipe.steps or 1

@@ -29,21 +29,26 @@ class Timing(NamedTuple):
 
 
 class Timings:
-    """Like trials differ only in their seed or, failing that, in real numbers and `epochs`.
+    """Like trials differ only in their seed or, failing that, in real numbers and length.
 
     A learning rate rarely changes what a step costs. A width, a batch size or a data set does.
     """
 
-    def __init__(self, results: Iterable[Result] = ()) -> None:
+    def __init__(
+        self, results: Iterable[Result] = (), lengths: Collection[str] = ("epochs",)
+    ) -> None:
+        """`lengths` has the `epochs_key` of every recipe that will be asked about."""
         self.probed: dict[str, Timing] = {}
         """By `shape_of`."""
+        self._lengths = lengths
         self._found: dict[str, list[Result]] = defaultdict(list)
         self.add(results)
 
     def add(self, results: Iterable[Result]) -> None:
         for result in (result for result in results if not result.pruned):
-            shape = _shape(result.method, result.config, result.identity.get("data"))
-            for name in (digest(result.identity), shape):
+            data = result.identity.get("data")
+            shapes = {_shape(result.method, result.config, data, key) for key in self._lengths}
+            for name in (digest(result.identity), *shapes):
                 self._found[name].append(result)
 
     def search_store(self, store: Store, methods: Collection[str]) -> None:
@@ -80,13 +85,13 @@ class Timings:
 
 
 def shape_of(recipe: Recipe, exact_length: bool = False) -> str:
-    shape = _shape(recipe.method.name, recipe.settings, recipe.data)
-    length = recipe.settings.get("epochs"), recipe.hooks.steps()
+    shape = _shape(recipe.method.name, recipe.settings, recipe.data, recipe.epochs_key)
+    length = recipe.settings.get(recipe.epochs_key), recipe.steps
     return f"{shape} {length}" if exact_length else shape
 
 
-def _shape(method: str, settings: Mapping[str, Any], data: Any) -> str:
-    kept = {k: v for k, v in settings.items() if not isinstance(v, float) and k != "epochs"}
+def _shape(method: str, settings: Mapping[str, Any], data: Any, length: str) -> str:
+    kept = {k: v for k, v in settings.items() if not isinstance(v, float) and k != length}
     return json.dumps([method, kept, data], sort_keys=True)
 
 
@@ -97,8 +102,8 @@ def _hardware(result: Result) -> tuple[str, int, float]:
 
 def _length_ratio(recipe: Recipe, result: Result) -> float:
     """Epochs are either the steps themselves, or what each step consists of."""
-    mine, theirs = recipe.settings.get("epochs"), result.config.get("epochs")
-    steps = recipe.hooks.steps()
+    mine, theirs = recipe.settings.get(recipe.epochs_key), result.config.get(recipe.epochs_key)
+    steps = recipe.steps
     ratio = steps / max(1, result.steps) if steps else 1.0
     if isinstance(mine, int) and isinstance(theirs, int) and mine != steps:
         ratio *= max(1, mine) / max(1, theirs)

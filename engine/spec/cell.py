@@ -1,7 +1,7 @@
 """One variant at one grid point, and its configs."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,10 @@ from engine.method import Config, InputError, Method
 from engine.method.config import unused_keys
 from engine.spec.grid import Point
 from engine.spec.habits import INTERPOLATION
+from engine.spec.length import Claims
 from engine.spec.resources import Resources
 from engine.spec.settings import (
+    CLAIMS,
     SELECT,
     Settings,
     fields_of,
@@ -45,6 +47,7 @@ class Cell:
     resources: Resources
     select: str | None
     """The spec's, unless it is among the settings."""
+    claims: Claims
 
     @property
     def variant(self) -> str:
@@ -73,7 +76,16 @@ class Cell:
             if key in self._required and key not in fixed
         }
         values = nest(self.method.config, over(unset, fixed, params, extra))
+        values |= {CLAIMS: self.claims} if any(self.claims) else {}
         return values | ({SELECT: self.select} if self.select else {})
+
+    def given(self) -> dict[str, Any]:
+        """What each key would be without a search: as the spec sets it, or else its default."""
+        defaults = {key: field.default for key, field in self._fields.items()}
+        plain = {
+            k: v for k, v in defaults.items() if isinstance(v, str | float | int | list | None)
+        }
+        return over(plain, {key: node.plain() for key, node in self.settings.items()})
 
     def config(self, params: Mapping[str, Any], searching: bool = False) -> Config:
         return validate(self.method.config, self.values(params, searching), self.data_root)
@@ -134,3 +146,7 @@ class Cell:
         except ValidationError as error:
             return list(problems_of(error))
         return []
+
+
+def differing_axes(cells: Sequence[Cell]) -> list[str]:
+    return [n for n, at in cells[0].position.items() if any(c.position[n] != at for c in cells)]

@@ -12,7 +12,7 @@ KEYS = {
     "metrics": "Those that the table shows go under `report.metrics`.",
     "parameters": "Values to cross go under `grid:`, and ranges under `search.space:`.",
     "metric": "Write `maximize: NAME` or `minimize: NAME`.",
-    "early_terminate": "Write `search.pruner: hyperband`.",
+    "early_terminate": "Write `search.budget: 6`, or `search.pruner: hyperband`.",
     "run_cap": "The budget is `search.trials`.",
     "num_samples": "The budget is `search.trials`.",
     "n_trials": "The budget is `search.trials`.",

@@ -21,6 +21,8 @@ from engine.spec.source import Node, SpecError, parse_yaml, read_yaml
 MAX_FILES = 100
 
 _RIVALS = (("maximize", "minimize"), ("method", "command"))
+_MERGED = ("ablate", "length", "starts_at", "metrics", "resources", "env", "declare", "report")
+"""An overlay replaces these key by key."""
 
 
 @dataclass
@@ -39,6 +41,8 @@ class Spec:
     ablate: Settings = field(default_factory=dict)
     grid: Settings = field(default_factory=dict)
     overrides: list[Node] = field(default_factory=list)
+    length: Settings = field(default_factory=dict)
+    starts_at: Settings = field(default_factory=dict)
     search: Settings = field(default_factory=dict)
     search_config: Settings = field(default_factory=dict)
     metrics: Settings = field(default_factory=dict)
@@ -81,16 +85,7 @@ class Spec:
     def plain(self) -> dict[str, Any]:
         """The same spec as one file, with nothing left to overlay."""
         parts = {key: node.plain() for key, node in self.whole.items()}
-        for key in (
-            "config",
-            "ablate",
-            "grid",
-            "search",
-            "metrics",
-            "resources",
-            "declare",
-            "report",
-        ):
+        for key in ("config", "grid", "search", *_MERGED):
             parts[key] = {name: node.plain() for name, node in getattr(self, key).items()}
         if self.search_config:
             parts["search"]["config"] = {k: node.plain() for k, node in self.search_config.items()}
@@ -195,7 +190,7 @@ def _apply(spec: Spec, overlay: Node) -> None:
             spec.overrides += [replace(item, value=blank | item.value) for item in node.items()]
         elif key == "search":
             _overlay_search(spec, node)
-        elif key in ("ablate", "metrics", "resources", "env", "declare", "report"):
+        elif key in _MERGED:
             setattr(spec, key, {} if node.value is None else getattr(spec, key) | node.value)
         elif key == "project":
             spec.project = None if node.value is None else (spec.project or {}) | node.value
@@ -245,6 +240,11 @@ def _overlay_search(spec: Spec, search: Node) -> None:
                 replace(node, value={k: v for k, v in node.value.items() if k != "search"})
                 for node in overlays
             ]
+    sizes = [k for k in ("trials", "budget") if search.mapping().get(k, Node(None)).value]
+    if sizes[1:]:
+        raise search.value["budget"].error("give search `trials` or `budget`, not both.")
+    if sizes:
+        spec.search = {k: v for k, v in spec.search.items() if k not in ("trials", "budget")}
     for key, node in search.mapping().items():
         if key != "config":
             spec.search[key] = node
@@ -293,7 +293,7 @@ def _config_parts(plain: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("tune_on", "mean_over", "objectives"):
         if given := plain.get("search", {}).get(key):
             parts[f"search.{key}"] = given
-    optional = ("env", "ablate", "command", "metrics", "select")
+    optional = ("env", "ablate", "command", "metrics", "select", "length", "starts_at")
     return parts | {key: plain[key] for key in optional if key in plain}
 
 

@@ -12,6 +12,7 @@ from engine.spec.ablation import Ablation
 from engine.spec.command import Metrics, Words
 from engine.spec.kinds import Count, Label, Part, Seed, Settings
 from engine.spec.layout import Layout, Names
+from engine.spec.length import Length
 from engine.spec.project import Declaration, ProjectOptions
 from engine.spec.resources import Resources
 from engine.spec.seeds import AdaptiveSeeds
@@ -28,8 +29,14 @@ class Search(Part):
     """Config key to `{low, high}`, with `step` or `log: true`, or to a list of choices."""
     trials: Count = 20
     """Distinct suggestions for each cell."""
+    budget: Annotated[float, Field(ge=1, le=10_000)] | None = None
+    """In place of `trials`: steps worth this many full trainings for each cell, from 1 up."""
+    share: bool | Names = False
+    """Whether cells learn from each other and the defaults: true, or the axes to share along."""
+    seed: Seed | None = None
+    """Another one draws other suggestions. By default, 0."""
     startup: Annotated[int, Field(ge=0)] = 5
-    """How many of the first suggestions are random."""
+    """How many of the first suggestions are spread evenly over the space."""
     batch: Count = 4
     """Suggestion n sees the results up to n - batch, so this many run at once."""
     seeds: Count = 1
@@ -46,6 +53,15 @@ class Search(Part):
     """Axes along which all cells get one config, chosen by its mean."""
     objectives: dict[str, Literal["maximize", "minimize"]] | None = None
     """Two or more metrics, each to `maximize` or `minimize`, for a Pareto front."""
+
+    @property
+    def races(self) -> bool:
+        """Whether its suggestions go in waves."""
+        return bool(self.budget or self.share)
+
+    @property
+    def names_sampler(self) -> bool:
+        return "sampler" in self.model_fields_set
 
     def others(self) -> list[Objective]:
         return [Objective.parse(f"{way} {name}") for name, way in (self.objectives or {}).items()]
@@ -84,6 +100,9 @@ class Overlay(Part):
     """Cells to leave out."""
     overrides: list[Override] | None = None
     """Settings for some cells."""
+    length: Length | None = None
+    starts_at: dict[str, Count | None] | None = None
+    """Config key to the number of first steps that it has no effect on."""
     search: Search | None = None
     maximize: str | None = None
     """The validation metric that chooses. By default, the method's own."""
@@ -117,7 +136,8 @@ class SpecFile(Overlay):
 
 
 _HOMES = (
-    dict.fromkeys(Search.model_fields, "under `search:`")
+    dict.fromkeys(Search.model_fields.keys() - {"seed"}, "under `search:`")
+    | dict.fromkeys(("continues",), "under `length:`")
     | dict.fromkeys(Ablation.model_fields, "under `ablate:`")
     | dict.fromkeys(Resources.model_fields, "under `resources:`")
     | dict.fromkeys(ProjectOptions.model_fields, "under `project:`")

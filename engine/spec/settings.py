@@ -20,6 +20,8 @@ METHOD = "<method>"
 """Stands for a variant's or a bundle's `method:`, among its config keys."""
 SELECT = "<select>"
 """Carries the spec's `select` among a trial's values, where its Config has no such field."""
+CLAIMS = "<claims>"
+"""Carries the spec's `length` and `starts_at` among a trial's values."""
 
 
 def flatten(node: Node, prefix: str = "") -> Settings:
@@ -95,6 +97,14 @@ def nest(model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
         for name, field in model.model_fields.items()
         if isinstance(field.default, BaseModel) and _names_data(field.default)
     }
+    return nest_over(nested, model, values)
+
+
+def nest_over(
+    given: Mapping[str, Any], model: type[BaseModel], values: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A copy of nested input, with dotted `values` put into it."""
+    nested = copy.deepcopy(dict(given)) if given else {}
     aliases = {field.alias for field in model.model_fields.values()}  # a command's have dots
     for key, value in values.items():
         _put(nested, model, [key] if key in aliases else key.split("."), value)
@@ -104,7 +114,7 @@ def nest(model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
 def validate(
     model: type[Config], nested: Mapping[str, Any], data_root: Path | str | Callable[[Path], Path]
 ) -> Config:
-    own = {key: value for key, value in nested.items() if key != SELECT}
+    own = {key: value for key, value in nested.items() if key not in (SELECT, CLAIMS)}
     return model.model_validate(own, context={"data_root": data_root})
 
 

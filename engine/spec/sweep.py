@@ -21,15 +21,17 @@ from engine.spec.grid import Point, matches, read_axis, read_conditions
 from engine.spec.habits import RANGE_KEYS
 from engine.spec.kinds import MAX_TRIALS
 from engine.spec.layout import check_layout
+from engine.spec.length import Claims
 from engine.spec.methods import Methods
 from engine.spec.overlay import Spec
 from engine.spec.resources import Resources
 from engine.spec.schema import Overlay, Search, home_of
 from engine.spec.seeds import AdaptiveSeeds
 from engine.spec.settings import Settings, fields_of, flatten, knows, over, problems_of
+from engine.spec.sharing import Tuners, circles_of
 from engine.spec.source import Node, SpecError
 from engine.spec.space import flatten_space, read_range
-from engine.spec.tuning import objective_problems, tuners_of
+from engine.spec.tuning import search_problems, tuners_of
 
 Position = dict[str, Point]
 
@@ -47,8 +49,10 @@ class Sweep:
     """The spec's `maximize` or `minimize`."""
     notes: list[str]
     data_root: Path | str
-    tuners: dict[Cell, tuple[Cell, ...]]
+    tuners: dict[Cell, Tuners]
     """The cells whose search trials choose each searched cell's values."""
+    circles: dict[Tuners, list[Tuners]]
+    """The searches that each one shares with, itself included."""
 
     @property
     def adaptive(self) -> AdaptiveSeeds | None:
@@ -98,7 +102,9 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
     notes: list[str] = []
     space = _space(spec, axis_keys, notes)
 
-    per_cell = len(seeds) + (options.search.trials * options.search.seeds if options.search else 0)
+    search = options.search or Search()
+    suggestions = math.ceil(15 * search.budget) if search.budget else search.trials
+    per_cell = len(seeds) + (suggestions * search.seeds if options.search else 0)
     size = math.prod(map(len, (variants, *axes.values()))) * per_cell
     if size > MAX_TRIALS:
         raise SpecError([f"{spec.file}: {size:,} trials is over the limit of {MAX_TRIALS:,}."])
@@ -110,7 +116,7 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
         problems.append(spec.whole["seeds"].problem("seeds: a seed is listed twice."))
     if isinstance(options.seeds, AdaptiveSeeds):
         problems += _adaptive_problems(spec, len(variants))
-    problems += objective_problems(spec, options.search)
+    problems += search_problems(spec, search)
 
     names = ("variant", *axes)
     everywhere = [
@@ -124,10 +130,12 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
         (notes if node.layer < spec.cells_layer else problems).append(sentence)
 
     with _noting(problems), patch.dict(os.environ, spec.environment()):  # for code run on import
-        cells = _cells(spec, positions, space, data_root, problems, notes)
+        cells = _cells(spec, options, positions, space, data_root, problems, notes)
         problems += [problem for cell in cells for problem in cell.problems()]
         baseline = _baseline(spec, cells, problems)
         tuners = tuners_of(spec, cells) if space else {}
+        circles = circles_of(spec, search.share, tuners)
+        problems += _claim_problems(spec, cells)
     if problems:
         raise SpecError(problems)
     objective = None
@@ -135,7 +143,9 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
         direction = "maximize" if options.maximize else "minimize"
         objective = Objective.parse(f"{direction} {options.maximize or options.minimize}")
     notes = list(dict.fromkeys(notes))
-    return Sweep(spec, options, cells, baseline, seeds, objective, notes, data_root, tuners)
+    return Sweep(
+        spec, options, cells, baseline, seeds, objective, notes, data_root, tuners, circles
+    )
 
 
 def choose_cells(cells: Sequence[Cell], conditions: Sequence[str]) -> list[Cell]:
@@ -208,6 +218,7 @@ def _unmatched(
 
 def _cells(
     spec: Spec,
+    options: Overlay,
     positions: Sequence[Position],
     space: Settings,
     data_root: Path | str,
@@ -250,7 +261,10 @@ def _cells(
         )
         resources = _resources(spec, position, method)
         rule = select.text if select else None
-        cell = Cell(position, method, node, own, ranges, space, extra, data_root, resources, rule)
+        claims = Claims.known_to(known, options.length, options.starts_at or {})
+        cell = Cell(
+            position, method, node, own, ranges, space, extra, data_root, resources, rule, claims
+        )
         if ranges and cell.unused({}) == ranges.keys():
             cell = replace(cell, space={})
         cells.append(cell)
@@ -274,6 +288,21 @@ def _cells(
                 f"{method.file} and {files[method.name]} are both {method.name}. Rename one."
             )
     return cells
+
+
+def _claim_problems(spec: Spec, cells: Sequence[Cell]) -> Iterator[str]:
+    known = over(*(fields_of(cell.method.config) for cell in cells))
+    named = [(key, node, "starts_at") for key, node in spec.starts_at.items() if node.value]
+    if (length := spec.length.get("key", Node(None))).value:
+        named.append((length.text, length, "length"))
+    elif spec.length.get("continues", Node(None)).value:
+        yield spec.length["continues"].problem("length needs `key:`, such as `key: epochs`.")
+    for key, node, place in named:
+        if not knows(known, key):
+            hint = "Give it a value under `config`." if cells[0].method.command else ""
+            yield node.problem(
+                f"{place}: there is no setting {key!r}. {hint or nearest(key, known)}"
+            )
 
 
 def _resources(spec: Spec, position: Position, method: Method) -> Resources:

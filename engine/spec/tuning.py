@@ -40,8 +40,23 @@ def tuners_of(spec: Spec, cells: Sequence[Cell]) -> dict[Cell, tuple[Cell, ...]]
     return found
 
 
-def objective_problems(spec: Spec, search: Search | None) -> Iterator[str]:
-    if search is None or search.objectives is None:
+def search_problems(spec: Spec, search: Search) -> Iterator[str]:
+    if search.races:
+        name = "budget" if search.budget else "share"
+        node = spec.search[name]
+        if search.objectives:
+            yield node.problem(f"search.{name} goes by one objective. Leave out `objectives`.")
+        if search.pruner not in (None, "none"):
+            yield node.problem(
+                f"search.{name} goes without a pruner, since `budget` itself stops suggestions "
+                "early. Set `search.pruner: none`."
+            )
+        if search.sampler not in ("tpe", "random", "gp"):
+            yield node.problem(
+                f"search.{name} has a sampler of its own, and also takes tpe, random or gp, but "
+                f"not {search.sampler}."
+            )
+    if search.objectives is None:
         return
     node = spec.search["objectives"]
     if len(search.objectives) < 2:

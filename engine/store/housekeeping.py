@@ -15,7 +15,7 @@ from engine.store.records import Result
 from engine.store.stints import live_stints, put_away_abandoned
 from engine.store.sweeps import folder_of, read_sweep, sweep_names
 from engine.store.tags import files_of_tag, read_tag, tag_names
-from engine.store.trials import Damaged, read_result
+from engine.store.trials import CHECKPOINT, WAYPOINT, Damaged, read_result
 
 
 class Holding(NamedTuple):
@@ -87,7 +87,7 @@ class Inventory:
         store.each(store.delete, Inventory(store)._unused_code())
 
     def heavy(self, owner: str) -> list[Heavy]:
-        """The finished trials with weights or large files, but for others' and tagged ones."""
+        """The trials with weights, states or large files, but for others' and tagged ones."""
         others = (holding.ever for holding in self.sweeps.values() if holding.owner != owner)
         keys = sorted(
             set(self.sizes).difference(*others, *(self.sweeps[n].ever for n in self._tags))
@@ -99,7 +99,8 @@ class Inventory:
 
         def free(trial: Heavy) -> None:
             folder = f"trials/{trial.light.key}"
-            self._store.write(f"{folder}/result.json", trial.light.model_dump_json().encode())
+            record = "pruned.json" if trial.light.pruned else "result.json"
+            self._store.write(f"{folder}/{record}", trial.light.model_dump_json().encode())
             for name in trial.files:
                 self._store.delete(f"{folder}/{name}")
 
@@ -108,7 +109,8 @@ class Inventory:
 
     def _heavy(self, key: str) -> Heavy | None:
         try:
-            if (result := read_result(self._store, key)) is None:
+            result = read_result(self._store, key) or read_result(self._store, key, pruned=True)
+            if result is None:
                 return None
         except Damaged:
             return None
@@ -126,7 +128,12 @@ class Inventory:
             name: size
             for name, size in self._store.files_under(f"trials/{key}")
             if name not in named
-            and (name.endswith("-weights.pt") or ("file-" in name and size > SMALL_BYTES))
+            and (
+                name.endswith("-weights.pt")
+                or name.startswith(WAYPOINT)
+                or (name == CHECKPOINT and result.pruned)
+                or ("file-" in name and size > SMALL_BYTES)
+            )
         }
         return Heavy(light, files)
 

@@ -12,8 +12,8 @@ from engine.store.trials import Damaged
 class Keeper:
     """One trial's. A file that has not changed since it was last stored is not sent again."""
 
-    def __init__(self, store: Store, key: str) -> None:
-        self._store, self._key = store, key
+    def __init__(self, store: Store, key: str, prefix: str = "") -> None:
+        self._store, self._key, self._prefix = store, key, prefix
         self._sent: dict[tuple[Path, int, int], KeptFile] = {}
 
     def send(self, files: Mapping[str, Path]) -> dict[str, KeptFile]:
@@ -23,7 +23,7 @@ class Keeper:
             except OSError:  # a library's own thread has removed it
                 return None
             if (state := (file, stat.st_size, stat.st_mtime_ns)) not in self._sent:
-                path = _path(self._key, name := f"file-{uuid.uuid4().hex[:12]}")
+                path = _path(self._key, name := f"{self._prefix}file-{uuid.uuid4().hex[:12]}")
                 self._store.upload(file, path)
                 self._sent[state] = KeptFile(name=name, size=self._store.size(path) or 0)
             return self._sent[state]

@@ -70,6 +70,16 @@ class Result(Record):
     """Under `select: best_val`, each metric's last value."""
     late: list[str] = []
     """The metrics that are not of the chosen step, but came after the objective's last value."""
+    pauses: dict[int, dict[str, float]] = {}
+    """The objective as a search first saw it, by step. Training anew may not repeat it."""
+    resumed_at: int = 0
+    resumed_seconds: float = 0
+    """The steps, and the part of `seconds`, that it took over from a stored state."""
+
+    @property
+    def own_share(self) -> float:
+        """Of its seconds, those after the state that it began from."""
+        return 1 - self.resumed_seconds / self.seconds if self.seconds else 1.0
 
     @property
     def device_seconds(self) -> float:
@@ -127,6 +137,12 @@ class SearchRecord(Record):
     """The axes over which a suggestion's value is the mean. Its `keys` are this cell's share."""
     taken_from: str | None = None
     """Where the search ran, if this cell only takes its result and so has none of its trials."""
+    trainings: float | None = None
+    """The full trainings that its steps are worth, if it had a budget of steps."""
+    shared_along: list[str] = []
+    """The axes on which the cells that it learned from differ."""
+    draws: str | None = None
+    """Names its `Draws`."""
 
 
 class CellRecord(Record):

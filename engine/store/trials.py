@@ -7,7 +7,7 @@ result is whole or absent, and an old one stands until the new one replaces it.
 import json
 import logging
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -22,6 +22,9 @@ R = TypeVar("R", bound=Record)
 
 HELD = "held-"
 """Starts the name of a list of files that a tag needs."""
+CHECKPOINT = "checkpoint.pt"
+WAYPOINT = "waypoint-"
+"""Starts the names of the states that other trials may go on from, and of their files."""
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +52,9 @@ def write_result(
     curve: Sequence[Mapping[str, float]],
     outputs: Mapping[str, Any],
     weights: Any,
+    spared: Collection[str] = (),
 ) -> Result:
+    """The trial's other files go, but for its logs, its waypoints and those `spared`."""
     names = dict.fromkeys(name for step in curve for name in step)
     columns = {name: pa.array([step.get(name) for step in curve], pa.float64()) for name in names}
     contents = {"curve": ("curve.parquet", dump_table(pa.table(columns)))}
@@ -76,13 +81,14 @@ def write_result(
         raise
     store.write(_path(result.key, record), result.model_dump_json().encode())
     keep = {record, *(f.name for f in files.values()), *(f.name for f in result.kept.values())}
+    keep.update(spared)
     present = {entry.base_name for entry in store.entries(f"trials/{result.key}")}
     for name in (name for name in present if name.startswith(HELD) and name.endswith(".json")):
         keep |= {name, *json.loads(store.read(_path(result.key, name)) or b"[]")}
     if result.pruned and "result.json" in present:
-        present &= {"checkpoint.pt", "failure.json"}
+        present &= {CHECKPOINT, "failure.json"}
     for name in present - keep:
-        if not name.startswith(f"{PREFIX}{result.rerun}-"):
+        if not name.startswith((f"{PREFIX}{result.rerun}-", f"{WAYPOINT}{result.rerun}-")):
             store.delete(_path(result.key, name))
     return result
 
@@ -121,11 +127,11 @@ def write_failure(store: Store, key: str, failure: Failure) -> None:
 
 
 def delete_checkpoint(store: Store, key: str) -> None:
-    store.delete(_path(key, "checkpoint.pt"))
+    store.delete(_path(key, CHECKPOINT))
 
 
-def read_checkpoint(store: Store, key: str) -> dict[str, Any] | None:
-    content = store.read(_path(key, "checkpoint.pt"))
+def read_checkpoint(store: Store, key: str, name: str = CHECKPOINT) -> dict[str, Any] | None:
+    content = store.read(_path(key, name))
     if content is None:
         return None
     if zlib.crc32(content[4:]).to_bytes(4) != content[:4] or len(content) <= 4:
@@ -134,9 +140,9 @@ def read_checkpoint(store: Store, key: str) -> dict[str, Any] | None:
     return dict(load_value(content[4:]))
 
 
-def write_checkpoint(store: Store, key: str, content: bytes) -> None:
+def write_checkpoint(store: Store, key: str, content: bytes, name: str = CHECKPOINT) -> None:
     """`content` is from `dump_value`."""
-    store.write(_path(key, "checkpoint.pt"), zlib.crc32(content).to_bytes(4) + content)
+    store.write(_path(key, name), zlib.crc32(content).to_bytes(4) + content)
 
 
 def _path(key: str, name: str) -> str:

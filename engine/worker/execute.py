@@ -159,7 +159,7 @@ def _train(
         with ending_together(runs[0]):
             with uninterrupted():
                 if members[0].recipe.method.command:
-                    run_command(members[0].recipe, runs[0], around, placement)
+                    run_command(members[0].recipe, runs[0], around, placement, members[0].stops)
                 else:
                     with around.watched():
                         configs = [member.recipe.config for member in members]

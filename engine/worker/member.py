@@ -1,6 +1,5 @@
 """One trial of a pack, between the store and its Run."""
 
-import logging
 import math
 import os
 import socket
@@ -8,7 +7,8 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,21 @@ from typing import Any
 from engine.method import Run, Upstream
 from engine.method.config import primary_metrics
 from engine.method.run import Pack, last_values
-from engine.plan.changes import Changes
 from engine.plan.fingerprints import LOOKS
+from engine.plan.lines import stops_of
+from engine.plan.pause import Pause
 from engine.plan.recipes import Recipe
+from engine.plan.reuse import FIRST_SEARCH_SEED
 from engine.plan.survey import patterns
-from engine.store import Failure, Result, Store, StoreError
+from engine.store import Failure, Result, Store
 from engine.store import trials as stored
 from engine.store.code import Reads, packed, write_record
-from engine.store.kept import Keeper, fetch_kept
+from engine.store.kept import fetch_kept
 from engine.store.records import KeptFile
 from engine.store.values import dump_value
 from engine.worker import mlflow_calls
-from engine.worker.command.running import modules_loaded
+from engine.worker.checkpoints import Checkpoint, Checkpoints, Files
+from engine.worker.command.running import Stops, modules_loaded
 from engine.worker.failures import failure
 from engine.worker.folder import Differences
 from engine.worker.landing import note_given
@@ -35,8 +38,6 @@ from engine.worker.libraries import loaded_versions
 from engine.worker.reads import Seen
 from engine.worker.surroundings import Surroundings
 from engine.worker.task import Placement, SentTrial
-
-log = logging.getLogger(__name__)
 
 _OF_EACH_PROCESS = (
     *("CUDA_VISIBLE_DEVICES", "PWD", "PYTHONPATH", "RANK", "LOCAL_RANK", "WORLD_SIZE"),
@@ -51,13 +52,17 @@ class Member:
         self._around, self._folder, self._store = around, around.folder, around.context.store
         self._alone = alone
         self._dir = self._folder.run_dir if alone else self._folder.own / "members" / trial.key
-        self._keeper = Keeper(self._store, trial.key)
-        self._writing: Future[None] | None = None
-        self._replaced: set[str] = set()
-        self._resumed_key, self.checkpoint = self._checkpoint()
+        self._states = Checkpoints(self._store, self._folder.project, trial, recipe)
+        self.stops = Stops()
+        """Where a command has its folder saved. Any other method's Run sees to that."""
         self._earlier_seconds = self.checkpoint.get("seconds", 0.0)
         self._earlier_reads = self.checkpoint.get("reads")
         self._inputs = {name: self._upstream(name) for name in recipe.needs}
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """What it begins from, until it has begun."""
+        return self._states.found
 
     def put_files(self) -> None:
         """Those of its upstream trials where the project hands them on, and then its own."""
@@ -69,8 +74,7 @@ class Member:
                 self._fetch(key, self._result_of(key).kept, self._folder.run_dir)
         for part, folder in (("shared", self._folder.run_dir), ("own", self._dir)):
             files = {name: KeptFile(**f) for name, f in self.checkpoint.get(part, {}).items()}
-            self._fetch(self._resumed_key, files, folder)
-            self._replaced.update(file.name for file in files.values())
+            self._fetch(self._states.source, files, folder)
 
     def start(
         self,
@@ -80,10 +84,22 @@ class Member:
         clock: Callable[[], float],
     ) -> Run:
         self._writer, self._clock = writer, clock
-        checkpoint, self.checkpoint = self.checkpoint, {}
+        self._saves_all = placement.launcher == "check"
+        checkpoint, self._states.found = self.checkpoint, {}
+        self._resumed_at = len(checkpoint.get("curve", ()))
         recipe, tell = self.recipe, partial(self._around.tell, self.trial.key)
         if placement.rank == 0:
-            tell("config", len(checkpoint.get("curve", ())), recipe.settings)
+            tell("config", self._resumed_at, recipe.settings)
+        rules = self.trial.rules if placement.rank == 0 else []
+        judges, pauses = [r.judge() for r in rules], any(isinstance(r, Pause) for r in rules)
+        stop = (lambda curve: all(judge(curve) for judge in judges)) if judges else None
+        waypoints: dict[int, Callable[[Checkpoint], None]] = {
+            steps: partial(self._save, partial(self._states.leave_waypoint, steps))
+            for steps in stops_of(recipe)
+            if placement.rank == 0 and steps > self._resumed_at
+        }
+        if (command := recipe.method.command) and command.resume is not None:
+            self.stops, stop = Stops(stop if pauses else None, waypoints), None if pauses else stop
         return Run(
             self.trial.seed,
             device=placement.device,
@@ -93,12 +109,14 @@ class Member:
             best_by=recipe.best_by,
             pack=pack,
             checkpoint=checkpoint,
-            write_checkpoint=self._save,
-            should_prune=self._pruner() if placement.rank == 0 else None,
+            write_checkpoint=partial(self._save, self._states.save),
+            should_prune=stop,
             dir=self._dir,
             vital=[*primary_metrics(recipe.config), *(recipe.objective or ())[1:]],
             check_storable=None if recipe.method.is_built_in else dump_value,
             tell=tell,
+            pauses=pauses,
+            waypoints=waypoints,
         )
 
     def finish(
@@ -142,16 +160,20 @@ class Member:
                 and not (recipe.method.command and name in _OF_EACH_COMMAND)
             },
             exchanged=seen.exchanged,
-            kept=self._keeper.send(self._to_keep(changed)) if not run.pruned else {},
+            kept=self._states.keeper.send(self._to_keep(changed)) if not run.pruned else {},
             last=last_values(run.curve) if recipe.best_by else None,
             late=[name for name in metrics if name not in chosen],
+            pauses=self._pauses(run),
+            resumed_at=self._resumed_at,
+            resumed_seconds=self._earlier_seconds,
         )
         outputs = {} if run.pruned else run.outputs
+        is_paused = run.pruned and any(isinstance(rule, Pause) for rule in trial.rules)
+        spared = {stored.CHECKPOINT, *self._states.latest} if is_paused else ()
         result = stored.write_result(
-            self._store, result, run.curve, outputs, weights if keep else None
+            self._store, result, run.curve, outputs, weights if keep else None, spared
         )
-        if self._resumed_key != trial.key:
-            stored.delete_checkpoint(self._store, self._resumed_key)
+        self._states.end()
         return result
 
     def _fault(self, run: Run) -> Failure | None:
@@ -174,27 +196,6 @@ class Member:
                     return failure(f"diverged: {metric} is {value} at step {len(run.curve) - 1}")
         return None
 
-    def _checkpoint(self) -> tuple[str, dict[str, Any]]:
-        """Its own, or that of the same trial before an edit of a file that it had not read."""
-        trial, recipe = self.trial, self.recipe
-        for key in (trial.key, *trial.other_keys):
-            found = stored.read_checkpoint(self._store, key)
-            if not found or found["rerun"] != trial.rerun:
-                continue
-            if "reads" not in found:
-                holds = found["code"] == recipe.code_digest()
-            else:
-                changes = Changes(self._folder.project, self._store)
-                reads, same_host = Reads(**found["reads"]), found["host"] == socket.gethostname()
-                holds = found["upstream"] == trial.upstream and not changes.among(
-                    reads, recipe.method, same_host
-                )
-            files = [f for part in ("own", "shared") for f in found.get(part, {}).values()]
-            sizes = (self._store.size(f"trials/{key}/{f['name']}") == f["size"] for f in files)
-            if holds and all(sizes):
-                return key, found
-        return trial.key, {}
-
     def _reads(self, seen: Seen) -> Reads:
         reads = seen.reads(self.recipe.method, self._folder)
         if earlier := self._earlier_reads:
@@ -203,7 +204,7 @@ class Member:
             reads.written = sorted({*reads.written, *earlier["written"]})
         return reads
 
-    def _written(self, changed: Differences) -> dict[str, dict[str, Path]]:
+    def _written(self, changed: Differences) -> Files:
         """By path from `run.dir`: what it wrote itself, and what its pack wrote in their folder."""
         folder = self._folder
         # A hidden file that it has only added to, such as .env, is still never stored.
@@ -220,7 +221,7 @@ class Member:
         if not (trial.keep_weights or trial.is_upstream) or (self._alone and not changed.written):
             return {}
         written = self._written(changed)
-        files = written["shared"] | written["own"]
+        files = {**written["shared"], **written["own"]}
         data = f"{project.data_root}/".replace(project.root, str(top), 1)
         wanted = None if project.keep is None or trial.is_upstream else patterns(project.keep)
         return {
@@ -259,28 +260,24 @@ class Member:
         weights = partial(stored.read_weights, self._store, result)
         return Upstream(self.recipe.needs[name].config, result.metrics, outputs, weights, files)
 
-    def _pruner(self) -> Callable[[Any], bool] | None:
-        if not self.trial.rules:
-            return None
-        from engine.plan.search.pruning import Judge
+    def _pauses(self, run: Run) -> dict[int, dict[str, float]]:
+        trial, pauses = self.trial, {}
+        for rule in (rule for rule in trial.rules if isinstance(rule, Pause)):
+            if (value := rule.value(run.curve)) is not None:
+                pauses[rule.steps] = {rule.objective.metric: value}
+        with suppress(stored.Damaged):
+            if trial.seed >= FIRST_SEARCH_SEED:
+                before = stored.read_result(self._store, trial.key, pruned=True)
+                pauses |= before.pauses if before and before.rerun == trial.rerun else {}
+        return pauses
 
-        judges = [Judge(rule) for rule in self.trial.rules]
-        return lambda curve: all(judge(curve) for judge in judges)
-
-    def _save(self, checkpoint: dict[str, Any]) -> None:
+    def _save(
+        self, write: Callable[[Checkpoint, Files, ThreadPoolExecutor], None], checkpoint: Checkpoint
+    ) -> None:
         if not checkpoint["resumes"]:  # it would start from the beginning anyway
             return
         with self._around.watched(False):
             seen, changed = self._around.seen()
-            try:
-                files = {p: self._keeper.send(some) for p, some in self._written(changed).items()}
-            except StoreError as error:
-                log.warning("A checkpoint was not saved: %s", error)
-                return
-            checkpoint |= {
-                part: {name: file.model_dump() for name, file in some.items()}
-                for part, some in files.items()
-            }
             checkpoint |= {
                 "rerun": self.trial.rerun,
                 "reads": self._reads(seen).model_dump(),
@@ -288,23 +285,9 @@ class Member:
                 "upstream": self.trial.upstream,
                 "seconds": self._earlier_seconds + self._clock(),
             }
-            content = dump_value(checkpoint)
-        current = {file.name for some in files.values() for file in some.values()}
-        self._replaced |= self._keeper.forget_all_but(current)
-        if self._writing:
-            if self._writing.done() and not self._writing.cancelled():
-                self._writing.result()
-            self._writing.cancel()  # if the store is slow or away, only the newest one waits
-        self._writing = self._writer.submit(self._write, content, set(self._replaced))
-
-    def _write(self, content: bytes, replaced: set[str]) -> None:
-        try:
-            stored.write_checkpoint(self._store, self.trial.key, content)
-            for name in replaced:
-                self._store.delete(f"trials/{self.trial.key}/{name}")
-                self._replaced.discard(name)
-        except StoreError as error:
-            log.warning("A checkpoint was not saved: %s", error)
+            write(checkpoint, self._written(changed), self._writer)
+        if self._saves_all:  # or else the next checkpoint might take this one's place
+            self._writer.submit(int).result()
 
 
 @lru_cache(8)

@@ -6,15 +6,13 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from engine.method import Objective
-from engine.plan.ledger import Trial
+from engine.plan.ledger import Rule, Trial
 from engine.plan.project import Project
 from engine.store import Failure, Result, Store
-
-if TYPE_CHECKING:
-    from engine.plan.search.pruning import Pruning
+from engine.store.waypoints import Waypoint
 
 TASK_SECONDS = 3
 """Short trials that cannot be stacked go out in tasks of about this length."""
@@ -38,15 +36,17 @@ class SentTrial:
     seed: int
     rerun: int
     keep_weights: bool
-    rules: "list[Pruning]"
-    """It stops early once all of these, if there are any, have pruned it."""
+    rules: list[Rule]
+    """It stops early once all of these, if there are any, would stop it."""
     reuse_process: bool
     is_upstream: bool
     import_seed: int
     """For draws that its code makes on import. Trials that may share a process have the same."""
+    waypoints: Sequence[Waypoint] = ()
+    """Other trials' states that it may go on from, the furthest first."""
 
     @classmethod
-    def of(cls, trial: Trial) -> "SentTrial":
+    def of(cls, trial: Trial, waypoints: Sequence[Waypoint] = ()) -> "SentTrial":
         recipe = trial.recipe
         return cls(
             trial.key,
@@ -63,6 +63,7 @@ class SentTrial:
             recipe.hooks.reuse_process,
             trial.height > 0,
             0 if recipe.hooks.reuse_process or recipe.method.train_pack else trial.seed,
+            waypoints,
         )
 
 

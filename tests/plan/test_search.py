@@ -1,5 +1,7 @@
+import math
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import pytest
 
@@ -179,3 +181,31 @@ def test_pruning_compares_equal_fractions_of_training(project):
         for mark, value in suggestion.intermediate.items():
             assert value == pytest.approx(mark / 20, abs=0.002)
         assert suggestion.intermediate
+
+
+def test_the_first_suggestions_fill_each_range_and_follow_the_seed(project):
+    space = "{x: {low: 0, high: 1}, y: {low: 1e-5, high: 1, log: true}}"
+
+    def first(search):
+        tried = drive(searching(project, space, search)).suggestions()["toy.py:train"]
+        assert sorted(int(5 * params["x"]) for params, _, _ in tried) == [0, 1, 2, 3, 4]
+        assert sorted(int(-math.log10(params["y"])) for params, _, _ in tried) == [0, 1, 2, 3, 4]
+        return tried
+
+    assert first("trials: 5") == first("trials: 5, seed: 0") != first("trials: 5, seed: 1")
+
+
+@pytest.mark.parametrize("options", ["", "sampler: qmc", "sampler: nsgaii", "pruner: median"])
+def test_stored_draws_are_not_drawn_again_and_more_follow_as_if_they_were(project, options):
+    whole = drive(searching(project, X, f"trials: 16, {options}"), "whole").suggestions()
+    drive(spec := searching(project, X, f"trials: 12, {options}"))
+    with patch("engine.plan.search.series.draw", side_effect=AssertionError):
+        assert plan_of(spec).cells[0].study.finished
+    assert drive(searching(project, X, f"trials: 16, {options}")).suggestions() == whole
+
+
+def test_a_study_keeps_its_suggestions_when_optuna_comes_to_draw_others(project):
+    before = drive(searching(project, X, "trials: 7")).suggestions()["toy.py:train"]
+    with patch("engine.plan.search.series.seed_of", return_value=5):
+        after = drive(searching(project, X, "trials: 9")).suggestions()["toy.py:train"]
+    assert (after[:7], len(after)) == (before, 9)

@@ -7,6 +7,7 @@ from engine.method import Run
 from engine.methods.reid.config import EugConfig, MatchingConfig
 from engine.methods.reid.device import with_cudnn_flags
 from engine.methods.reid.matching import Matcher
+from engine.methods.reid.schedule import last_round
 from engine.methods.reid.selection import Selection, no_selection, select
 from engine.methods.reid.trial import Trial
 
@@ -31,7 +32,9 @@ def train_self_paced(config: EugConfig, run: Run) -> None:
             round_,
         )
         trial.fit(selection, state.get("fitting"), partial(_save, run, {"estimate": estimate}))
-        state = {"estimate": trial.estimate()} if round_ + 1 < config.steps() else {}
+        # A trial with more `rounds` may go on from this one's last state.
+        is_last = round_ == last_round(config.expansion_rate)
+        state = {} if is_last else {"estimate": trial.estimate()}
         metrics = trial.scores() | trial.selection_metrics(selection)
         run.report(metrics, state=state, weights=trial.weights())
 

@@ -29,6 +29,9 @@ class Pruning:
     history: Sequence[FrozenTrial]
     """The judged suggestions that this one sees."""
 
+    def judge(self) -> "Judge":
+        return Judge(self)
+
 
 class Judge:
     """Follows one growing curve."""

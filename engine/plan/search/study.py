@@ -1,73 +1,80 @@
-"""One search, of one cell or of several at once, rebuilt from its trials' outcomes.
-
-Suggestion n is asked only after exactly the results up to n - batch have been told, so a study is
-the same whatever the timing, and whether its trials are trained now or found in the store.
-"""
+"""What every search has: its suggestions, their trials, its draws so far, and its winner."""
 
 import json
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from statistics import fmean
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import optuna
-from optuna.trial import FrozenTrial, TrialState
 from pydantic import ValidationError
 
 from engine.method import InputError, Objective
 from engine.plan.ledger import Ledger, Want
-from engine.plan.recipes import Recipe
+from engine.plan.recipes import Recipe, digest
 from engine.plan.reuse import FIRST_SEARCH_SEED
 from engine.plan.search.front import pareto_front
-from engine.plan.search.pruning import Judge, Pruning
-from engine.plan.search.sampling import Params, check_sampler, draw
+from engine.plan.search.sampling import Params, check_sampler
 from engine.spec import Cell
+from engine.spec.cell import differing_axes
 from engine.spec.schema import Search
 from engine.spec.settings import problems_of
-from engine.store import SearchRecord, Suggestion
+from engine.store import Result, SearchRecord, Store, Suggestion
+from engine.store.draws import Draws, read_draws, write_draws
 
 
-@dataclass
-class _Asked:
+class Problem(NamedTuple):
+    """What one study searches. A suggestion's value is its mean over `cells`."""
+
+    cells: Sequence[Cell]
+    """They all have one space."""
+    probes: Sequence[Recipe]
+    """A search trial's recipe in each, whatever is suggested."""
+    search: Search
+    objective: Objective
+    make: Callable[[Cell, Params], Recipe]
+
+
+@dataclass(eq=False)
+class Asked:
     record: Suggestion
-    trial: optuna.Trial
     runs: Sequence[tuple[Cell, Recipe, int]] = ()
     """Each of the study's cells with each of its seeds."""
-    rule: Pruning | None = None
-    wanted: int = 0
-    """How many of its runs have been asked for."""
-    judged: FrozenTrial | None = None
 
 
-class Study:
-    def __init__(
-        self,
-        cells: Sequence[Cell],
-        search: Search,
-        objective: Objective,
-        make: Callable[[Cell, Params], Recipe],
-    ) -> None:
-        """A suggestion's value is its mean over `cells`, which all have one space."""
+class Study(ABC):
+    def __init__(self, problem: Problem, store: Store) -> None:
+        search = problem.search
         check_sampler(search.sampler)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.seeds = range(FIRST_SEARCH_SEED, FIRST_SEARCH_SEED + search.seeds)
-        self.cells = cells
-        self._search = search
-        self._pruner = None if search.pruner == "none" else search.pruner
-        self._objective = objective
-        self._make = make
+        self.cells = problem.cells
+        self.circle: Sequence[Study] = [self]
+        """The studies that share with each other."""
+        self.progress = 0
+        """Rises with whatever another study may be waiting for."""
+        self._problem, self._search, self._objective = problem, search, problem.objective
         self._others = search.others()
-        directions = [one.direction for one in self._others or [objective]]
-        self._study = optuna.create_study(study_name="search", directions=directions)
-        self._asked: list[_Asked] = []
-        self._told = 0
-        self._seen: set[str] = set()
-        self._exhausted = False
+        self._asked: list[Asked] = []
+        self._numbers: dict[str, int] = {}
+        """Each suggestion's, by what tells it from any other."""
+        self.seed = digest([search.seed or 0, [probe.settings_digest for probe in problem.probes]])
+        """Of draws that should differ between cells. A cell's label and place are no part of it."""
+        self._name = self._seen = digest(_identity(problem))
+        stored = read_draws(store, self._name)
+        self._draws = stored or Draws()
+        self._is_stored, self._has_new_draws = stored is not None, False
 
     @property
+    @abstractmethod
     def unasked(self) -> int:
         """How many more suggestions there may be."""
-        return 0 if self._exhausted else self._search.trials - len(self._asked)
+
+    @property
+    def unspent(self) -> float:
+        """The full trainings that it may yet ask for."""
+        return self.unasked
 
     @property
     def finished(self) -> bool:
@@ -81,24 +88,22 @@ class Study:
         """
         if not self.finished:
             return None
-        sign = -1 if self._objective.direction == "maximize" else 1
         front = self._front()
         scores = [
-            (sign * asked.record.value, number)
+            (self._cost(asked.record.value), number)
             for number, asked in enumerate(self._asked)
             if asked.record.state == "complete" and asked.record.value is not None
             if number in front or not self._others
         ]
         return min(scores)[1] if scores else None
 
+    @abstractmethod
     def advance(self, ledger: Ledger) -> list[tuple[Cell, Want]]:
         """Takes in what has ended, and returns the trials wanted since the last call."""
-        for asked in self._asked[self._told :]:
-            if asked.record.state == "waiting":
-                self._settle(asked, ledger)
-        while self.unasked and self._tell_up_to(len(self._asked) - self._search.batch):
-            self._ask()
-        return [want for asked in self._asked[self._told :] for want in self._wants(asked, ledger)]
+
+    def leaders_at(self, spent: Fraction) -> list[Params] | None:
+        """Its best once it had `spent` that many full trainings, or None if it has yet to."""
+        return []
 
     def params(self, number: int, cell: Cell) -> Params:
         """Without the keys that `cell` sets itself."""
@@ -115,16 +120,11 @@ class Study:
             }
             suggestions.append(asked.record.model_copy(update=own))
         first, search = self.cells[0], self._search
-        apart = [
-            n for n, at in first.position.items() if any(c.position[n] != at for c in self.cells)
-        ]
+        apart = differing_axes(self.cells)
         places = ((n, first.position[n].text) for n in search.tune_on or () if n not in apart)
         tuned_on = ", ".join(text if n == "variant" else f"{n}={text}" for n, text in places)
         return SearchRecord(
             space={key: asdict(values) for key, values in cell.space.items()},
-            budget=search.trials,
-            sampler=search.sampler,
-            pruner=self._pruner,
             suggestions=suggestions,
             finished=self.finished,
             winner=self.winner,
@@ -132,97 +132,82 @@ class Study:
             front=self._front(),
             mean_over=apart,
             taken_from=None if cell in self.cells else tuned_on or "other cells",
+            draws=self._name,
+            **self.protocol(),
         )
+
+    @abstractmethod
+    def protocol(self) -> dict[str, Any]:
+        """The fields of its record that say how it searches."""
+
+    def save_draws(self, store: Store) -> None:
+        if self._has_new_draws and not any(probe.missing for probe in self._problem.probes):
+            theirs = read_draws(store, self._name) or self._draws  # another driver's, perhaps
+            self._draws.params = theirs.params | self._draws.params
+            write_draws(store, self._name, self._draws)
+            self._has_new_draws = False
+
+    @property
+    def _has_drawn(self) -> bool:
+        """Whether its next suggestion is known from an earlier plan."""
+        return self._seen in self._draws.params
+
+    def _see(self, *news: Any) -> None:
+        """Later draws may depend on `news`."""
+        self._seen = digest([self._seen, *news])
+
+    def _suggest(self, draw: Callable[[], Params | None]) -> Asked | None:
+        """None if the space holds nothing new."""
+        if not self._has_drawn:
+            self._draws.params[self._seen], self._has_new_draws = draw(), True
+        params = self._draws.params[self._seen]
+        if params is None:
+            return None
+        self._see(params)
+        self._numbers[self._identity(params)] = len(self._asked)
+        self._asked.append(asked := Asked(Suggestion(params=params, keys=[])))
+        try:
+            recipes = {cell: self._problem.make(cell, params) for cell in self.cells}
+        except ValidationError as error:
+            asked.record.state = "failed"
+            asked.record.refusal = " ".join(cause for _, cause in problems_of(error))
+        else:
+            asked.runs = [(cell, recipes[cell], seed) for seed in self.seeds for cell in self.cells]
+        return asked
+
+    def _is_new(self, number: int, params: Params) -> bool:
+        """Whether no suggestion before `number` gives the same trials."""
+        return self._numbers.get(self._identity(params), number) >= number
+
+    def _identity(self, params: Params) -> str:
+        try:
+            return " ".join(self._problem.make(cell, params).digest for cell in self.cells)
+        except ValidationError:
+            return json.dumps(params, sort_keys=True)
+
+    def _results(self, asked: Asked, ledger: Ledger) -> list[Result]:
+        """Of its trials that have trained to the end."""
+        results = [ledger.results[key] for key in asked.record.keys if key in ledger.results]
+        for objective in (self._objective, *self._others):
+            for result in (result for result in results if objective.metric not in result.metrics):
+                raise InputError(objective.unreported(result.method, result.metrics))
+        return results
+
+    def _cost(self, value: float) -> float:
+        return -value if self._objective.direction == "maximize" else value
 
     def _front(self) -> list[int]:
         return pareto_front([asked.record.scores for asked in self._asked], self._others)
 
-    def _tell_up_to(self, number: int) -> bool:
-        while self._told <= number:
-            asked = self._asked[self._told]
-            if asked.record.state == "waiting":
-                return False
-            if asked.record.state == "complete":
-                self._study.tell(
-                    asked.trial, list(asked.record.scores.values()) or asked.record.value
-                )
-            elif asked.record.state == "pruned":
-                for mark, value in asked.record.intermediate.items():
-                    asked.trial.report(value, mark)
-                self._study.tell(asked.trial, state=TrialState.PRUNED)
-            else:
-                self._study.tell(asked.trial, state=TrialState.FAIL)
-            self._told += 1
-        return True
 
-    def _ask(self) -> None:
-        number = len(self._asked)
-        sampler = "random" if number < self._search.startup else self._search.sampler
-        drawn = draw(self._study, self.cells[0], sampler, number, self._is_new)
-        if drawn is None:
-            self._exhausted = True
-            return
-        trial, params = drawn
-        asked = _Asked(Suggestion(params=params, keys=[]), trial)
-        self._asked.append(asked)
-        try:
-            recipes = {cell: self._make(cell, params) for cell in self.cells}
-        except ValidationError as error:
-            asked.record.state = "failed"
-            asked.record.refusal = " ".join(cause for _, cause in problems_of(error))
-            return
-        asked.runs = [(cell, recipes[cell], seed) for seed in self.seeds for cell in self.cells]
-        if self._pruner:
-            first = recipes[self.cells[0]]
-            best, steps = first.select == "best_val", first.hooks.steps()
-            unjudged = optuna.create_trial(state=TrialState.FAIL)
-            history = [earlier.judged or unjudged for earlier in self._asked[: self._told]]
-            asked.rule = Pruning(self._pruner, self._objective, best, steps, number, history)
-
-    def _is_new(self, params: Params) -> bool:
-        try:
-            identity = " ".join(self._make(cell, params).digest for cell in self.cells)
-        except ValidationError:
-            identity = json.dumps(params, sort_keys=True)
-        is_new = identity not in self._seen
-        self._seen.add(identity)
-        return is_new
-
-    def _wants(self, asked: _Asked, ledger: Ledger) -> list[tuple[Cell, Want]]:
-        if asked.record.state != "waiting":
-            return []
-        # Pruning goes by the first run, and the others wait for it to survive.
-        count = 1 if asked.rule and not asked.record.intermediate else len(asked.runs)
-        start, asked.wanted = asked.wanted, count
-        asked.record.keys = [ledger.key(recipe, seed) for _, recipe, seed in asked.runs[:count]]
-        return [
-            (cell, Want(recipe, seed, None if index else asked.rule))
-            for index, (cell, recipe, seed) in enumerate(asked.runs[start:count], start)
-        ]
-
-    def _settle(self, asked: _Asked, ledger: Ledger) -> None:
-        record, metric = asked.record, self._objective.metric
-        results = [ledger.results[key] for key in record.keys if key in ledger.results]
-        for objective in (self._objective, *self._others):
-            for result in (result for result in results if objective.metric not in result.metrics):
-                raise InputError(objective.unreported(result.method, result.metrics))
-        judge = None
-        if asked.rule and record.keys and (curve := ledger.curve(record.keys[0])) is not None:
-            # A finished trial is judged too: the study must not depend on what the store held.
-            judge = Judge(asked.rule)
-            if judge(curve) or record.keys[0] in ledger.results:
-                record.intermediate = judge.intermediate
-            if judge.pruned:
-                record.state, asked.judged = "pruned", judge.close(None)
-                return
-        others = {one.metric: [r.metrics[one.metric] for r in results] for one in self._others}
-        if len(results) == len(asked.runs):
-            if not all(math.isfinite(value) for values in others.values() for value in values):
-                record.state = "failed"
-                return
-            record.state = "complete"
-            record.scores = {name: fmean(values) for name, values in others.items()}
-            record.value = fmean(result.metrics[metric] for result in results)
-            asked.judged = judge.close(record.value) if judge else None
-        elif any(map(ledger.is_lost, record.keys)):
-            record.state = "failed"
+def _identity(problem: Problem) -> list[Any]:
+    """All that decides a study's draws, but for its size, its results and what it shares with."""
+    search, cell = problem.search, problem.cells[0]
+    rules = {"startup", "batch", "seeds", "sampler", "pruner", "objectives", "seed"}
+    return [
+        [probe.digest for probe in problem.probes],
+        [[key, asdict(values)] for key, values in cell.space.items()],
+        search.model_dump(include=rules),
+        str(problem.objective),
+        search.races and [bool(search.share), bool(search.budget), search.names_sampler],
+    ]

@@ -8,16 +8,17 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from engine.method import Run
 from engine.method.command import STREAMS, Command
-from engine.method.run import Stopped
+from engine.method.run import Curve, Stopped
 from engine.method.template import joined, placeholders, yaml_of
 from engine.plan.changes import listed
 from engine.plan.recipes import Recipe
@@ -43,6 +44,14 @@ _LOG = re.compile(r"\.(log|out|err|txt|csv|tsv|jsonl|wandb|lock|db|sqlite)$|tfev
 _PATH = re.compile(r"/|\.[A-Za-z]\w*$")
 
 
+class Stops(NamedTuple):
+    """The steps after which a command's folder is saved for a later trial."""
+
+    pause: Callable[[Curve], bool] | None = None
+    """Whether it has come as far as a search wants it for now."""
+    waypoints: Mapping[int, Callable[[dict[str, Any]], None]] = {}
+
+
 def modules_loaded(folder: Folder) -> frozenset[str]:
     """By the last command's processes of this Python environment."""
     file = folder.own / "command" / engine_command.MODULES
@@ -52,15 +61,20 @@ def modules_loaded(folder: Folder) -> frozenset[str]:
     return frozenset(n for prefix, _, names in lines if prefix == sys.prefix for n in names.split())
 
 
-def run_command(recipe: Recipe, run: Run, around: Surroundings, placement: Placement) -> None:
+def run_command(
+    recipe: Recipe, run: Run, around: Surroundings, placement: Placement, stops: Stops
+) -> None:
     """Only the command's own reads count, and not this process's as it follows the command."""
     assert recipe.method.command is not None
     with around.watched(False), suppress(Stopped):
-        _Running(recipe.method.command, recipe, run, around).train(placement)
+        _Running(recipe.method.command, recipe, run, around, stops).train(placement)
 
 
 class _Running:
-    def __init__(self, command: Command, recipe: Recipe, run: Run, around: Surroundings) -> None:
+    def __init__(
+        self, command: Command, recipe: Recipe, run: Run, around: Surroundings, stops: Stops
+    ) -> None:
+        self._stops, self._length = stops, recipe.steps
         self._command, self._config, self._run = command, recipe.config, run
         self._around, self._folder = around, around.folder
         self._objective = recipe.objective.metric if recipe.objective else None
@@ -84,6 +98,8 @@ class _Running:
         else:
             self._around.count_all_as_read()
         self._news = self._reader(variables)
+        if self._stops.pause or self._stops.waypoints:
+            import_module("torch")  # for the checkpoint, and too slow to do between two steps
         print(f"$ {joined(words)}", file=sys.stderr, flush=True)
         with self._around.watched():  # for the files that its arguments name
             self._process = Process(words, variables)
@@ -120,14 +136,58 @@ class _Running:
         return Files(self._folder, pattern, self._lines).news
 
     def _follow(self) -> None:
-        look_at = 0.0
+        look_at, steps, stepped_at = 0.0, len(self._run.curve), time.monotonic()
         while self._process.code is None:
+            if new := len(self._run.curve) - steps:
+                each = (time.monotonic() - stepped_at) / new
+                steps, stepped_at = steps + new, time.monotonic()
+                self._after_step(min(LOOK_SECONDS, each / 8), came_alone=new == 1)
             self._hear(self._process.lines(LOOK_SECONDS))
             if (now := time.monotonic()) >= look_at:
                 self._take(self._news(False))
                 look_at = now + max(LOOK_SECONDS, (time.monotonic() - now) / _LOOKING_SHARE)
                 if self._run.save_due:
                     self._save()
+
+    def _after_step(self, seconds: float, came_alone: bool) -> None:
+        """Steps that come in bursts were held in a buffer, so the folder may be far past them."""
+        run, steps = self._run, len(self._run.curve)
+        if self._stops.pause and self._stops.pause(run.curve):
+            with self._at_rest(seconds, steps + 1) as is_still:
+                if self._process.code is not None:
+                    return
+                if is_still and self._can_resume():
+                    run.save(self._state())
+                run.pruned = True
+                self._process.end()
+                raise Stopped
+        if (leave := self._stops.waypoints.get(steps)) and steps != self._length and came_alone:
+            with self._at_rest(seconds, steps) as is_still:
+                if is_still and len(run.curve) == steps and self._can_resume():
+                    leave(run.checkpoint(self._state()))
+
+    @contextmanager
+    def _at_rest(self, seconds: float, last: int) -> Iterator[bool]:
+        """Holds it once it has written nothing for `seconds`, or else has gone past step `last`.
+
+        A script saves just before or just after it reports a step, so its folder then matches
+        what it has reported, or lags.
+        """
+        before = None
+        while True:
+            with self._process.paused() as writing:
+                self._catch_up()
+                files = (self._folder.top / p for p in self._folder.differences().written)
+                now = {f: f.lstat().st_mtime_ns for f in files if not _LOG.search(f.name)}
+                is_still = self._are_logs(writing)
+                if (is_still and now == before) or len(self._run.curve) > last:
+                    yield is_still
+                    return
+            before = now if is_still else None
+            if self._process.code is not None:
+                yield False
+                return
+            time.sleep(seconds)
 
     def _hear(self, lines: list[tuple[str, str]]) -> None:
         if self._run.rank == 0:
@@ -146,12 +206,20 @@ class _Running:
             return
         import_module("torch")  # for the checkpoint, and too slow to keep the command waiting
         with self._process.paused() as writing:
-            inside = (path for path in writing if path.startswith(f"{self._folder.top}/"))
-            if all(map(_LOG.search, inside)):
-                self._hear(self._process.unread_lines(ended=False))
-                self._take(self._news(False))
-                self._run.save(self._steps.state() | {"unsure": unsure})
+            if self._are_logs(writing):
+                self._catch_up()
+                self._run.save(self._state(unsure))
                 self._has_checkpoint = True
+
+    def _state(self, unsure: bool = False, without: Collection[str] = ()) -> dict[str, Any]:
+        return self._steps.state(without) | {"unsure": unsure}
+
+    def _are_logs(self, paths: list[str]) -> bool:
+        return all(_LOG.search(path) for path in paths if path.startswith(f"{self._folder.top}/"))
+
+    def _catch_up(self) -> None:
+        self._hear(self._process.unread_lines(ended=False))
+        self._take(self._news(False))
 
     def _can_resume(self) -> bool:
         """Whether it has written anything, and every file that `resume` names."""
@@ -185,6 +253,9 @@ class _Running:
         if not (steps or (rest and self._objective is None)):
             raise Failed(self._unreported([name for name in self._names if name not in surplus]))
         self._run.curve[:] = [_without(surplus, step) for step in steps]
+        leave = self._stops.waypoints.get(len(steps)) if len(steps) == self._length else None
+        if leave and self._can_resume():  # what it reported after its loop is of this length alone
+            leave(self._run.checkpoint(self._state(without=rest)))
         if rest:
             self._run.report(_without(surplus, rest))
 

@@ -6,7 +6,7 @@ so steps are first given out as they come, and then put right.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -40,8 +40,10 @@ class Steps:
             self._ends, self._counters, self._gaps = (state[k] for k in ("ends", "at", "gaps"))
         self._may_repeat = len(self._ends)
 
-    def state(self) -> dict[str, Any]:
-        return {"ends": self._ends, "at": self._counters, "gaps": self._gaps}
+    def state(self, without: Collection[str] = ()) -> dict[str, Any]:
+        """`without` these names among what has come since the last step."""
+        last = [{k: v for k, v in part.items() if k not in without} for part in self._gaps[-1]]
+        return {"ends": self._ends, "at": self._counters, "gaps": [*self._gaps[:-1], last]}
 
     def add(self, record: Record) -> Values | None:
         """The step that this record ends, if any."""

@@ -1,0 +1,54 @@
+"""What a spec says of a trial's steps: how many there are, and which keys leave the first alone."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from pydantic.fields import FieldInfo
+
+from engine.spec.kinds import Part
+from engine.spec.settings import CLAIMS, knows, overlaps
+
+
+class Length(Part):
+    """How many steps a trial reports."""
+
+    key: str | None = None
+    """The setting that says so, such as `epochs`."""
+    continues: bool = False
+    """Whether the first n steps are the same for any value of that key."""
+
+
+class Claims(NamedTuple):
+    """`length` and `starts_at`, as far as one method has their keys."""
+
+    length: str | None = None
+    continues: bool = False
+    starts_at: Mapping[str, int] = {}
+
+    @classmethod
+    def known_to(
+        cls,
+        fields: Mapping[str, FieldInfo],
+        length: Length | None,
+        starts_at: Mapping[str, int | None],
+    ) -> "Claims":
+        starts = {key: n for key, n in sorted(starts_at.items()) if n and knows(fields, key)}
+        if length and length.key and knows(fields, length.key):
+            return cls(length.key, length.continues, starts)
+        return cls(starts_at=starts)
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Claims":
+        return cls(*values.get(CLAIMS, ()))
+
+    @property
+    def keyed(self) -> dict[str, Any]:
+        """The part that results depend on if it is false."""
+        said = {"continues": self.continues and self.length, "starts_at": dict(self.starts_at)}
+        return {name: claim for name, claim in said.items() if claim}
+
+    def idle(self, keys: Collection[str], steps: int) -> set[str]:
+        """Those of `keys` that have no effect on the first `steps`."""
+        late = [key for key, start in self.starts_at.items() if start >= steps]
+        late += [self.length] if self.continues and self.length else []
+        return {key for key in keys if any(overlaps(key, other) for other in late)}

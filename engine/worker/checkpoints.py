@@ -1,0 +1,130 @@
+"""One trial's stored states: the one that it begins from, and those that it leaves."""
+
+import logging
+import socket
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from engine.plan.changes import Changes
+from engine.plan.lines import line_of, stem_of
+from engine.plan.project import Project
+from engine.plan.recipes import Recipe
+from engine.store import Store, StoreError
+from engine.store import trials as stored
+from engine.store.code import Reads
+from engine.store.kept import Keeper
+from engine.store.values import dump_value
+from engine.store.waypoints import Waypoint, write_waypoint
+from engine.worker.task import SentTrial
+
+log = logging.getLogger(__name__)
+
+Checkpoint = dict[str, Any]
+Files = Mapping[str, Mapping[str, Path]]
+"""What a trial has written: its `own`, and what is `shared` with its pack."""
+
+
+class Checkpoints:
+    def __init__(self, store: Store, project: Project, trial: SentTrial, recipe: Recipe) -> None:
+        self._store, self._project, self._trial, self._recipe = store, project, trial, recipe
+        self.keeper = Keeper(store, trial.key)
+        self.source = trial.key
+        """The trial whose folder has the files of `found`."""
+        self.found: Checkpoint = {}
+        """The furthest state that still holds."""
+        self.latest: set[str] = set()
+        """The names of the files that its own checkpoint needs."""
+        self._replaced: set[str] = set()
+        self._superseded: str | None = None
+        self._writing: Future[None] | None = None
+        self._find()
+
+    def save(self, checkpoint: Checkpoint, files: Files, writer: ThreadPoolExecutor) -> None:
+        if (content := _packed(checkpoint, files, self.keeper)) is None:
+            return
+        self._replaced |= self.latest
+        self.latest = _names(checkpoint)
+        self._replaced = (self._replaced | self.keeper.forget_all_but(self.latest)) - self.latest
+        if self._writing:
+            if self._writing.done() and not self._writing.cancelled():
+                self._writing.result()
+            self._writing.cancel()  # if the store is slow or away, only the newest one waits
+        self._writing = writer.submit(_trying, partial(self._write, content, set(self._replaced)))
+
+    def leave_waypoint(
+        self, steps: int, checkpoint: Checkpoint, files: Files, writer: ThreadPoolExecutor
+    ) -> None:
+        trial, recipe = self._trial, self._recipe
+        keeper = Keeper(self._store, trial.key, f"{stored.WAYPOINT}{trial.rerun}-")
+        if (content := _packed(checkpoint, files, keeper)) is not None:
+            waypoint = Waypoint(steps, stem_of(recipe, steps), trial.key, trial.rerun)
+            line = line_of(recipe, trial.seed)
+            writer.submit(_trying, partial(write_waypoint, self._store, line, waypoint, content))
+
+    def end(self) -> None:
+        """Once the trial has a result."""
+        if self._superseded:
+            stored.delete_checkpoint(self._store, self._superseded)
+
+    def _find(self) -> None:
+        """Its own, or that of the same trial before an edit of a file that it had not read."""
+        trial = self._trial
+        for key in (trial.key, *trial.other_keys):
+            found = stored.read_checkpoint(self._store, key)
+            if found and found["rerun"] == trial.rerun and self._holds(key, found):
+                self.source, self.found = key, found
+                self.latest = _names(found)
+                self._superseded = key if key != trial.key else None
+                break
+        for waypoint in trial.waypoints:
+            if waypoint.steps > len(self.found.get("curve", ())):
+                found = stored.read_checkpoint(self._store, waypoint.key, waypoint.name)
+                if found and self._holds(waypoint.key, found):
+                    self.source, self.found = waypoint.key, found
+
+    def _holds(self, key: str, found: Checkpoint) -> bool:
+        if "reads" not in found:
+            holds = found["code"] == self._recipe.code_digest()
+        else:
+            changes = Changes(self._project, self._store)
+            reads, same_host = Reads(**found["reads"]), found["host"] == socket.gethostname()
+            holds = found["upstream"] == self._trial.upstream and not changes.among(
+                reads, self._recipe.method, same_host
+            )
+        sizes = (self._store.size(f"trials/{key}/{f['name']}") == f["size"] for f in _files(found))
+        return holds and all(sizes)
+
+    def _write(self, content: bytes, replaced: set[str]) -> None:
+        stored.write_checkpoint(self._store, self._trial.key, content)
+        for name in replaced:
+            self._store.delete(f"trials/{self._trial.key}/{name}")
+            self._replaced.discard(name)
+
+
+def _packed(checkpoint: Checkpoint, files: Files, keeper: Keeper) -> bytes | None:
+    """Sends the files, and lists them in `checkpoint`."""
+    try:
+        for part, some in files.items():
+            checkpoint[part] = {name: f.model_dump() for name, f in keeper.send(some).items()}
+    except StoreError as error:
+        log.warning("A checkpoint was not saved: %s", error)
+        return None
+    return dump_value(checkpoint)
+
+
+def _trying(write: Callable[[], None]) -> None:
+    try:
+        write()
+    except StoreError as error:
+        log.warning("A checkpoint was not saved: %s", error)
+
+
+def _files(checkpoint: Checkpoint) -> list[dict[str, Any]]:
+    return [file for part in ("own", "shared") for file in checkpoint.get(part, {}).values()]
+
+
+def _names(checkpoint: Checkpoint) -> set[str]:
+    return {file["name"] for file in _files(checkpoint)}
