@@ -1,5 +1,6 @@
 """One variant at one grid point, and its configs."""
 
+import inspect
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -92,6 +93,8 @@ class Cell:
 
     def unused(self, params: Mapping[str, Any]) -> set[str]:
         """The searched keys that have no effect, given those sampled so far."""
+        if not self._may_leave_unused:
+            return set()
         try:
             unused = unused_keys(self.config(params, searching=True))
         except ValidationError:
@@ -131,6 +134,15 @@ class Cell:
 
     def located(self, error: InputError) -> InputError:
         return type(error)(self.problem(error.key, str(error)), error.key)
+
+    @cached_property
+    def _may_leave_unused(self) -> bool:
+        kinds = (kind for field in self._fields.values() for kind in types_of(field.annotation))
+        models = (kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Config))
+        return any(
+            inspect.getattr_static(model, "unused") is not Config.unused
+            for model in (self.method.config, *models)
+        )
 
     @cached_property
     def _required(self) -> set[str]:

@@ -137,6 +137,7 @@ def within(prefix: str, error: InputError) -> InputError:
     return type(error)(str(error), (key if key.startswith(prefix) else prefix + key).rstrip("."))
 
 
+@lru_cache(maxsize=4096)
 def _sections(field: FieldInfo | None) -> list[type[BaseModel]]:
     kinds = types_of(field.annotation) if field else ()
     return [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]

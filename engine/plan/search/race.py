@@ -28,7 +28,7 @@ from engine.spec import Cell
 from engine.spec.cell import differing_axes
 from engine.store import Store
 
-_OWN, _ANYWHERE = 0.35, 0.15
+_OWN, _ANYWHERE = 0.35, 0.1
 """The shares of draws near the cell's own best, and anywhere. The rest are near others' best."""
 _LEADER = 0.7
 """The chance that a draw is near the very best, or else near the next, and so on."""
@@ -207,7 +207,7 @@ class Race(Study):
         random = Random(seed := seed_of(self.seed, number, attempt))
         if name:
             return named(name, seed)
-        width = _WIDTH * random.lognormvariate(0, 0.4) * (max(number, 5) / 10) ** -0.25
+        width = _WIDTH * random.lognormvariate(0, 0.4) * (max(number, 5) / 10) ** -0.15
         defaults = point_of(self.cells[0].given(), space) if self._search.share else {}
         choice = random.random()
         if not (own or others):
