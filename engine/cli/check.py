@@ -15,9 +15,9 @@ def check(
     where: Where = None,
     data_root: DataRoot = None,
 ) -> None:
-    """Tests that a spec's methods repeat, resume and pack without changing their results.
+    """Tests that a spec's methods repeat, resume, share steps and pack without changing results.
 
-    It trains each variant up to five times on this machine's CPU, so give it a small config.
+    It trains each variant several times on this machine's CPU, so give it a small config.
 
     Example: engine check examples/distil.yaml --set config.epochs=4
     """

@@ -8,6 +8,8 @@ import pytest
 
 import engine
 from engine.plan.summary import describe
+from engine.store import Store
+from engine.store.sweeps import load_snapshot
 from tests.conftest import ROOT
 from tests.driver import drive, journal, plan_of
 from tests.method.test_contract import SMALL, verdicts
@@ -129,6 +131,7 @@ def test_freed_states_are_not_missed(project):
     assert steps(project) == 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "expected"),
     [
@@ -174,3 +177,14 @@ def test_a_command_pauses_and_goes_on_within_a_budget(project):
     winner = driven.snapshot.results[search.suggestions[search.winner].keys[0]]
     assert (winner.steps, winner.resumed_at >= 3) == (10, True)
     assert steps(project) < 9 * len(search.suggestions)
+
+
+@pytest.mark.slow
+def test_six_cooldowns_of_a_torch_model_take_a_third_of_the_steps_and_change_no_bit(project):
+    for name in ("cooldown.py", "cooldown.yaml"):
+        shutil.copy(ROOT / "examples" / name, project.folder)
+    shared = curves("cooldown.yaml")
+    results = load_snapshot(Store("runs"), "cooldown").results.values()
+    assert sum(result.steps - result.resumed_at for result in results) == 200
+    assert shared == straight("cooldown.yaml")
+    assert len({curve[-1]["val_loss"] for curve in shared.values()}) == 6

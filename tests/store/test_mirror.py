@@ -180,3 +180,22 @@ def test_without_export_log_models_only_warns(project):
         "log_models: toy:train has no export(config, weights), so no model was logged."
     ]
     assert_mirrors(snapshot)
+
+
+def test_a_suggestion_that_goes_on_after_a_pause_has_one_run_with_one_curve(project):
+    search = "search: {space: {x: {low: 0, high: 1}}, budget: 2}"
+    spec = with_toy(
+        project, f"method: toy.py:train\nconfig: {{epochs: 9, stateful: true}}\n{search}"
+    )
+    drive(spec, stop_after=3)
+    sync()
+    assert "KILLED" in {run.info.status for run in runs_of("spec", "search")}
+    snapshot = drive(spec).snapshot
+    sync()
+    results, runs = snapshot.results | snapshot.pruned, runs_of("spec", "search")
+    assert len(runs) == len(snapshot.sweep.cells[0].search.suggestions)
+    for run in runs:
+        result = results[run.data.tags["key"]]
+        points = client_of().get_metric_history(run.info.run_id, "test_score")
+        assert sorted(point.step for point in points) == list(range(result.steps))
+        assert run.info.status == ("KILLED" if result.pruned else "FINISHED")
