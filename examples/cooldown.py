@@ -1,4 +1,4 @@
-"""A plain PyTorch loop on scikit-learn's digits, whose last fifth has a learning rate of its own."""
+"""A plain PyTorch loop on scikit-learn's digits, with another learning rate for its last fifth."""
 
 import torch
 from sklearn.datasets import load_digits

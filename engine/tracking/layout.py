@@ -53,6 +53,13 @@ class Layout:
         self.cells = [frame.cells[at] for at in order if frame.cells[at].trial_keys()]
         """Rivals come next to each other."""
         self._snapshot, self._experiment_id = snapshot, experiment_id
+        self._pruned = dict(snapshot.pruned)
+        """Without the trials that have been told to go on, and so are shown as they train."""
+        for search in (cell.search for cell in self.cells if cell.search):
+            for one in (one for one in search.suggestions if one.state == "waiting"):
+                for key in self._pruned.keys() & one.keys:
+                    if self._pruned[key].steps in one.intermediate:
+                        del self._pruned[key]
         configs = [cell.config for cell in snapshot.sweep.cells]
         self._differing = {
             key
@@ -127,7 +134,7 @@ class Layout:
     ) -> MirroredRun:
         snapshot = self._snapshot
         trial = snapshot.sweep.trials[key]
-        result = snapshot.results.get(key) or snapshot.pruned.get(key)
+        result = snapshot.results.get(key) or self._pruned.get(key)
         params = {"method": trial.method, "seed": trial.seed, **position}
         tags = tags | {"key": key}
         if result:

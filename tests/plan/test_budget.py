@@ -196,7 +196,7 @@ def test_a_small_space_ends_early_and_packs_pause_together(project):
     ],
 )
 def test_mistakes_are_named(project, search, more, cause):
-    with pytest.raises(InputError, match="spec.yaml") as refusal:
+    with pytest.raises(InputError, match=r"spec\.yaml") as refusal:
         plan_of(racing(project, search, **more))
     assert cause in str(refusal.value)
 

@@ -31,7 +31,8 @@ for epoch in range(done, int(args.epochs)):
     time.sleep(0.25)
     with open(os.environ["TEST_PROJECT"] + "/journal", "a") as journal:
         journal.write("step\\n")
-    loss *= 0.5 + (args.lr - 0.3) ** 2 + random.Random(epoch).random() / 9 + args.late * (epoch >= 3)
+    loss *= 0.5 + (args.lr - 0.3) ** 2 + random.Random(epoch).random() / 9
+    loss += args.late * (epoch >= 3)
     if args.saves_first:
         Path("last.json").write_text(json.dumps([epoch + 1, loss]))
     print(f"epoch={epoch} val_loss={loss}")

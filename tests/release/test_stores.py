@@ -105,7 +105,7 @@ def test_it_is_extended_without_retraining(release):
     assert (resumed.counts.trained, steps) == (1, [(2, step) for step in range(4, 10)])
     assert (
         resumed.values("test_loss")["Alone"]
-        == drive("mine.yaml", "anew", **third).values("test_loss")["Alone"]
+        == drive("final.yaml", "anew", **third).values("test_loss")["Alone"]
     )
     assert drive("mine.yaml", sets=["seeds=3", "search.trials=7"]).counts.failed == 0
 

@@ -196,6 +196,6 @@ def test_a_suggestion_that_goes_on_after_a_pause_has_one_run_with_one_curve(proj
     assert len(runs) == len(snapshot.sweep.cells[0].search.suggestions)
     for run in runs:
         result = results[run.data.tags["key"]]
-        points = client_of().get_metric_history(run.info.run_id, "test_score")
+        points = client_of().get_metric_history(run.info.run_id, "curve/val_score")
         assert sorted(point.step for point in points) == list(range(result.steps))
         assert run.info.status == ("KILLED" if result.pruned else "FINISHED")
