@@ -1,6 +1,6 @@
 """What it costs to show trials as they train, against a checkout that does not.
 
-    git worktree add ../before d33eb5c
+    git worktree add ../before 8ce7b5d
     python -m benchmarks.live ../before [empty] [width128] [--repeats 3]
 
 Both sides run whole `--inline` sweeps with MLflow, in turns. CPU time is that of all their

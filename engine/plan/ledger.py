@@ -66,6 +66,8 @@ class Ledger:
         """Rises whenever a trial ends or is found."""
         self.repeated: Counter[str] = Counter()
         """By method, the steps that were trained again for lack of a state to go on from."""
+        self.overrun = 0.0
+        """The full trainings' worth of steps by which trials went past their pauses."""
         self.lines = Lines(store, reuse)
         self.damage: list[str] = []
         self.dependants: dict[str, list[Trial]] = defaultdict(list)
@@ -112,6 +114,8 @@ class Ledger:
         before = max(self.paused_at(trial), shared if leader and leader.key in self.results else 0)
         if repeated := max(0, min(before, outcome.steps) - outcome.resumed_at):
             self.repeated[trial.recipe.method.name] += repeated
+        if outcome.pauses and not trial.whole and (late := outcome.steps - self._end_of(trial)) > 0:
+            self.overrun += late / (trial.recipe.steps or 1)
         self.trained.add(key)
         self._keep(trial, outcome)
 
@@ -155,9 +159,8 @@ class Ledger:
         """Of a missing trial's steps, those that it is expected to train next."""
         if not (length := trial.recipe.steps):
             return 1
-        stops = [rule.steps if isinstance(rule, Pause) else length for rule in trial.rules]
-        end = length if trial.whole else max(stops)
-        return max(1, end - max(self.paused_at(trial), self.shared_steps(trial))) / length
+        start = max(self.paused_at(trial), self.shared_steps(trial))
+        return max(1, self._end_of(trial) - start) / length
 
     def shared_steps(self, trial: Trial) -> int:
         """Those that another of its line has trained for it, or will."""
@@ -192,6 +195,12 @@ class Ledger:
     def downstream(self, key: str) -> list[str]:
         """`key`, and every trial that waits for it."""
         return [key, *(k for trial in self.dependants[key] for k in self.downstream(trial.key))]
+
+    def _end_of(self, trial: Trial) -> int:
+        """The step at which it is next expected to stop."""
+        length = trial.recipe.steps or 0
+        stops = (rule.steps if isinstance(rule, Pause) else length for rule in trial.rules)
+        return length if trial.whole else max(stops)
 
     def _is_met(self, rule: Rule, key: str) -> bool:
         if isinstance(rule, Pause):

@@ -51,7 +51,7 @@ class Plan:
         _refuse_test_objective(sweep)
         picked = set(sweep.cells if chosen is None else chosen)
         circles = (sweep.circles[sweep.tuners[cell]] for cell in picked if cell.space)
-        self._picked = picked.union(*(tuners for circle in circles for tuners in circle))
+        self._picked = picked.union(*(tuners for circle in circles for tuners in circle.members))
         problems = []
         # The chosen go first, since only they may fetch data, which the others then find.
         for cell in sorted(sweep.cells, key=lambda cell: cell not in self._picked):
@@ -167,7 +167,8 @@ class Plan:
 
         probes = [self.any_recipe(tuner, searching=True) for tuner in tuners]
         objective, search = _search_objective(self.sweep, probes), self.sweep.search
-        problem = Problem(tuners, probes, search, objective, partial(self.recipe, searching=True))
+        make, circle = partial(self.recipe, searching=True), self.sweep.circles[tuners]
+        problem = Problem(tuners, probes, search, objective, make, circle.common)
         if search.races:
             return Race(problem, self._store)
         return Series(problem, self._store, self.ledger.reuse)
@@ -177,7 +178,7 @@ class Plan:
         for planned in self.cells:
             takers[planned.study].append(planned)
         for tuners, study in self._studies.items():
-            study.circle = [self._studies[other] for other in self.sweep.circles[tuners]]
+            study.circle = [self._studies[other] for other in self.sweep.circles[tuners].members]
             self._concerned[study] = [p for other in study.circle for p in takers[other]]
 
     def any_recipe(self, cell: Cell, searching: bool) -> Recipe:

@@ -104,10 +104,15 @@ def describe(plan: Plan) -> list[str]:
 
 def repeat_notes(plan: Plan) -> Iterator[str]:
     """After training, of the steps that were not saved after all."""
+    if (overrun := plan.ledger.overrun) >= 0.5:
+        yield (
+            f"Suggestions ran past their stops by steps worth {overrun:.1f} full trainings, beyond "
+            "the budget. A stop waits for the objective, so report it at every step."
+        )
     commands = {p.cell.method.name for p in plan.cells if p.cell.method.command}
     for method, steps in plan.ledger.repeated.items():
         how = (
-            "A command needs `resume:`, and must save its checkpoint at each step."
+            "A command needs `resume:` and an objective, and must save its checkpoint at each step."
             if method in commands
             else "A method gives run.report its `state`, and starts from run.state and run.step."
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic.fields import FieldInfo
 
 from engine.spec.kinds import Part
-from engine.spec.settings import CLAIMS, knows, overlaps
+from engine.spec.settings import CLAIMS
 
 
 class Length(Part):
@@ -32,8 +32,8 @@ class Claims(NamedTuple):
         length: Length | None,
         starts_at: Mapping[str, int | None],
     ) -> "Claims":
-        starts = {key: n for key, n in sorted(starts_at.items()) if n and knows(fields, key)}
-        if length and length.key and knows(fields, length.key):
+        starts = {key: n for key, n in sorted(starts_at.items()) if n and key in fields}
+        if length and length.key and length.key in fields:
             return cls(length.key, length.continues, starts)
         return cls(starts_at=starts)
 
@@ -51,4 +51,4 @@ class Claims(NamedTuple):
         """Those of `keys` that have no effect on the first `steps`."""
         late = [key for key, start in self.starts_at.items() if start >= steps]
         late += [self.length] if self.continues and self.length else []
-        return {key for key in keys if any(overlaps(key, other) for other in late)}
+        return {key for key in keys if any(f"{key}.".startswith(f"{one}.") for one in late)}

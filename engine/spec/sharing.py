@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from engine.method import DataPath, nearest
 from engine.spec.cell import Cell
@@ -13,6 +14,15 @@ from engine.spec.source import Node
 
 Tuners = tuple[Cell, ...]
 
+
+class Circle(NamedTuple):
+    """Searches that share with each other."""
+
+    members: list[Tuners]
+    common: str = ""
+    """What they have in common, and no other search has."""
+
+
 _SPLIT = r"k?folds?|splits?|cv|hold(out)?|held(out)?|partitions?|loso"
 _SPLIT_VALUE = re.compile(_SPLIT)
 _SPLIT_NAME = re.compile(rf"{_SPLIT}|data(sets?)?|subjects?|seeds?|test|val(id(ation)?)?")
@@ -20,11 +30,10 @@ _SPLIT_NAME = re.compile(rf"{_SPLIT}|data(sets?)?|subjects?|seeds?|test|val(id(a
 
 def circles_of(
     spec: Spec, share: bool | Sequence[str], tuners: Mapping[Cell, Tuners]
-) -> dict[Tuners, list[Tuners]]:
-    """For each study, all that share with it, itself included."""
+) -> dict[Tuners, Circle]:
     studies = list(dict.fromkeys(tuners.values()))
     if not (share and studies):
-        return {study: [study] for study in studies}
+        return {study: Circle([study]) for study in studies}
     axes = studies[0][0].position
     folds = [node.text for node in spec.report.get("replicates", Node(None)).items()]
     for node in () if share is True else spec.search["share"].items():
@@ -44,7 +53,7 @@ def circles_of(
         else:
             rows = [{a: p.text for a, p in c.position.items() if a not in share} for c in study]
         circles[json.dumps(rows, sort_keys=True, default=str)].append(study)
-    return {study: circle for circle in circles.values() for study in circle}
+    return {study: Circle(some, common) for common, some in circles.items() for study in some}
 
 
 def _rows(cell: Cell, folds: Sequence[str]) -> dict[str, object]:

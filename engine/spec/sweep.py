@@ -28,7 +28,7 @@ from engine.spec.resources import Resources
 from engine.spec.schema import Overlay, Search, home_of
 from engine.spec.seeds import AdaptiveSeeds
 from engine.spec.settings import Settings, fields_of, flatten, knows, over, problems_of
-from engine.spec.sharing import Tuners, circles_of
+from engine.spec.sharing import Circle, Tuners, circles_of
 from engine.spec.source import Node, SpecError
 from engine.spec.space import flatten_space, read_range
 from engine.spec.tuning import search_problems, tuners_of
@@ -51,8 +51,7 @@ class Sweep:
     data_root: Path | str
     tuners: dict[Cell, Tuners]
     """The cells whose search trials choose each searched cell's values."""
-    circles: dict[Tuners, list[Tuners]]
-    """The searches that each one shares with, itself included."""
+    circles: dict[Tuners, Circle]
 
     @property
     def adaptive(self) -> AdaptiveSeeds | None:
@@ -298,7 +297,9 @@ def _claim_problems(spec: Spec, cells: Sequence[Cell]) -> Iterator[str]:
     elif spec.length.get("continues", Node(None)).value:
         yield spec.length["continues"].problem("length needs `key:`, such as `key: epochs`.")
     for key, node, place in named:
-        if not knows(known, key):
+        if key not in known and knows(known, key):
+            yield node.problem(f"{place}: {key} is inside a mapping. Make it a setting of its own.")
+        elif key not in known:
             hint = "Give it a value under `config`." if cells[0].method.command else ""
             yield node.problem(
                 f"{place}: there is no setting {key!r}. {hint or nearest(key, known)}"

@@ -135,6 +135,31 @@ def test_folds_never_share(project):
     assert one == {label: both[label] for label in one}
 
 
+def test_what_was_drawn_under_other_rules_is_not_taken_over(project):
+    spec = racing(project, {"budget": 3, "share": True}, grid=NEAR, config={"epochs": 6})
+    drive(spec)
+    drive(spec, sets=["search.share=[variant]", "search.budget=2"])
+    apart = {"sets": ["search.share=[variant]"]}
+    assert drive(spec, **apart).suggestions() == drive(spec, "fresh", **apart).suggestions()
+
+
+def test_a_budget_that_cannot_be_kept_is_not_passed_over(project):
+    project.write("once.py", "def train(x=0.5, epochs=50):\n    return {'val': x}")
+    project.write(
+        "sparse.py",
+        """
+        def train(x=0.5, epochs=50):
+            for epoch in range(1, epochs + 1):
+                yield {"loss": 1} | ({} if epoch % 10 else {"val": x})
+        """,
+    )
+    search = {"space": {"x": {"low": 0.0, "high": 1.0}}, "budget": 2}
+    with pytest.raises(InputError, match="reported once in its 50"):
+        drive(racing(project, search, method="once.py:train", maximize="val"))
+    spec = racing(project, search, method="sparse.py:train", maximize="val")
+    assert "Suggestions ran past their stops" in project.invoke("sweep", spec, "--inline").stderr
+
+
 @pytest.mark.parametrize(
     ("more", "share", "along"),
     [

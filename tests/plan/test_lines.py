@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import engine
+from engine.method import InputError
 from engine.plan.summary import describe
 from engine.store import Store
 from engine.store.sweeps import load_snapshot
@@ -121,6 +122,19 @@ def test_without_a_state_trials_train_straight_through_and_the_sweep_says_so(pro
     stderr = " ".join(project.invoke("sweep", spec, "--inline").stderr.split())
     assert "no stored state to go on from, so it trained straight through" in stderr
     assert steps(project) == 15
+
+
+def test_a_claim_about_part_of_a_mapping_is_refused(project):
+    project.write("m.py", "def train(opt={'lr': 1, 'cool': 1}): ...")
+    with pytest.raises(InputError, match=r"opt\.cool is inside a mapping"):
+        plan_of(stepping(project, method="m.py:train", starts_at={"opt.cool": 2}))
+
+
+@pytest.mark.slow
+def test_a_command_whose_steps_end_late_shares_none(project):
+    claims = {"starts_at": {"late": 3}, "config": {"epochs": 5}, "minimize": None}
+    spec = command(project, **claims, grid={"late": [0, 0.1]})
+    assert curves(spec) == straight(spec)
 
 
 def test_freed_states_are_not_missed(project):

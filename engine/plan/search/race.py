@@ -144,6 +144,11 @@ class Race(Study):
         whole = {result.key: result for result in self._results(asked, ledger)}
         for key, (_, recipe, _) in zip(record.keys, asked.runs, strict=True):
             pause = self._pause(recipe, wave.rung)
+            if self._rungs[2:] and key in whole and whole[key].steps == 1:
+                raise InputError(
+                    f"search.budget stops trials between their steps, but {recipe.method.name} "
+                    f"reported once in its {recipe.steps}. Report after each, or use search.trials."
+                )
             if pause and (value := ledger.value_at(pause, key)) is not None:
                 values.append(value)
                 is_whole = False

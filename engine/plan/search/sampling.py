@@ -7,7 +7,7 @@ import random
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import optuna
 from optuna import distributions, samplers
@@ -74,7 +74,7 @@ class PointSampler(samplers.BaseSampler):
 def study_from(
     space: Mapping[str, Range],
     suggestions: Sequence[Suggestion],
-    directions: Sequence[str],
+    directions: Sequence[Literal["minimize", "maximize"]],
     name: str = "search",
 ) -> optuna.Study:
     """Its trial n is suggestion n, whose trials' keys are in `user_attrs["keys"]`."""

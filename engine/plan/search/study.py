@@ -16,6 +16,7 @@ from engine.plan.recipes import Recipe, digest
 from engine.plan.reuse import FIRST_SEARCH_SEED
 from engine.plan.search.front import pareto_front
 from engine.plan.search.sampling import Params, check_sampler
+from engine.plan.search.waves import CYCLE_ENDS
 from engine.spec import Cell
 from engine.spec.cell import differing_axes
 from engine.spec.schema import Search
@@ -34,6 +35,8 @@ class Problem(NamedTuple):
     search: Search
     objective: Objective
     make: Callable[[Cell, Params], Recipe]
+    circle: str
+    """What the studies that it may learn from have in common."""
 
 
 @dataclass(eq=False)
@@ -201,7 +204,7 @@ class Study(ABC):
 
 
 def _identity(problem: Problem) -> list[Any]:
-    """All that decides a study's draws, but for its size, its results and what it shares with."""
+    """All that decides a study's draws, but for its size, its results and its circle's members."""
     search, cell = problem.search, problem.cells[0]
     rules = {"startup", "batch", "seeds", "sampler", "pruner", "objectives", "seed"}
     return [
@@ -209,5 +212,6 @@ def _identity(problem: Problem) -> list[Any]:
         [[key, asdict(values)] for key, values in cell.space.items()],
         search.model_dump(include=rules),
         str(problem.objective),
-        search.races and [bool(search.share), bool(search.budget), search.names_sampler],
+        problem.circle,
+        search.races and [min(search.budget or 0, CYCLE_ENDS[0]) * 1.0, search.names_sampler],
     ]

@@ -37,7 +37,9 @@ def rungs_of(steps: int) -> list[Fraction]:
 def halving_waves(steps: int, budget: float) -> list[Wave]:
     """They cost at most `budget` trainings of `steps`, if a suggestion goes on where it paused."""
     rungs = rungs_of(steps)
-    costs = {rung: rung - before for before, rung in zip([0, *rungs], rungs, strict=False)}
+    costs = {
+        rung: rung - before for before, rung in zip([Fraction(0), *rungs], rungs, strict=False)
+    }
     every = chain(CYCLE_ENDS, count(CYCLE_ENDS[-1] + 2, 2))
     ends = [*map(Fraction, takewhile(lambda end: end <= budget, every))] or [Fraction(str(budget))]
     waves, spent = [], Fraction(0)
@@ -64,7 +66,7 @@ def _cycle(costs: dict[Fraction, Fraction], room: Fraction) -> Iterator[tuple[Fr
     room -= costs[last]
     promoted = 0
     for rung in middle:
-        one_in = min(5, max(2, rung / first))
+        one_in = min(Fraction(5), max(Fraction(2), rung / first))
         promoted = max(1, round(room / (one_in * first + costs[rung])))
         promoted = min(promoted, room // costs[rung])
         room -= promoted * costs[rung]

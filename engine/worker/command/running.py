@@ -150,8 +150,9 @@ class _Running:
                     self._save()
 
     def _after_step(self, seconds: float, came_alone: bool) -> None:
-        """Steps that come in bursts were held in a buffer, so the folder may be far past them."""
         run, steps = self._run, len(self._run.curve)
+        # Otherwise the step was held in a buffer or ended by the next, and the folder is past it.
+        is_fresh = came_alone and self._objective and self._command.source != "tensorboard"
         if self._stops.pause and self._stops.pause(run.curve):
             with self._at_rest(seconds, steps + 1) as is_still:
                 if self._process.code is not None:
@@ -161,7 +162,7 @@ class _Running:
                 run.pruned = True
                 self._process.end()
                 raise Stopped
-        if (leave := self._stops.waypoints.get(steps)) and steps != self._length and came_alone:
+        if (leave := self._stops.waypoints.get(steps)) and steps != self._length and is_fresh:
             with self._at_rest(seconds, steps) as is_still:
                 if is_still and len(run.curve) == steps and self._can_resume():
                     leave(run.checkpoint(self._state()))
