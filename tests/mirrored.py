@@ -1,15 +1,13 @@
 """Reading back what MLflow holds."""
 
 from engine.store import Store
-from engine.store.claims import Claims
 from engine.tracking.database import open_client, tracking_uri
 from engine.tracking.passes import SweepMirror
 
 
 def sync(name="spec"):
     """The mirror's last pass, in this process. Returns its warnings."""
-    store = Store("runs")
-    return SweepMirror(store, name, Claims(store, "")).sync(final=True).warnings
+    return SweepMirror(Store("runs"), name).sync(final=True).warnings
 
 
 def client_of(storage="runs"):

@@ -15,7 +15,7 @@ from engine.cluster.place import Place
 from engine.cluster.reach import cluster_mlflow
 from engine.method import InputError, nearest
 from engine.store import Store, StoreError
-from engine.store.claims import driving, live_drivers
+from engine.store.claims import live_drivers
 from engine.store.sweeps import sweep_names
 from engine.tracking.database import tracking_uri
 from engine.tracking.passes import Mirrored, SweepMirror, mend_after_kill
@@ -64,8 +64,7 @@ def show(
 def _catch_up(
     store: Store, turns: Store, names: Sequence[str], notice: Notice
 ) -> dict[str, Mirrored]:
-    with driving(turns, sweep="") as claims:
-        mirrored = {name: SweepMirror(store, name, claims).sync(final=True) for name in names}
+    mirrored = {name: SweepMirror(store, name, turns).sync(final=True) for name in names}
     mend_after_kill(store)
     for warning in dict.fromkeys(text for one in mirrored.values() for text in one.warnings):
         notice(warning)
@@ -94,10 +93,9 @@ def _follow(fresh_store: Callable[[], Store], turns: Store) -> None:
                 time.sleep(3 * _LOOK_SECONDS)
                 continue
             store, mirrors = fresh_store(), dict[str, SweepMirror]()
-            with driving(turns, sweep="") as claims:
-                while names or mirrors:
-                    for name in names:
-                        mirrors.setdefault(name, SweepMirror(store, name, claims)).keep_up(True)
-                    for name in mirrors.keys() - names:
-                        mirrors.pop(name).sync(final=True)
-                    names = driven_elsewhere()
+            while names or mirrors:
+                for name in names:
+                    mirrors.setdefault(name, SweepMirror(store, name, turns)).keep_up(True)
+                for name in mirrors.keys() - names:
+                    mirrors.pop(name).sync(final=True)
+                names = driven_elsewhere()

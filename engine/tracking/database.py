@@ -2,16 +2,20 @@
 
 import logging
 import os
+import shutil
 import sqlite3
-from contextlib import closing
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
-from filelock import FileLock
-
+from engine.method.made import cache_folder
 from engine.store.files import Store
+from engine.store.stints import now
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -65,23 +69,48 @@ def quiet_environment() -> dict[str, str]:
 
 
 def open_client(uri: str, create: bool = True) -> "MlflowClient":
-    os.environ.update(quiet_environment())
+    prepared_file(uri, create)
+    _import_quietly()
     from mlflow import MlflowClient
 
-    for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    return MlflowClient(uri)
+
+
+def prepared_file(uri: str, create: bool) -> Path | None:
+    """If `uri` is a SQLite database, its file, which then exists."""
     if (file := sqlite_file(uri)) and not file.exists():
         if not create:
             raise FileNotFoundError(f"there is no file {file}")
         _create(file)
-    return MlflowClient(uri)
+    return file
+
+
+@contextmanager
+def transaction(file: Path) -> Iterator[sqlite3.Connection]:
+    place = f"{file.as_uri()}?mode=rw"  # one that has been deleted must not come back empty
+    with closing(sqlite3.connect(place, timeout=60, uri=True)) as database, database:
+        yield database
+
+
+def upload(folder: Path, artifacts: str, uri: str) -> None:
+    """Adds the files in `folder` to a run's `artifacts`, in the MLflow at `uri`."""
+    if not artifacts.startswith("file:///"):
+        _import_quietly()
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        get_artifact_repository(artifacts, uri).log_artifacts(str(folder))
+        return
+    for file in filter(Path.is_file, folder.rglob("*")):
+        target = Path(unquote(urlsplit(artifacts).path), file.relative_to(folder))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, target)
 
 
 def follow_move(uri: str) -> None:
     """MLflow records where artifacts are by whole paths, which go wrong when the folder moves."""
     if not ((file := sqlite_file(uri)) and (folder := artifact_folder(uri))):
         return
-    with closing(sqlite3.connect(file, timeout=60)) as database, database:
+    with transaction(file) as database:
         places = database.execute("SELECT artifact_location FROM experiments").fetchall()
         old = {p.rpartition("/")[0] for (p,) in places if (p or "").startswith("file:")}
         moved = {place for place in old if place.endswith(f"/{folder.name}")} - {folder.as_uri()}
@@ -93,9 +122,20 @@ def follow_move(uri: str) -> None:
             )
 
 
+def _import_quietly() -> None:
+    os.environ.update(quiet_environment())
+    import mlflow  # noqa: F401 - importing it sets the level of its loggers
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
 def _create(file: Path) -> None:
-    """MLflow's schema migration survives neither a rival nor a kill, so it works on a draft."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    """MLflow's schema migration survives neither a rival nor a kill, so it works on a draft.
+
+    It also takes seconds, so this machine keeps the empty database for the next store.
+    """
+    from filelock import FileLock
 
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{file}.lock"):
@@ -105,8 +145,33 @@ def _create(file: Path) -> None:
             leftover.unlink()
         draft = file.with_name("mlflow-draft.db")
         artifacts = (file.parent / "mlflow-artifacts").as_uri()
-        SqlAlchemyStore(_sqlite_uri(draft), artifacts).engine.dispose()
+        empty = cache_folder() / "mlflow" / f"empty-{version('mlflow-skinny')}.db"
+        try:
+            _copy_empty(empty, draft, artifacts)
+        except (OSError, sqlite3.DatabaseError):
+            draft.unlink(missing_ok=True)
+            _migrate(draft, artifacts)
+            with suppress(OSError):
+                empty.parent.mkdir(parents=True, exist_ok=True)
+                Path(shutil.copyfile(draft, f"{empty}.{uuid.uuid4().hex}")).rename(empty)
         draft.rename(file)
+
+
+def _copy_empty(empty: Path, draft: Path, artifacts: str) -> None:
+    shutil.copyfile(empty, draft)
+    with transaction(draft) as database:
+        database.execute(
+            "UPDATE experiments SET artifact_location = :artifacts || '/' || experiment_id, "
+            "creation_time = :now, last_update_time = :now",
+            {"artifacts": artifacts, "now": now()},
+        )
+
+
+def _migrate(draft: Path, artifacts: str) -> None:
+    _import_quietly()
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    SqlAlchemyStore(_sqlite_uri(draft), artifacts).engine.dispose()
 
 
 def _sqlite_uri(file: Path) -> str:

@@ -1,16 +1,13 @@
 """The runs that an experiment holds, and writing one of them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from mlflow import MlflowClient
-from mlflow.entities import Experiment, Run, RunTag, ViewType
-
 from engine.store.stints import now
+from engine.tracking.entities import Experiment, RunContents
 from engine.tracking.layout import MirroredRun
 from engine.tracking.names import as_text, safe_keys
-from engine.tracking.writers import RunContents, writer_for
+from engine.tracking.writers import Writer
 
 OUTDATED = "outdated"
 _PARENT = "mlflow.parentRunId"
@@ -33,22 +30,21 @@ class Held:
 class HeldRuns(dict[str, Held]):
     """By slot. What is written may wait for `writer.flush`."""
 
-    def __init__(self, client: MlflowClient, experiment: Experiment, condition: str = "") -> None:
-        self._client = client
-        self.writer = writer_for(client, experiment)
-        for run in search(client, [experiment.experiment_id], condition):
-            tags, info = run.data.tags, run.info
-            if slot := tags.get("engine.slot"):
-                names = run.data.metrics if tags.get("role") == "cell" else ()
+    def __init__(self, writer: Writer, experiment: Experiment, **tags: str) -> None:
+        """Only the runs that have `tags`."""
+        self.writer, self._experiment = writer, experiment
+        for run in writer.runs(experiment, tags):
+            if slot := run.tags.get("engine.slot"):
+                names = run.metrics if run.tags.get("role") == "cell" else ()
                 self[slot] = Held(
-                    info.run_id,
-                    info.run_name,
-                    tags.get("engine.attempt", ""),
-                    tags.get("engine.holds", "") if info.status != "RUNNING" else "",
-                    tags.get(_PARENT),
-                    info.status,
+                    run.id,
+                    run.name,
+                    run.tags.get("engine.attempt", ""),
+                    run.tags.get("engine.holds", "") if run.status != "RUNNING" else "",
+                    run.tags.get(_PARENT),
+                    run.status,
                     {name for name in names if name.startswith(("mean/", "sd/", "seeds"))},
-                    info.lifecycle_stage == "deleted",
+                    run.deleted,
                 )
 
     def parent_of(self, run: MirroredRun) -> str | None:
@@ -58,10 +54,8 @@ class HeldRuns(dict[str, Held]):
         """One of another attempt is deleted, since MLflow cannot replace points or params."""
         held = self.get(run.slot)
         if held and held.attempt not in ("", run.attempt):
-            self.writer.flush()
-            self._client.set_tag(held.run_id, "engine.slot", "")
-            self._client.set_terminated(held.run_id, "KILLED")
-            self._client.delete_run(held.run_id)
+            self.writer.relabel(held.run_id, held.name[:250], {"engine.slot": ""})
+            self.writer.delete(held.run_id, now())
             del self[run.slot]
         return self.get(run.slot)
 
@@ -80,7 +74,7 @@ class HeldRuns(dict[str, Held]):
             params={name: as_text(value)[:6000] for name, value in safe_keys(params).items()},
             **{"began": now(), "ended": now(), **rest},
         )
-        run_id = self.writer.put(held.run_id if held else None, contents)
+        run_id = self.writer.put(self._experiment, held.run_id if held else None, contents)
         summary = set() if run.key else set(contents.values)
         self[run.slot] = Held(run_id, run.name, run.attempt, holds, parent, status, summary)
         return self[run.slot]
@@ -88,7 +82,8 @@ class HeldRuns(dict[str, Held]):
     def interrupt(self, held: Held) -> None:
         if held.status == "RUNNING" and not held.deleted:
             tags = {"state": "interrupted", "engine.holds": ""}
-            self.writer.put(held.run_id, RunContents(held.name[:250], "KILLED", 0, now(), tags))
+            killed = RunContents(held.name[:250], "KILLED", 0, now(), tags)
+            self.writer.put(self._experiment, held.run_id, killed)
             held.status = "KILLED"
 
     def outdate(self, held: Held) -> None:
@@ -96,18 +91,6 @@ class HeldRuns(dict[str, Held]):
         if held.holds == OUTDATED or held.deleted:
             return
         self.interrupt(held)
-        self.writer.flush()
         name = f"{held.name.removesuffix(f' ({OUTDATED})')[:230]} ({OUTDATED})"
-        self._client.update_run(held.run_id, name=name)
-        tags = [RunTag(OUTDATED, "true"), RunTag("engine.holds", OUTDATED)]
-        self._client.log_batch(held.run_id, tags=tags)
+        self.writer.relabel(held.run_id, name, {OUTDATED: "true", "engine.holds": OUTDATED})
         held.holds = OUTDATED
-
-
-def search(client: MlflowClient, experiments: list[str], condition: str) -> Iterator[Run]:
-    token = None
-    while True:
-        page = client.search_runs(experiments, condition, ViewType.ALL, 1000, page_token=token)
-        yield from page
-        if not (token := page.token):
-            return

@@ -8,9 +8,9 @@ from math import isfinite
 from typing import Any
 
 from engine.store.stints import Event
+from engine.tracking.entities import Point
 from engine.tracking.layout import MirroredRun, with_config
 from engine.tracking.names import as_text, safe_key, safe_keys, short_digest
-from engine.tracking.writers import Point
 
 _OWN_TAGS = {
     *("role", "variant", "cell", "settings", "key", "state", "version", "failure", "outdated"),

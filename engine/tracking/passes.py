@@ -2,30 +2,27 @@
 
 import logging
 import math
-import random
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from engine.method import find_method
 from engine.spec.settings import nest, validate
 from engine.spec.writer import spec_text
 from engine.store import Result, Snapshot, Store
 from engine.store.activity import Activity
-from engine.store.claims import Claims
+from engine.store.claims import turn
 from engine.store.files import redact
 from engine.store.stints import put_away_abandoned
 from engine.store.sweeps import load_snapshot, sweep_names
 from engine.store.trials import read_weights
 from engine.tables import report_artifacts
 from engine.tracking.database import experiment_name, follow_move, open_client, tracking_uri
-
-if TYPE_CHECKING:
-    from engine.tracking.sync import Mirror
+from engine.tracking.held import HeldRuns
+from engine.tracking.sync import Mirror
+from engine.tracking.writers import writer_for
 
 SYNC_SECONDS = 10
 
@@ -47,23 +44,22 @@ class Mirrored:
 
 
 class SweepMirror:
-    def __init__(self, store: Store, name: str, claims: Claims) -> None:
+    def __init__(self, store: Store, name: str, turns: Store | None = None) -> None:
+        """Writers take turns through `store`, or through `turns` if that cannot be written."""
         self._store = store
         self._name = name
-        self._claims = claims
+        self._turns = turns or store
         self._mirror: Mirror | None = None
         self._warnings: dict[str, None] = {}
         self._activity: Activity | None = None
         self._has_news = False
         self._synced_at = -math.inf
 
-    def open(self) -> "Mirror":
-        from engine.tracking.sync import Mirror
-
+    def open(self) -> Mirror:
         if self._mirror is None:
-            self._client = open_client(uri := tracking_uri(self._store))
+            writer = writer_for(uri := tracking_uri(self._store))
             follow_move(uri)
-            self._mirror = Mirror(self._client, self._store, self._name, self._warn)
+            self._mirror = Mirror(writer, self._store, self._name, self._warn)
         return self._mirror
 
     def sync(self, final: bool) -> Mirrored:
@@ -136,15 +132,8 @@ class SweepMirror:
             "are in the store, and the next `engine sweep` or `engine ui` catches it up."
         )
 
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        claim = [f"mlflow/{self._name}"]
-        while not self._claims.claim(claim):
-            time.sleep(random.uniform(0.5, 2))
-        try:
-            yield
-        finally:
-            self._claims.release(claim)
+    def _turn(self) -> AbstractContextManager[None]:
+        return turn(self._turns, f"mlflow/{self._name}")
 
     def _artifacts(self, snapshot: Snapshot) -> dict[str, str]:
         return {
@@ -164,7 +153,7 @@ class SweepMirror:
                 self._warn(f"log_models: {method.name} {lack}, so no model was logged.")
                 return True
             config = validate(method.config, nest(method.config, result.config), Path())
-            log_model(self._client, run_id, method, config, weights)
+            log_model(open_client(tracking_uri(self._store)), run_id, method, config, weights)
         except Exception as error:
             _log_error("A model was not logged.")
             self._warn(f"log_models: a model of {result.method} failed: {error!r}")
@@ -182,16 +171,14 @@ def mend_after_kill(store: Store) -> None:
     try:
         if not (activity := Activity(store)).abandoned:
             return
-        from engine.tracking.held import HeldRuns
-
-        client = open_client(uri := tracking_uri(store), create=False)
+        writer = writer_for(uri := tracking_uri(store), create=False)
         for name in {*sweep_names(store)} - {d.sweep for d in activity.drivers.values()}:
-            experiment = client.get_experiment_by_name(experiment_name(uri, name))
+            experiment = writer.find_experiment(experiment_name(uri, name))
             if experiment and experiment.tags.get("engine.state", "") == "":
-                held = HeldRuns(client, experiment, "tags.state = 'running'")
+                held = HeldRuns(writer, experiment, state="running")
                 for run in held.values():
                     held.interrupt(run)
-                held.writer.flush()
+                writer.flush()
         put_away_abandoned(store, activity.abandoned)
     except Exception as error:  # the store may be another's, or MLflow away
         log.info("Nothing was mended: %s", redact(str(error)))

@@ -18,7 +18,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from engine.store import Store
-from engine.store.claims import driving
 from engine.tracking.passes import Mirrored, SweepMirror, mend_after_kill
 
 LOOK_SECONDS = 2
@@ -113,25 +112,24 @@ def _serve(driver: Connection) -> None:
         finally:
             os._exit(0)
 
-    with driving(store, sweep="") as claims:
-        mirror = SweepMirror(store, name, claims)
-        threading.Thread(target=listen, daemon=True).start()
-        with suppress(Exception):  # `sync` tries again, and reports
-            mirror.open()
-        mend_after_kill(store)
-        pause = 0.0
-        while not finishing.wait(pause):
-            began = time.monotonic()
-            if has_news := news.is_set():
-                news.clear()
-            with writing:
-                was_whole = mirror.keep_up(has_news)
-            # However many trials run, following them takes a small share of a core.
-            pause = min(3 * LOOK_SECONDS, max(LOOK_SECONDS, 20 * (time.monotonic() - began)))
-            if was_whole:
-                import_module("engine.tables.page")  # now, and not while the user waits at the end
+    mirror = SweepMirror(store, name)
+    threading.Thread(target=listen, daemon=True).start()
+    with suppress(Exception):  # `sync` tries again, and reports
+        mirror.open()
+    mend_after_kill(store)
+    pause = 0.0
+    while not finishing.wait(pause):
+        began = time.monotonic()
+        if has_news := news.is_set():
+            news.clear()
         with writing:
-            mirrored = mirror.sync(final=True)
+            was_whole = mirror.keep_up(has_news)
+        # However many trials run, following them takes a small share of a core.
+        pause = min(3 * LOOK_SECONDS, max(LOOK_SECONDS, 20 * (time.monotonic() - began)))
+        if was_whole:
+            import_module("engine.tables.page")  # now, and not while the user waits at the end
+    with writing:
+        mirrored = mirror.sync(final=True)
     driver.send(vars(mirrored))
 
 

@@ -8,18 +8,17 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from mlflow import MlflowClient
-from mlflow.entities import Experiment
-
 from engine.store.activity import Activity
 from engine.store.files import Store
 from engine.store.records import Failure, Result, Snapshot
-from engine.tracking.database import artifact_folder, experiment_name
+from engine.tracking.database import artifact_folder, experiment_name, open_client
+from engine.tracking.entities import Experiment
 from engine.tracking.held import HeldRuns
 from engine.tracking.layout import REPORT, SNAPSHOT_ARTIFACT, Layout, MirroredRun
 from engine.tracking.names import safe_keys, short_digest
 from engine.tracking.trials import TrialRuns
 from engine.tracking.views import OWN, VIEW_TAG, sweep_links, view_tags
+from engine.tracking.writers import Writer
 
 LogModel = Callable[[str, str, Result], bool]
 """Takes a run, its method's reference and its result. False means that it is worth another try."""
@@ -31,11 +30,11 @@ class Mirror:
     """One sweep's experiment. Only one Mirror at a time may be writing to it."""
 
     def __init__(
-        self, client: MlflowClient, store: Store, name: str, warn: Callable[[str], None]
+        self, writer: Writer, store: Store, name: str, warn: Callable[[str], None]
     ) -> None:
-        self._client, self._store, self._warn = client, store, warn
-        self._name = experiment_name(client.tracking_uri, name)
-        self._writer = uuid.uuid4().hex
+        self._writer, self._store, self._warn = writer, store, warn
+        self._name = experiment_name(writer.uri, name)
+        self._id = uuid.uuid4().hex
         self._held: HeldRuns | None = None
         self.experiment_id = ""
         self.trials: dict[str, list[MirroredRun]] = {}
@@ -65,7 +64,7 @@ class Mirror:
         contents = {run.slot: _contents(run, log_model is not None) for run in runs}
         state = short_digest([contents, snapshot.sweep.revision])
         if experiment.tags.get("engine.state") == state:
-            cells = self._held or HeldRuns(self._client, experiment, "tags.role = 'cell'")
+            cells = self._held or HeldRuns(self._writer, experiment, role="cell")
             self._note_links(layout, runs, cells, experiment.tags.get("engine.report"))
             return
         held = self._take_over(experiment)
@@ -95,18 +94,16 @@ class Mirror:
         report = experiment.tags.get("engine.report")
         if artifacts and not held[REPORT].deleted:
             report = held[REPORT].run_id
-            for file, text in {
-                SNAPSHOT_ARTIFACT: snapshot.model_dump_json(),
-                **artifacts(),
-            }.items():
-                self._client.log_text(report, text, file)
+            texts = {SNAPSHOT_ARTIFACT: snapshot.model_dump_json(), **artifacts()}
+            self._writer.attach_texts(report, texts)
         self._note_links(layout, runs, held, report)
         self._write_views(experiment, layout, runs, held)
         if artifacts:
             ended = (held.get(run.slot) for run in runs if run.outcome)
             level = all(was and (was.holds or was.deleted) for was in ended)
             level = level and all(was.status != "RUNNING" or was.deleted for was in held.values())
-            self._tag_experiment(report=held[REPORT].run_id, state=state if level else "")
+            tags = {"engine.report": held[REPORT].run_id, "engine.state": state if level else ""}
+            self._writer.tag_experiment(experiment, tags)
 
     def follow(self, activity: Activity) -> None:
         """Brings the runs of the trials that are training up to date."""
@@ -130,31 +127,25 @@ class Mirror:
             self._held.writer.flush()
 
     def _experiment(self) -> Experiment:
-        experiment = self._client.get_experiment_by_name(self._name)
+        experiment = self._writer.find_experiment(self._name)
         if experiment is None:
-            folder = artifact_folder(self._client.tracking_uri)
+            folder = artifact_folder(self._writer.uri)
             place = (folder / short_digest(self._name)).as_uri() if folder else None
             tags = {"mlflow.experimentKind": "custom_model_development"}  # not the GenAI view
-            created = self._client.create_experiment(self._name, place, tags)
-            experiment = self._client.get_experiment(created)
-        elif experiment.lifecycle_stage == "deleted":  # its name stays taken
-            self._client.restore_experiment(experiment.experiment_id)
-        self.experiment_id = experiment.experiment_id
+            experiment = self._writer.create_experiment(self._name, place, tags)
+        elif experiment.deleted:  # its name stays taken
+            open_client(self._writer.uri).restore_experiment(experiment.id)
+        self.experiment_id = experiment.id
         return experiment
 
     def _take_over(self, experiment: Experiment) -> HeldRuns:
-        if self._held is None or experiment.tags.get("engine.writer") != self._writer:
-            self._tag_experiment(writer=self._writer)
-            self._held = HeldRuns(self._client, experiment)
-            uri = self._client.tracking_uri
-            self._trial_runs = TrialRuns(self._store, self._held, uri, self._warn)
+        if self._held is None or experiment.tags.get("engine.writer") != self._id:
+            self._writer.tag_experiment(experiment, {"engine.writer": self._id})
+            self._held = HeldRuns(self._writer, experiment)
+            self._trial_runs = TrialRuns(self._store, self._held, self._warn)
         if experiment.tags.get("engine.state"):
-            self._tag_experiment(state="")
+            self._writer.tag_experiment(experiment, {"engine.state": ""})
         return self._held
-
-    def _tag_experiment(self, **tags: str) -> None:
-        for name, value in tags.items():
-            self._client.set_experiment_tag(self.experiment_id, f"engine.{name}", value)
 
     def _write_parent(self, held: HeldRuns, run: MirroredRun, contents: str) -> None:
         was, values = held.serving(run), safe_keys(run.summary)
@@ -175,11 +166,11 @@ class Mirror:
             return
         written = self._trial_runs.finish(run, "", activity.live)
         held.writer.flush()
-        logged = self._client.get_run(written.run_id).outputs
+        logged = open_client(self._writer.uri).get_run(written.run_id).outputs
         if (logged and logged.model_outputs) or log_model(
             written.run_id, run.reference, run.outcome
         ):
-            self._client.set_tag(written.run_id, "engine.holds", contents)
+            held.writer.relabel(written.run_id, run.name[:250], {"engine.holds": contents})
             written.holds = contents
 
     def _note_links(
@@ -198,12 +189,9 @@ class Mirror:
         tags = view_tags(layout.frame, layout.names, cells)
         if (note := experiment.tags.get(_NOTE)) is None or note.startswith("[Runs](#"):
             tags[_NOTE] = " · ".join(f"[{name}]({link})" for name, link in self.links.items())
-        for name, value in tags.items():
-            if experiment.tags.get(name) != value:
-                self._client.set_experiment_tag(self.experiment_id, name, value)
-        for name in experiment.tags.keys() - tags.keys():
-            if name.startswith(VIEW_TAG + OWN):
-                self._client.delete_experiment_tag(self.experiment_id, name)
+        changed = {name: text for name, text in tags.items() if experiment.tags.get(name) != text}
+        gone = (name for name in experiment.tags.keys() - tags if name.startswith(VIEW_TAG + OWN))
+        self._writer.tag_experiment(experiment, {**changed, **dict.fromkeys(gone)})
 
 
 def _contents(run: MirroredRun, with_model: bool) -> str:

@@ -9,13 +9,12 @@ from functools import partial
 from math import isfinite
 from pathlib import Path
 
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
 from engine.store import Result, Store
 from engine.store.belongings import SMALL_BYTES, Belonging, copy_out, kept_files, logged_files
 from engine.store.files import redact
 from engine.store.stints import Event, Stint, events_in, events_of, log_of, stints_of
 from engine.store.trials import read_curve
+from engine.tracking.database import upload
 from engine.tracking.held import Held, HeldRuns
 from engine.tracking.history import History
 from engine.tracking.layout import MirroredRun
@@ -42,8 +41,8 @@ class _Followed:
 
 
 class TrialRuns:
-    def __init__(self, store: Store, held: HeldRuns, uri: str, warn: Callable[[str], None]) -> None:
-        self._store, self._held, self._uri, self._warn = store, held, uri, warn
+    def __init__(self, store: Store, held: HeldRuns, warn: Callable[[str], None]) -> None:
+        self._store, self._held, self._warn = store, held, warn
         self._followed: dict[str, _Followed] = {}
 
     def follow(self, runs: Sequence[MirroredRun], stint: Stint, live: Sequence[Stint]) -> None:
@@ -144,7 +143,7 @@ class TrialRuns:
                 copy_out(self._store, files, Path(folder))
                 if log := log_of(self._store, stints):
                     Path(folder, LOG_ARTIFACT).write_bytes(log[-_LOG_BYTES:])
-                get_artifact_repository(uri, self._uri).log_artifacts(folder)
+                upload(Path(folder), uri, self._held.writer.uri)
             except (
                 Exception
             ) as error:  # a server may keep artifacts where this machine cannot write

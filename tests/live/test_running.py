@@ -15,8 +15,8 @@ from engine.store.activity import Activity
 from engine.store.claims import Claims
 from engine.store.stints import Stint, announce, live_stints, write_segment
 from engine.store.sweeps import load_snapshot
+from engine.tracking.client import ClientWriter
 from engine.tracking.passes import SweepMirror
-from engine.tracking.writers import ClientWriter
 from tests.driver import drive
 from tests.mirrored import client_of, runs_of, sync
 from tests.processes import wait_until
@@ -27,8 +27,8 @@ pytestmark = pytest.mark.usefixtures("database")
 @pytest.fixture(params=["sqlite", "client"])
 def mirror(request, project, monkeypatch):
     if request.param == "client":
-        monkeypatch.setattr("engine.tracking.held.writer_for", ClientWriter)
-    return SweepMirror(Store("runs"), "spec", Claims(Store("runs"), ""))
+        monkeypatch.setattr("engine.tracking.passes.writer_for", ClientWriter)
+    return SweepMirror(Store("runs"), "spec")
 
 
 @contextmanager
@@ -115,7 +115,7 @@ def test_a_resumed_trial_is_the_same_run_with_no_point_twice(project, talker, mi
     assert "from 1\n" in engine.trials("spec")[0].log
     assert [step for step, _ in history(run, "score")] == [0, 1, 2, 3]
     assert [step for step, _ in history(run, "rate")] == list(range(12))
-    lost = [] if engine.tracking.held.writer_for is not ClientWriter else [(1, 2), (2, 3)]
+    lost = [] if engine.tracking.passes.writer_for is not ClientWriter else [(1, 2), (2, 3)]
     assert history(run, "val") == sorted([(0, 1), (1, 2.125), (2, 3.125), (3, 4.125), *lost])
 
 
@@ -129,7 +129,7 @@ def test_no_run_stays_running_after_a_kill(project, talker, next_command):
     claims.claim([key])
     announce(store, stint := Stint.begin({key: 0}, claims.driver.id, 0))
     write_segment(store, stint, "log", 0, b"last words")
-    SweepMirror(store, "spec", Claims(store, "")).keep_up(False)
+    SweepMirror(store, "spec").keep_up(False)
     assert [run.info.status for run in runs_of("spec", "final")] == ["RUNNING"]
     store.delete(f"drivers/{claims.driver.id}.json")
     project.invoke("status") if next_command == "status" else sync()

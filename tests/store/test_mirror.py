@@ -1,7 +1,10 @@
 import re
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -9,10 +12,13 @@ from ruamel.yaml import YAML
 
 import engine
 from engine.store import Store
+from engine.tracking.client import ClientWriter
 from engine.tracking.database import experiment_name, tracking_uri
 from engine.tracking.names import safe_keys
 from engine.tracking.reading import fetch_snapshot, find_run, mirrored_names
-from engine.tracking.writers import TESTED_SCHEMAS, ClientWriter, SqliteWriter, writer_for
+from engine.tracking.sqlite import TESTED_SCHEMAS, SqliteWriter
+from engine.tracking.writers import writer_for
+from tests.conftest import ROOT, clean_environment
 from tests.driver import drive, with_toy
 from tests.mirrored import assert_mirrors, client_of, runs_of, sync
 
@@ -63,7 +69,7 @@ def test_a_failure_a_retry_and_a_rerun_leave_one_run_for_each_trial(project):
 
 def test_a_write_broken_off_anywhere_is_completed(project, monkeypatch):
     snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
-    monkeypatch.setattr("engine.tracking.held.writer_for", ClientWriter)
+    monkeypatch.setattr("engine.tracking.passes.writer_for", ClientWriter)
     client = type(client_of())
     terminate, calls = client.set_terminated, []
 
@@ -84,23 +90,53 @@ def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypat
     monkeypatch.setattr("engine.tracking.held.now", lambda: 10**12)
     spec = with_toy(project, SPEC)
     Path("broken").touch()
-    for _ in range(2):  # the second time, failed runs and their parents are rewritten
-        drive(spec)
+    # After the first, runs are rewritten, then deleted, and then outdated.
+    for options in ({}, {}, {"rerun": True}, {"sets": ["seeds=1"]}):
+        drive(spec, **options)
         assert sync() == []
         with monkeypatch.context() as patch:
             patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.folder}/by-client.db")
-            patch.setattr("engine.tracking.held.writer_for", ClientWriter)
+            patch.setattr("engine.tracking.passes.writer_for", ClientWriter)
             assert sync() == []
         assert dump("runs/mlflow.db") == dump("by-client.db")
         Path("broken").unlink(missing_ok=True)
+
+
+def test_a_sqlite_database_is_made_and_filled_without_importing_mlflow(project, database):
+    snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
+    database.unlink()  # this machine has made one before
+    code = "import sys, tests.mirrored as m; print(m.sync(), 'mlflow' in sys.modules)"
+    environment = clean_environment() | {"PYTHONPATH": str(ROOT)}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"[] False\n"
+    assert_mirrors(snapshot)
+    default = client_of().get_experiment("0").artifact_location
+    assert default == (project.folder / "runs/mlflow-artifacts/0").as_uri()
+
+
+@pytest.mark.slow
+def test_a_damaged_empty_database_in_the_cache_is_made_again(project, database, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "cache"))
+    empty = project.write(f"cache/engine/mlflow/empty-{version('mlflow')}.db", "cut short")
+    snapshot = drive(with_toy(project, "{method: toy.py:train}")).snapshot
+    database.unlink()
+    assert sync() == []
+    assert_mirrors(snapshot)
+    assert empty.read_bytes().startswith(b"SQLite")
+
+
+def test_an_experiment_that_was_deleted_comes_back(project):
+    snapshot = drive(with_toy(project, "{method: toy.py:train}")).snapshot
+    sync()
+    client_of().delete_experiment(client_of().get_experiment_by_name("spec").experiment_id)
+    assert sync() == []
+    assert_mirrors(snapshot)
 
 
 def test_the_installed_mlflows_schema_is_one_that_sqlite_writer_is_tested_on(database):
     with closing(sqlite3.connect(database)) as tables:
         (revision,) = tables.execute("select version_num from alembic_version").fetchone()
     assert revision in TESTED_SCHEMAS
-    client = client_of()
-    assert type(writer_for(client, client.get_experiment("0"))) is SqliteWriter
+    assert type(writer_for(tracking_uri(Store("runs")))) is SqliteWriter
 
 
 def test_any_other_schema_is_written_through_mlflows_client(project, database, monkeypatch):
@@ -118,6 +154,7 @@ def dump(file):
     with closing(sqlite3.connect(file)) as database:
         cells = "run_uuid in (select run_uuid from tags where key='role' and value='cell')"
         database.execute("update experiments set creation_time = 0, last_update_time = 0")
+        database.execute("update runs set deleted_time = deleted_time > 0")
         database.execute(f"delete from metrics where {cells}")
         database.execute(f"update latest_metrics set timestamp = 0 where {cells}")
         slots = dict(database.execute("select run_uuid, value from tags where key='engine.slot'"))

@@ -8,7 +8,7 @@ import pytest
 from mlflow.entities import Metric
 
 import engine
-from engine.tracking.writers import ClientWriter
+from engine.tracking.client import ClientWriter
 from tests.driver import drive, with_toy
 from tests.mirrored import client_of, runs_of, sync
 from tests.tables.made_up import made_up
@@ -78,7 +78,7 @@ def test_a_cells_name_is_what_sets_it_apart(project, spec, names):
 @pytest.mark.parametrize("through_client", [False, True])
 def test_a_cells_mean_stays_a_bar_and_goes_when_its_trials_do(project, monkeypatch, through_client):
     if through_client:
-        monkeypatch.setattr("engine.tracking.held.writer_for", ClientWriter)
+        monkeypatch.setattr("engine.tracking.passes.writer_for", ClientWriter)
     for seeds in (2, 3, 1):
         snapshot, _ = made_up(project.folder, f"seeds: {seeds}")
         assert sync() == []
@@ -93,7 +93,7 @@ def test_a_cells_mean_stays_a_bar_and_goes_when_its_trials_do(project, monkeypat
 @pytest.mark.parametrize("through_client", [False, True])
 def test_an_earlier_releases_runs_are_mended_in_place(project, monkeypatch, through_client):
     if through_client:
-        monkeypatch.setattr("engine.tracking.held.writer_for", ClientWriter)
+        monkeypatch.setattr("engine.tracking.passes.writer_for", ClientWriter)
     made_up(project.folder, "seeds: 1")
     sync()
     client, before = client_of(), runs_of("spec")
@@ -118,7 +118,7 @@ def test_an_earlier_releases_runs_are_mended_in_place(project, monkeypatch, thro
 
 
 def test_a_search_that_chooses_anew_keeps_no_old_param(project, monkeypatch):
-    monkeypatch.setattr("engine.tracking.held.writer_for", ClientWriter)
+    monkeypatch.setattr("engine.tracking.passes.writer_for", ClientWriter)
     spec = "{method: toy.py:train, config: {best_x: 0.9, fault: raise, fault_above: 0.5}, %s}"
     spec = with_toy(project, spec % "search: {space: {x: [0.4, 0.9]}}, seeds: 1")
     Path("broken").touch()
