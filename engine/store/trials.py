@@ -93,6 +93,11 @@ def read_curve(store: Store, result: Result) -> list[dict[str, float]]:
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
 
 
+def read_curve_table(store: Store, result: Result) -> pa.Table:
+    """A column for each metric, and a row for each step."""
+    return _load(store, result, "curve")
+
+
 def read_weights(store: Store, result: Result) -> Any:
     return _load(store, result, "weights") if "weights" in result.files else None
 
