@@ -75,6 +75,26 @@ def test_a_script_that_sets_no_seed_has_the_trials_and_its_libraries_are_recorde
     assert result.libraries.keys() & {"numpy", "pyarrow"} == {"numpy"}
 
 
+def test_a_library_that_another_import_hook_loads_is_seeded_too(project):
+    script = """
+    import importlib.machinery, importlib.util, sys
+
+    class Hook:
+        def find_spec(self, name, path=None, target=None):
+            return importlib.util.spec_from_loader(name, self) if name == "torch" else None
+
+        def create_module(self, spec):
+            return None
+
+        def exec_module(self, module):
+            module.manual_seed = lambda seed: print(f"seeded={seed}")
+
+    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), Hook())
+    import torch
+    """
+    assert sweep(project, script, "seeds: [7]").values("seeded") == {"train.py": [7]}
+
+
 def test_a_script_that_writes_to_runs_has_its_own_and_is_reused(project):
     script = """
     import os

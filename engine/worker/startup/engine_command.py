@@ -31,20 +31,25 @@ def join() -> None:
 class _Awaited:
     def __init__(self, actions: dict[str, Callable[[Any], Any]]) -> None:
         self._actions = actions
+        self._asking: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in self._actions:
+        if name not in self._actions or name in self._asking:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        found = (finder.find_spec(name, path, target) for finder in later)
-        spec: Any = next(filter(None, found), None)
-        if spec is None or not hasattr(spec.loader, "path"):  # any other loader may be shared
-            return spec
+        from importlib.util import find_spec
+
+        self._asking.add(name)
+        try:
+            spec: Any = find_spec(name)  # from the other finders, which may wrap it too
+        finally:
+            self._asking.remove(name)
+        if spec is None or not spec.loader:
+            return None
         load = spec.loader.exec_module
 
         def load_and_act(module: Any) -> None:
             load(module)
-            if action := self._actions.pop(name, None):
+            if action := self._actions.pop(module.__name__, None):  # a loader may be shared
                 action(module)
 
         spec.loader.exec_module = load_and_act
