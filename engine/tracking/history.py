@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from typing import Any
 
+from engine.store import Result
 from engine.store.stints import Event
 from engine.tracking.entities import Point
 from engine.tracking.layout import MirroredRun, with_config
 from engine.tracking.names import as_text, safe_key, safe_keys, short_digest
+from engine.tracking.thinning import Thinning
 
 _OWN_TAGS = {
     *("role", "variant", "cell", "settings", "key", "state", "version", "failure", "outdated"),
@@ -32,8 +34,16 @@ class History:
         self._names: dict[tuple[str, ...], list[str]] = {}
         self._reported: set[tuple[str, float, int]] = set()
         self._logged: set[tuple[str, float, int]] | None = set() if resumed else None
+        self._thinning = Thinning()
 
     def add(self, events: Iterable[Event]) -> list[Point]:
+        return self._add(self._thinning.kept(events))
+
+    def end(self) -> list[Point]:
+        """The last points of the curves that were thinned."""
+        return self._add(self._thinning.ends())
+
+    def _add(self, events: Iterable[Event]) -> list[Point]:
         points = []
         for event in events:
             if event.kind in ("step", "log"):
@@ -48,9 +58,16 @@ class History:
         self.count += len(points)
         return points
 
-    def finish(self, curve: Sequence[Mapping[str, float]], ended: int) -> tuple[list[Point], set]:
+    def finish(
+        self, result: Result, curve: Sequence[dict[str, float]], ended: int
+    ) -> tuple[list[Point], set]:
         """The points that no event gave, and those that were reported but are not in `curve`."""
-        whole = [p for step, values in enumerate(curve) for p in self._points("step", step, values)]
+        thinning = Thinning()
+        events = (Event("", "step", ended, *numbered) for numbered in enumerate(curve))
+        due = {event.step for event in (*thinning.kept(events), *thinning.ends())}
+        due |= {result.chosen_step or 0, *(step for _, _, step in self._reported)}
+        steps = sorted(step for step in due if step < len(curve))
+        whole = [point for step in steps for point in self._points("step", step, curve[step])]
         lacking = [(*point, ended) for point in whole if point not in self._reported]
         return lacking, self._reported.difference(whole)
 

@@ -92,7 +92,7 @@ class TrialRuns:
         if result:
             stints = [stint for stint in stints if stint.reruns[run.key] == result.rerun]
         history = History(run, resumed=sum(stint.rank == 0 for stint in stints) > 1)
-        points = history.add(events_of(store, run.key, stints))
+        points = history.add(events_of(store, run.key, stints)) + history.end()
         ended = int(
             1000 * (outcome.finished_at if isinstance(outcome, Result) else outcome.failed_at)
         )
@@ -102,7 +102,7 @@ class TrialRuns:
         if held and result and held.holds.startswith(f"{result.attempt}/"):
             points, stints, files = [], [], {}  # only its name, tags or values have changed
         elif result:
-            lacking, lost = history.finish(read_curve(store, result), ended)
+            lacking, lost = history.finish(result, read_curve(store, result), ended)
             dropped = {name for name, _, _ in lost}
             points = lacking + [
                 point

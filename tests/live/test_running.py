@@ -13,10 +13,11 @@ from engine.api.status import status_of_sweep
 from engine.store import Store
 from engine.store.activity import Activity
 from engine.store.claims import Claims
-from engine.store.stints import Stint, announce, live_stints, write_segment
+from engine.store.stints import Event, Stint, announce, live_stints, write_segment
 from engine.store.sweeps import load_snapshot
 from engine.tracking.client import ClientWriter
 from engine.tracking.passes import SweepMirror
+from engine.tracking.thinning import Thinning
 from tests.driver import drive
 from tests.mirrored import client_of, runs_of, sync
 from tests.processes import wait_until
@@ -168,3 +169,45 @@ def test_a_trials_own_mlflow_calls_land_in_its_run(project, talker):
         note = client_of().download_artifacts(run.info.run_id, "notes/note.txt")
         assert Path(note).read_text() == "a matrix"
     assert engine.trials("spec")[0].files["mlflow/notes/note.txt"].read_text() == "a matrix"
+
+
+LONG = """
+    import os, time, engine
+
+    class Config(engine.Config):
+        pass
+
+    def train(config: Config, run):
+        for step in range(run.step, 1235):
+            while os.path.exists(f"{os.environ['TEST_PROJECT']}/hold-{step}"):
+                time.sleep(0.01)
+            run.log({"batch": step})
+            run.report({"val": -abs(step - 1111), **({"rare": step} if step % 400 == 3 else {})})
+"""
+
+
+@pytest.mark.parametrize("is_followed", [False, True])
+def test_a_long_curve_is_thinned_in_mlflow_and_whole_in_the_store(
+    project, mirror, monkeypatch, is_followed
+):
+    project.write("long.py", LONG)
+    text = "{method: long.py:train, maximize: val, select: best_val, seeds: 1}"
+    with training(project.write("spec.yaml", text), monkeypatch, *[1106] * is_followed):
+        if is_followed:
+            wait_until(lambda: has_sent(1105))
+            mirror.keep_up(False)
+            assert len(history(runs_of("spec", "final")[0], "batch")) == 1011
+    assert mirror.sync(final=True).warnings == []
+    (run,) = runs_of("spec", "final")
+    assert history(run, "batch") == [(n, n) for n in (*range(1000), *range(1000, 1235, 10), 1234)]
+    assert history(run, "rare") == [(n, n) for n in (3, 403, 803, 1203)]
+    points = history(run, "val")
+    assert len(points) == len(dict(points)) < 1050
+    assert {(1111, 0), (1234, -123)} < {*points} <= {(n, -abs(n - 1111)) for n in range(1235)}
+    assert len(engine.trials("spec")[0].curve) == 1235
+
+
+def test_each_tenfold_of_a_curves_length_adds_900_points():
+    events = (Event("", "log", 0, step, {"loss": 0}) for step in range(100_000))
+    steps = [event.step for event in Thinning().kept(events)]
+    assert steps == [*range(1000), *range(1000, 10_000, 10), *range(10_000, 100_000, 100)]

@@ -91,7 +91,7 @@ def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypat
     spec = with_toy(project, SPEC)
     Path("broken").touch()
     # After the first, runs are rewritten, then deleted, and then outdated.
-    for options in ({}, {}, {"rerun": True}, {"sets": ["seeds=1"]}):
+    for options in ({}, {}, {"rerun": True}, {"sets": ["config.epochs=2"]}):
         drive(spec, **options)
         assert sync() == []
         with monkeypatch.context() as patch:

@@ -44,10 +44,20 @@ def test_figures_draw_the_tables_numbers(tmp_path):
 
 
 def test_a_band_ends_with_its_shortest_seed_and_skips_gaps():
-    seeds = [[{"a": 1.0}, {}, {"a": 2.0}, {"a": 9.0}], [{"a": 3.0}, {"a": 5.0}, {"a": 2.0}]]
+    seeds = [{"a": np.array([1, np.nan, 2, 9])}, {"a": np.array([3, 5, 2])}]
     assert np.array(band(seeds, "a", None)) == pytest.approx(
         np.array([[0, 2], [2, 2], [2**0.5, 0]])
     )
+    assert np.array(band([*seeds, {}], "a", None)).size == 0
+
+
+def test_a_long_curve_is_drawn_from_end_to_end_with_fewer_points_and_a_sparse_one_whole():
+    steps = np.arange(50_000.0)
+    curve = {"often": 2 * steps, "seldom": np.where(steps % 500 == 7, steps, np.nan)}
+    x, mean, _ = band([curve, curve], "often", None)
+    assert (len(x), x[0], x[-1]) == (1000, 0, 49_999) and (mean == 2 * x).all()
+    x, mean, _ = band([curve], "often", "seldom")
+    assert list(x) == list(range(7, 50_000, 500)) and (mean == 2 * x).all()
 
 
 def test_series_differ_without_colour():

@@ -9,18 +9,22 @@ from matplotlib.ticker import MaxNLocator
 
 from engine.spec.layout import VARIANT
 from engine.store import Result, Store, StoreError
-from engine.store.trials import read_curve
+from engine.store.trials import read_curve_table
 from engine.tables.figures.drawing import Drawing, Panels, by_panel, legend_of, panelled, style_of
 from engine.tables.frame import Frame
 from engine.tables.report import Report
 
-Curve = list[dict[str, float]]
+Curve = dict[str, np.ndarray]
+"""Each metric at every step. NaN is where it was not reported."""
+
+MOST_POINTS = 1000
+"""In a line. More would not show at a figure's size, and drawing them takes gigabytes."""
 
 
 def curves(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing]:
     frame = report.frame
     found = _read(report, store, notes)
-    known = {name for _, curve in found for step in curve for name in step}
+    known = {name for _, curve in found for name in curve}
     by = frame.layout.curves_by
     if by and found and by not in known:
         notes.append(f"report.curves_by: no curve has {by!r}. Known: {', '.join(sorted(known))}.")
@@ -28,8 +32,8 @@ def curves(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing]:
     series = frame.compared or VARIANT
     metrics = [metric for metric in frame.layout.curves or () if metric in known] or frame.metrics
     for metric in metrics:
-        having = [(at, curve) for at, curve in found if any(metric in step for step in curve)]
-        if all(sum(metric in step for step in curve) < 2 for _, curve in having):
+        having = [(at, curve) for at, curve in found if metric in curve]
+        if all(np.count_nonzero(~np.isnan(curve[metric])) < 2 for _, curve in having):
             continue
         caption = (
             f"{frame.heading(metric)} by {frame.label(by or 'step')}. Lines are means over the "
@@ -43,15 +47,16 @@ def curves(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing]:
 def band(seeds: list[Curve], metric: str, by: str | None) -> tuple[np.ndarray, ...]:
     """x, mean and sd at the steps where every seed has a value, so that no seed drops out."""
     names = [metric, by] if by else [metric]
-    steps = [
-        step
-        for step in range(min(map(len, seeds)))
-        if all(np.isfinite(curve[step].get(name, np.nan)) for curve in seeds for name in names)
-    ]
-    values = np.array([[curve[step][metric] for step in steps] for curve in seeds])
-    x = np.array([[curve[step][by] if by else step for step in steps] for curve in seeds])
+    columns = [[curve.get(name, np.empty(0)) for curve in seeds] for name in names]
+    length = min(len(column) for some in columns for column in some)
+    every = np.array([[column[:length] for column in some] for some in columns])
+    steps = np.flatnonzero(np.isfinite(every).all(axis=(0, 1)))
+    if len(steps) > MOST_POINTS:
+        steps = steps[np.linspace(0, len(steps) - 1, MOST_POINTS).round().astype(int)]
+    values = every[0][:, steps]
+    x = every[1][:, steps].mean(axis=0) if by else steps.astype(float)
     sd = values.std(axis=0, ddof=1) if len(seeds) > 1 else np.zeros(len(steps))
-    return x.mean(axis=0), values.mean(axis=0), sd
+    return x, values.mean(axis=0), sd
 
 
 def _read(report: Report, store: Store, notes: list[str]) -> list[tuple[tuple[int, ...], Curve]]:
@@ -66,9 +71,10 @@ def _read(report: Report, store: Store, notes: list[str]) -> list[tuple[tuple[in
 
     def read(result: Result) -> Curve | None:
         try:
-            return read_curve(store, result) if "curve" in result.files else None
-        except StoreError:
+            table = read_curve_table(store, result)
+        except (KeyError, StoreError):
             return None
+        return {name: np.array(table[name].to_pylist(), float) for name in table.column_names}
 
     stored = store.each(read, [result for _, result in wanted])
     found = [
