@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from engine.store.files import Store, StoreError
 from engine.store.records import Failure, Record, Result, StoredFile
 from engine.store.stints import PREFIX
-from engine.store.values import dump_table, dump_value, load_table, load_value
+from engine.store.values import dump_table, dump_value, float_column, load_table, load_value
 
 R = TypeVar("R", bound=Record)
 
@@ -51,7 +51,7 @@ def write_result(
     weights: Any,
 ) -> Result:
     names = dict.fromkeys(name for step in curve for name in step)
-    columns = {name: pa.array([step.get(name) for step in curve], pa.float64()) for name in names}
+    columns = {name: float_column([step.get(name) for step in curve]) for name in names}
     contents = {"curve": ("curve.parquet", dump_table(pa.table(columns)))}
     if weights is not None:
         contents["weights"] = ("weights.pt", dump_value(weights))

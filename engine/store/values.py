@@ -5,6 +5,7 @@ import io
 import pathlib
 import pickle
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,13 @@ def load_value(content: bytes) -> Any:
 
     with torch.serialization.safe_globals(_allowed()):
         return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+
+
+def float_column(values: Sequence[float | None]) -> pa.Array:
+    """`pa.array` would import pandas, which doubles the time that a worker takes to start."""
+    present = np.packbits(np.array([v is not None for v in values], bool), bitorder="little")
+    buffers = [pa.py_buffer(present), pa.py_buffer(np.array(values, np.float64))]
+    return pa.Array.from_buffers(pa.float64(), len(values), buffers)
 
 
 def dump_table(table: pa.Table) -> bytes:

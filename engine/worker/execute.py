@@ -23,7 +23,7 @@ from engine.method.shipped import use_copy
 from engine.method.train import call_method
 from engine.plan.recipes import Recipe, Recipes
 from engine.store import Failure, StoreError
-from engine.store.values import dump_table
+from engine.store.values import dump_table, float_column
 from engine.worker.command.running import run_command
 from engine.worker.failures import Spoilt, explain, failure, without
 from engine.worker.folder import Folder, Workspace
@@ -81,7 +81,7 @@ def warm_up() -> None:
     """Does once what every trial forked from this process would otherwise do for itself."""
     installed_methods()
     loaded_versions()
-    dump_table(pa.table({"": pa.array([0.0], pa.float64())}))
+    dump_table(pa.table({"": float_column([0.0])}))
 
 
 def _borrow(stack: ExitStack, context: Context) -> Folder:
