@@ -16,6 +16,11 @@ import psutil
 
 ROOT = Path(__file__).parent.parent
 
+Figures = dict[str, float]
+"""Seconds, unless the name gives another unit."""
+
+_MIRRORS = {"engine.tracking.process", "engine.api.mirroring"}  # now, and in the last release
+
 
 class Timed(NamedTuple):
     seconds: float
@@ -53,7 +58,7 @@ def timed(folder: Path, module: str, *words: str, checkout: Path = ROOT) -> Time
         )
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(0.5)
+                process.wait(0.25)
             peak = max(peak, _resident(process.pid))
     seconds = time.perf_counter() - began
     if process.returncode:
@@ -87,10 +92,23 @@ def race(
     return pairs[-1]
 
 
+def compare(measure: Callable[[Path], Figures], before: Path, repeats: int) -> None:
+    """The checkout `before` and this one take turns. Prints medians and ranges."""
+
+    def spread(values: Sequence[float]) -> str:
+        return f"{median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
+
+    pairs = [(measure(before), measure(ROOT)) for _ in range(repeats)]
+    for name in pairs[0][0]:
+        then, now = ([pair[side][name] for pair in pairs] for side in (0, 1))
+        share = median(now) / median(then)
+        print(f"{name}: {spread(then)} before, {spread(now)} now, {share:.0%}", flush=True)
+
+
 def _resident(pid: int) -> int:
     try:
         driver = psutil.Process(pid)
-        writers = [c for c in driver.children() if "engine.tracking.process" in c.cmdline()]
+        writers = [c for c in driver.children() if _MIRRORS.intersection(c.cmdline())]
         return sum(process.memory_info().rss for process in (driver, *writers))
     except psutil.Error:
         return 0

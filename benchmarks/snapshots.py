@@ -7,12 +7,10 @@ python -m benchmarks.snapshots ../before [project] [empty] [--repeats 3]
 import argparse
 import json
 import shutil
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 
-from benchmarks.commands import ROOT, folder_with, timed
+from benchmarks.commands import Figures, compare, folder_with, timed
 from benchmarks.overhead import METHOD, spec_of
 
 FILES, DATA_FILES, TRIALS = 2_000, 100_000, 20
@@ -46,8 +44,6 @@ def train(config: Config, run):
     run.report({"seconds": time.process_time() - began})
 """
 
-Figures = dict[str, float]
-
 
 def fill(folder: Path) -> None:
     for number in range(FILES):
@@ -78,17 +74,6 @@ def in_project(folder: Path, checkout: Path) -> Figures:
         "an epoch that opens every data file, in CPU time": trained["metrics"]["seconds"],
         "planning that finished sweep": plan.seconds,
     }
-
-
-def compare(measure: Callable[[Path], Figures], before: Path, repeats: int) -> None:
-    pairs = [(measure(before), measure(ROOT)) for _ in range(repeats)]
-    for name in pairs[0][0]:
-        then, now = ([pair[side][name] for pair in pairs] for side in (0, 1))
-        print(
-            f"{name}: {median(then):.3f} s ({min(then):.3f} to {max(then):.3f}) before, "
-            f"{median(now):.3f} s ({min(now):.3f} to {max(now):.3f}) now",
-            flush=True,
-        )
 
 
 def project(before: Path, repeats: int) -> None:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from engine.statistics.contrasts import LEVEL, Contrasts, contrasts, holm
 from engine.statistics.sharing import Prior
@@ -105,7 +105,8 @@ class Family:
         found, looks, margin = tests.found, self._rules.looks, self._rules.margin
         seeds = np.unique(np.geomspace(2, MOST_SEEDS, 100).round())[:, None]
         level = LEVEL / looks / max(1, int(np.count_nonzero(~np.isnan(tests.p))))
-        t = stdtrit(np.maximum(1, found.df + seeds - found.seeds), 1 - level / 2) + ndtri(0.8)
+        df = np.maximum(1, found.df + seeds - found.seeds)
+        t = scipy.special.stdtrit(df, 1 - level / 2) + scipy.special.ndtri(0.8)
         room = np.maximum(np.abs(found.mean), (margin or 0) - np.abs(found.mean))
         enough = (t * np.sqrt(found.variance / seeds) <= room) & (seeds > found.seeds)
         return np.where(enough, seeds, np.inf).min(axis=0)

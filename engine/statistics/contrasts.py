@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# The functions behind scipy.stats.t, which takes three times as long to import.
-from scipy.special import stdtr, stdtrit
+# It loads scipy.special on first use. scipy.stats.t would take three times as long.
+import scipy
 
 LEVEL = 0.05
 
@@ -26,13 +26,13 @@ class Contrasts(NamedTuple):
 
     def reach(self, level: float = LEVEL) -> np.ndarray:
         """Half the width of the t interval that misses with probability `level`."""
-        return stdtrit(self.df, 1 - level / 2) * self.error
+        return scipy.special.stdtrit(self.df, 1 - level / 2) * self.error
 
     def p(self) -> np.ndarray:
         """Of the two-sided t test. Where t would be 0/0, there is no evidence of a difference."""
         with np.errstate(divide="ignore", invalid="ignore"):
             t = np.where((self.mean == 0) & (self.error == 0), 0, self.mean / self.error)
-        return 2 * stdtr(self.df, -np.abs(t))
+        return 2 * scipy.special.stdtr(self.df, -np.abs(t))
 
 
 def contrasts(differences: np.ndarray, folds: int | None = None) -> Contrasts:

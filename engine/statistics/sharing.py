@@ -7,7 +7,7 @@ over too. So unlike cells get nearly the plain t test, and many alike nearly the
 """
 
 import numpy as np
-from scipy.special import digamma, gammaln, polygamma
+import scipy
 
 _D0 = np.array([0.5, 1, 2, 4, 10, 100])
 _TRUSTED = np.array([0.25, 0.5, 1, 2, 8, 100])
@@ -23,7 +23,6 @@ _MARGIN = 3
 """The grid of log s0 reaches this far beyond the variances seen."""
 
 _DF = np.geomspace(0.05, 1e5, 400)
-_LOG_VARIANCE = polygamma(1, _DF / 2)
 
 
 class Prior:
@@ -31,7 +30,7 @@ class Prior:
         self, variance: np.ndarray, df: np.ndarray, group: np.ndarray, weight: np.ndarray
     ) -> None:
         """Positive sample variances, in order of group, each worth `weight` independent ones."""
-        logs = np.log(variance)
+        logs, gammaln = np.log(variance), scipy.special.gammaln
         self._groups, starts = np.unique(group, return_index=True)
         low, high = logs.min() - _MARGIN, logs.max() + _MARGIN
         self._scales = np.exp(scales := np.arange(low, high, max(_STEP, (high - low) / 200)))
@@ -55,13 +54,14 @@ class Prior:
         self, variance: np.ndarray, df: np.ndarray, group: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The variance and df that match each posterior's mean and spread, in logs."""
+        digamma, polygamma = scipy.special.digamma, scipy.special.polygamma
         known = np.isin(group, self._groups)
         belief = self._belief[np.where(known, np.searchsorted(self._groups, group), -1)]
         shape, rate = self._updated(_TRUSTED * np.minimum(1, 2 / df)[:, None], variance, df)
         logs = np.log(rate) - digamma(shape)
         mean = (belief * logs).sum(axis=(1, 2))
         spread = (belief * (polygamma(1, shape) + logs**2)).sum(axis=(1, 2)) - mean**2
-        df = np.interp(-np.log(spread), -np.log(_LOG_VARIANCE), _DF)
+        df = np.interp(-np.log(spread), -np.log(polygamma(1, _DF / 2)), _DF)
         return np.exp(mean + digamma(df / 2)) * 2 / df, df
 
     def _updated(
