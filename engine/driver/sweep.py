@@ -85,7 +85,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     recorder = Recorder(plan, store, request.command(), watcher)
     recorder.begin()
     log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
-    with mirroring(store, sweep.name, log_file) as mirror:
+    with mirroring(store, sweep.name, log_file, trains=context is not None) as mirror:
         recorder.on_news = mirror.nudge
         with ExitStack() as ray:
             if context:

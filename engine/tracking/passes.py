@@ -4,7 +4,7 @@ import logging
 import math
 import time
 import traceback
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from engine.tables import report_artifacts
 from engine.tracking.database import experiment_name, follow_move, open_client, tracking_uri
 from engine.tracking.held import HeldRuns
 from engine.tracking.sync import Mirror
-from engine.tracking.writers import writer_for
+from engine.tracking.writers import direct_writer, writer_for
 
 SYNC_SECONDS = 10
 
@@ -164,6 +164,17 @@ class SweepMirror:
 def _log_error(sentence: str) -> None:
     """MLflow's errors quote its URI, password and all."""
     log.error("%s\n%s", sentence, redact(traceback.format_exc()))
+
+
+def if_level(store: Store, name: str) -> Mirrored | None:
+    """What a last pass would return, if it is quickly seen that one would write nothing."""
+    with suppress(Exception):  # the pass itself then reports it
+        if (writer := direct_writer(uri := tracking_uri(store))) and not Activity(store).abandoned:
+            follow_move(uri)
+            mirror = Mirror(writer, store, name, log.warning)
+            if mirror.is_level(load_snapshot(store, name)):
+                return Mirrored(mirror.experiment_id, mirror.parents, links=mirror.links)
+    return None
 
 
 def mend_after_kill(store: Store) -> None:

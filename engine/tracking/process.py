@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from engine.store import Store
-from engine.tracking.passes import Mirrored, SweepMirror, mend_after_kill
+from engine.tracking.passes import Mirrored, SweepMirror, if_level, mend_after_kill
 
 LOOK_SECONDS = 2
 _LAST_SECONDS = 4
@@ -38,12 +38,27 @@ class NoMirror:
         return Mirrored(warnings=[warning])
 
 
+class LastPass(NoMirror):
+    """For a sweep that trains nothing. It starts no process if MLflow is already level."""
+
+    def __init__(self, store: Store, name: str, log_file: Path) -> None:
+        self._store, self._name, self._log_file = store, name, log_file
+
+    def finish(self) -> Mirrored:
+        if mirrored := if_level(self._store, self._name):
+            return mirrored
+        with MirrorProcess(self._store, self._name, self._log_file) as process:
+            return process.finish()
+
+
 def mirroring(
-    store: Store, name: str, log_file: Path
+    store: Store, name: str, log_file: Path, trains: bool
 ) -> "AbstractContextManager[MirrorProcess | NoMirror]":
     if find_spec("mlflow") is None:
         return nullcontext(NoMirror())
-    return MirrorProcess(store, name, log_file)
+    if trains:
+        return MirrorProcess(store, name, log_file)
+    return nullcontext(LastPass(store, name, log_file))
 
 
 class MirrorProcess:

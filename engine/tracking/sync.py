@@ -7,6 +7,7 @@ put right by the same pass.
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from engine.store.activity import Activity
 from engine.store.files import Store
@@ -24,6 +25,15 @@ LogModel = Callable[[str, str, Result], bool]
 """Takes a run, its method's reference and its result. False means that it is worth another try."""
 
 _NOTE = "mlflow.note.content"
+
+
+class _Wanted(NamedTuple):
+    layout: Layout
+    runs: list[MirroredRun]
+    contents: dict[str, str]
+    """A digest for each slot."""
+    state: str
+    """A digest of them all."""
 
 
 class Mirror:
@@ -55,17 +65,13 @@ class Mirror:
     ) -> None:
         """`artifacts` are the report's, for the last pass. Read `activity` after `snapshot`."""
         experiment = self._experiment()
-        layout = Layout(snapshot, self.experiment_id)
-        runs = layout.runs()
+        wanted = _wanted(snapshot, experiment)
+        layout, runs, contents, state = wanted
         self.trials, self.is_behind = defaultdict(list), False
         for run in runs:
             if run.key:
                 self.trials[run.key].append(run)
-        contents = {run.slot: _contents(run, log_model is not None) for run in runs}
-        state = short_digest([contents, snapshot.sweep.revision])
-        if experiment.tags.get("engine.state") == state:
-            cells = self._held or HeldRuns(self._writer, experiment, role="cell")
-            self._note_links(layout, runs, cells, experiment.tags.get("engine.report"))
+        if self._holds(experiment, wanted):
             return
         held = self._take_over(experiment)
         for run in runs:
@@ -105,6 +111,14 @@ class Mirror:
             tags = {"engine.report": held[REPORT].run_id, "engine.state": state if level else ""}
             self._writer.tag_experiment(experiment, tags)
 
+    def is_level(self, snapshot: Snapshot) -> bool:
+        """Whether `sync` would have nothing to write. If so, it has set `parents` and `links`."""
+        experiment = self._writer.find_experiment(self._name)
+        if experiment is None or experiment.deleted:
+            return False
+        self.experiment_id = experiment.id
+        return self._holds(experiment, _wanted(snapshot, experiment))
+
     def follow(self, activity: Activity) -> None:
         """Brings the runs of the trials that are training up to date."""
         by_stint: dict[str, list[MirroredRun]] = defaultdict(list)
@@ -125,6 +139,13 @@ class Mirror:
             for was in self._held.values():
                 self._held.interrupt(was)
             self._held.writer.flush()
+
+    def _holds(self, experiment: Experiment, wanted: _Wanted) -> bool:
+        if experiment.tags.get("engine.state") != wanted.state:
+            return False
+        cells = self._held or HeldRuns(self._writer, experiment, role="cell")
+        self._note_links(wanted.layout, wanted.runs, cells, experiment.tags.get("engine.report"))
+        return True
 
     def _experiment(self) -> Experiment:
         experiment = self._writer.find_experiment(self._name)
@@ -192,6 +213,13 @@ class Mirror:
         changed = {name: text for name, text in tags.items() if experiment.tags.get(name) != text}
         gone = (name for name in experiment.tags.keys() - tags if name.startswith(VIEW_TAG + OWN))
         self._writer.tag_experiment(experiment, {**changed, **dict.fromkeys(gone)})
+
+
+def _wanted(snapshot: Snapshot, experiment: Experiment) -> _Wanted:
+    layout = Layout(snapshot, experiment.id)
+    runs, with_models = layout.runs(), bool(snapshot.sweep.spec.get("log_models"))
+    contents = {run.slot: _contents(run, with_models) for run in runs}
+    return _Wanted(layout, runs, contents, short_digest([contents, snapshot.sweep.revision]))
 
 
 def _contents(run: MirroredRun, with_model: bool) -> str:

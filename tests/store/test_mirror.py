@@ -15,6 +15,8 @@ from engine.store import Store
 from engine.tracking.client import ClientWriter
 from engine.tracking.database import experiment_name, tracking_uri
 from engine.tracking.names import safe_keys
+from engine.tracking.passes import if_level
+from engine.tracking.process import mirroring
 from engine.tracking.reading import fetch_snapshot, find_run, mirrored_names
 from engine.tracking.sqlite import TESTED_SCHEMAS, SqliteWriter
 from engine.tracking.writers import writer_for
@@ -122,6 +124,22 @@ def test_a_damaged_empty_database_in_the_cache_is_made_again(project, database, 
     assert sync() == []
     assert_mirrors(snapshot)
     assert empty.read_bytes().startswith(b"SQLite")
+
+
+def test_a_sweep_with_nothing_to_train_starts_a_mirror_only_if_mlflow_is_behind(project):
+    spec = with_toy(project, "{method: toy.py:train, grid: {x: [0.1, 0.2]}, seeds: 2}")
+
+    def again():
+        with mirroring(Store("runs"), "spec", Path("log"), trains=False) as mirror:
+            return mirror.finish()
+
+    snapshot = drive(spec).snapshot
+    first = again()
+    assert_mirrors(snapshot)
+    Path("log").unlink()
+    assert again() == first and len(first.parents) == 2 and not Path("log").exists()
+    drive(spec, sets=["seeds=1"])
+    assert if_level(Store("runs"), "spec") is None
 
 
 def test_an_experiment_that_was_deleted_comes_back(project):
