@@ -9,7 +9,7 @@ import json
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +18,7 @@ from engine.store.files import Store
 SEGMENT_BYTES = 2**18
 PREFIX = "stint-"
 """Of the files that stints leave in a trial's folder."""
+_LINES_AT_ONCE = 1000
 
 Stream = Literal["log", "events"]
 
@@ -81,15 +82,18 @@ def now() -> int:
     return time.time_ns() // 10**6
 
 
-def events_in(content: bytes) -> list[Event]:
+def events_in(content: bytes) -> Iterator[Event]:
     """A line that a kill has cut short is passed over."""
-    events = []
-    for line in content.split(b"\n")[:-1]:
-        try:
-            events.append(Event(*json.loads(line)))
-        except (ValueError, TypeError):
-            continue
-    return events
+    lines = content.split(b"\n")[:-1]
+    for start in range(0, len(lines), _LINES_AT_ONCE):
+        yield from _parsed(lines[start : start + _LINES_AT_ONCE])
+
+
+def _parsed(lines: list[bytes]) -> list[Event]:
+    try:
+        return [Event(*fields) for fields in json.loads(b"[%s]" % b",".join(lines))]
+    except (ValueError, TypeError):
+        return [event for line in lines for event in _parsed([line])] if lines[1:] else []
 
 
 def announce(store: Store, stint: Stint) -> None:
@@ -162,9 +166,9 @@ def stints_of(store: Store, key: str, live: Iterable[Stint] = ()) -> list[Stint]
     return [stints[id] for id in sorted(stints) if stints[id].reruns[key] == latest]
 
 
-def events_of(store: Store, key: str, stints: Iterable[Stint]) -> list[Event]:
+def events_of(store: Store, key: str, stints: Iterable[Stint]) -> Iterator[Event]:
     events = (events_in(stint.read(store, "events")) for stint in stints if stint.rank == 0)
-    return [event for some in events for event in some if event.key in (key, "")]
+    return (event for some in events for event in some if event.key in (key, ""))
 
 
 def log_of(store: Store, stints: Iterable[Stint]) -> bytes:

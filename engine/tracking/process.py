@@ -132,17 +132,17 @@ def _serve(driver: Connection) -> None:
     with suppress(Exception):  # `sync` tries again, and reports
         mirror.open()
     mend_after_kill(store)
+    with suppress(Exception):
+        import_module("engine.tables.page")  # now, and not while the user waits at the end
     pause = 0.0
     while not finishing.wait(pause):
         began = time.monotonic()
         if has_news := news.is_set():
             news.clear()
         with writing:
-            was_whole = mirror.keep_up(has_news)
+            mirror.keep_up(has_news)
         # However many trials run, following them takes a small share of a core.
         pause = min(3 * LOOK_SECONDS, max(LOOK_SECONDS, 20 * (time.monotonic() - began)))
-        if was_whole:
-            import_module("engine.tables.page")  # now, and not while the user waits at the end
     with writing:
         mirrored = mirror.sync(final=True)
     driver.send(vars(mirrored))

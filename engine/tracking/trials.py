@@ -58,7 +58,7 @@ class TrialRuns:
             by_offset[self._followed[run.slot].heard].append(run)
         for offset, together in by_offset.items():
             content = stint.read(self._store, "events", offset)
-            events = events_in(content)
+            events = list(events_in(content))
             for run in together:
                 self._grow(run, stint, [event for event in events if event.key in (run.key, "")])
                 self._followed[run.slot].heard = offset + content.rfind(b"\n") + 1
@@ -69,7 +69,7 @@ class TrialRuns:
         history, stints = followed.history, [*followed.earlier, stint]
         is_new = followed.attach_at == 0 or held is None or held.status != "RUNNING"
         if followed.attach_at == 0:
-            events = events_of(self._store, run.key, followed.earlier) + events
+            events = [*events_of(self._store, run.key, followed.earlier), *events]
         points, attach = history.add(events), None
         attached = stint.size("log"), dict(history.files)
         if time.monotonic() > followed.attach_at and (is_new or attached != followed.attached):

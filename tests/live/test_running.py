@@ -13,7 +13,7 @@ from engine.api.status import status_of_sweep
 from engine.store import Store
 from engine.store.activity import Activity
 from engine.store.claims import Claims
-from engine.store.stints import Event, Stint, announce, live_stints, write_segment
+from engine.store.stints import Event, Stint, announce, events_in, live_stints, write_segment
 from engine.store.sweeps import load_snapshot
 from engine.tracking.client import ClientWriter
 from engine.tracking.passes import SweepMirror
@@ -205,6 +205,13 @@ def test_a_long_curve_is_thinned_in_mlflow_and_whole_in_the_store(
     assert len(points) == len(dict(points)) < 1050
     assert {(1111, 0), (1234, -123)} < {*points} <= {(n, -abs(n - 1111)) for n in range(1235)}
     assert len(engine.trials("spec")[0].curve) == 1235
+
+
+def test_a_line_that_was_cut_short_costs_only_its_own_event():
+    events = [Event("key", "step", 0, step, {"loss": 1.5}) for step in range(2500)]
+    lines = [event.line() for event in events]
+    lines[1200], lines[-1] = lines[1200][:20] + b"\n", lines[-1][:-1]
+    assert list(events_in(b"".join(lines))) == events[:1200] + events[1201:-1]
 
 
 def test_each_tenfold_of_a_curves_length_adds_900_points():
