@@ -69,14 +69,20 @@ class PlanSearcher(Searcher):
         pass
 
 
-class _Ticker(tune.Callback):
+class _Ticker(tune.Stopper):
+    """Tune asks it at every step. Given a Callback, Tune would import MLflow and wandb."""
+
     dispatcher: Dispatcher
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
-    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
         self.dispatcher.tick()
+        return False
 
 
 def run_on_tune(dispatcher: Dispatcher, lookout: Lookout, terms: Terms) -> None:
@@ -97,7 +103,7 @@ def run_on_tune(dispatcher: Dispatcher, lookout: Lookout, terms: Terms) -> None:
                 name="sweep",
                 storage_path=folder,
                 verbose=0,
-                callbacks=[ticker],
+                stop=ticker,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )

@@ -10,6 +10,8 @@ import ray
 
 from engine.cluster.jobs import Jobs
 from engine.runtime import private
+from tests.conftest import clean_environment
+from tests.driver import with_toy
 from tests.processes import wait_until
 
 pytestmark = pytest.mark.slow
@@ -81,3 +83,29 @@ def test_workers_that_find_no_room_are_told_from_workers_that_fail(cluster, monk
         trainer.fit()
     assert private.found_no_room(raised.value)
     assert not private.found_no_room(type(raised.value)(RuntimeError()))
+
+
+WATCHED_SWEEP = """
+import pathlib, sys, psutil
+from engine.driver.request import Request
+from engine.driver.sweep import run_sweep
+from engine.driver.watcher import Watcher
+
+seen = set()
+
+class Listing(Watcher):
+    def progress(self, *_):
+        children = psutil.Process().children()
+        seen.update(pathlib.Path(word).name for child in children for word in child.cmdline())
+
+assert run_sweep(Request(pathlib.Path("spec.yaml")), Listing()).complete
+print(*seen, *sys.modules)
+"""
+
+
+def test_a_local_sweep_starts_and_imports_only_what_tune_needs(project):
+    with_toy(project, "{method: toy.py:train}")
+    command = [sys.executable, "-P", "-c", WATCHED_SWEEP]
+    seen = set(subprocess.check_output(command, env=clean_environment(), text=True).split())
+    assert {"raylet", "ray.tune"} <= seen
+    assert not seen & {"dashboard.py", "monitor.py", "mlflow", "wandb"}
