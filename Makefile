@@ -40,7 +40,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Over two hours on two cores. docs/speed.md has the benchmarks that need Market-1501 or a GPU.
+# Over two hours on two cores. docs/speed.md has those that need Market-1501, a GPU or an earlier checkout.
 bench: install
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.overhead

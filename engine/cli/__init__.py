@@ -57,7 +57,10 @@ def main() -> None:
     # On a descriptor of its own, so that a sweep can send descriptor 2 to its log.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    run(sys.argv[1:])
+    try:
+        run(sys.argv[1:])
+    finally:
+        gc.freeze()  # or Python would search all that was imported for garbage as it exits
 
 
 def run(words: list[str]) -> None:
