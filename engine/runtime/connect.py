@@ -21,8 +21,8 @@ from typing import TextIO
 from engine.method import InputError
 from engine.method.namesake import has_namesake
 from engine.runtime import reaper
+from engine.runtime.lean import lean
 from engine.runtime.nodes import cluster_node_types
-from engine.runtime.private import lean
 from engine.schedule.capacity import NodeType
 
 WORKER_ENVIRONMENT = {
@@ -46,6 +46,8 @@ _DRIVER_ENVIRONMENT = {
 }
 _LOCAL_ENVIRONMENT = {
     "PL_DISABLE_FORK": "1",  # as Tune sets it for its actors elsewhere
+    "RAY_enable_worker_prestart": "1",  # with the raylet, and not once the driver has connected
+    "RAY_prestart_worker_first_driver": "0",
     "RAY_preload_python_modules": "engine.runtime.preload",
 }
 

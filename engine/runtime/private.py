@@ -1,12 +1,11 @@
-"""Every use of what Ray keeps private. Each has a test, to run before Ray's bound is raised."""
+"""What Ray keeps private, as does `lean.py`. Each use has a test, to run before Ray is upgraded."""
 
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
-from unittest.mock import patch
 
 import psutil
 
@@ -37,35 +36,6 @@ _RAYS_OWN = re.compile(
 )
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _MOST_BYTES = 2**23
-
-
-@contextmanager
-def lean() -> Iterator[None]:
-    """A Ray that starts in here has only what Tune needs on one machine, and is ready sooner.
-
-    It has no autoscaler and no metrics. Nor has it the API server, which `include_dashboard=False`
-    still starts and waits for, only to send usage statistics.
-    """
-    from ray._private.node import Node
-
-    start_raylet = Node.start_ray_processes
-
-    def start_and_import_tune(node: Node) -> None:
-        start_raylet(node)
-        from ray.tune.execution import class_cache  # while the raylet waits for its agents
-
-        # Tune gives its actors variables that here they inherit anyway. Ray would then end the
-        # workers that it has started ahead, and start others.
-        unasked = {"DEFAULT_ENV_VARS": {}, "ENV_VARS_TO_PROPAGATE": ()}
-        stack.enter_context(patch.multiple(class_cache, **unasked))  # type: ignore[call-overload]
-
-    with ExitStack() as stack:
-        for part in ("start_monitor", "start_api_server"):
-            stack.enter_context(patch.object(Node, part))
-        stack.enter_context(patch.object(Node, "start_ray_processes", start_and_import_tune))
-        as_minimal = "ray._private.utils.get_dashboard_dependency_error"
-        stack.enter_context(patch(as_minimal, return_value=ImportError()))
-        yield
 
 
 def take_upload(uri: str) -> bytes | None:
