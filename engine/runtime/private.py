@@ -1,4 +1,4 @@
-"""Every use of what Ray keeps private. Each has a test, to run before Ray's bound is raised."""
+"""What Ray keeps private, as does `lean.py`. Each use has a test, to run before Ray is upgraded."""
 
 import os
 import re

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from engine.store.files import Store, StoreError
 from engine.store.records import Failure, Record, Result, StoredFile
 from engine.store.stints import PREFIX
-from engine.store.values import dump_table, dump_value, load_table, load_value
+from engine.store.values import dump_table, dump_value, float_column, load_table, load_value
 
 R = TypeVar("R", bound=Record)
 
@@ -56,7 +56,7 @@ def write_result(
 ) -> Result:
     """The trial's other files go, but for its logs, its waypoints and those `spared`."""
     names = dict.fromkeys(name for step in curve for name in step)
-    columns = {name: pa.array([step.get(name) for step in curve], pa.float64()) for name in names}
+    columns = {name: float_column([step.get(name) for step in curve]) for name in names}
     contents = {"curve": ("curve.parquet", dump_table(pa.table(columns)))}
     if weights is not None:
         contents["weights"] = ("weights.pt", dump_value(weights))
@@ -97,6 +97,11 @@ def read_curve(store: Store, result: Result) -> list[dict[str, float]]:
     """Each step's metrics."""
     rows = _load(store, result, "curve").to_pylist() or [{}] * result.steps
     return [{name: value for name, value in row.items() if value is not None} for row in rows]
+
+
+def read_curve_table(store: Store, result: Result) -> pa.Table:
+    """A column for each metric, and a row for each step."""
+    return _load(store, result, "curve")
 
 
 def read_weights(store: Store, result: Result) -> Any:

@@ -18,8 +18,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from engine.store import Store
-from engine.store.claims import driving
-from engine.tracking.passes import Mirrored, SweepMirror, mend_after_kill
+from engine.tracking.passes import Mirrored, SweepMirror, if_level, mend_after_kill
 
 LOOK_SECONDS = 2
 _LAST_SECONDS = 4
@@ -39,12 +38,27 @@ class NoMirror:
         return Mirrored(warnings=[warning])
 
 
+class LastPass(NoMirror):
+    """For a sweep that trains nothing. It starts no process if MLflow is already level."""
+
+    def __init__(self, store: Store, name: str, log_file: Path) -> None:
+        self._store, self._name, self._log_file = store, name, log_file
+
+    def finish(self) -> Mirrored:
+        if mirrored := if_level(self._store, self._name):
+            return mirrored
+        with MirrorProcess(self._store, self._name, self._log_file) as process:
+            return process.finish()
+
+
 def mirroring(
-    store: Store, name: str, log_file: Path
+    store: Store, name: str, log_file: Path, trains: bool
 ) -> "AbstractContextManager[MirrorProcess | NoMirror]":
     if find_spec("mlflow") is None:
         return nullcontext(NoMirror())
-    return MirrorProcess(store, name, log_file)
+    if trains:
+        return MirrorProcess(store, name, log_file)
+    return nullcontext(LastPass(store, name, log_file))
 
 
 class MirrorProcess:
@@ -113,25 +127,24 @@ def _serve(driver: Connection) -> None:
         finally:
             os._exit(0)
 
-    with driving(store, sweep="") as claims:
-        mirror = SweepMirror(store, name, claims)
-        threading.Thread(target=listen, daemon=True).start()
-        with suppress(Exception):  # `sync` tries again, and reports
-            mirror.open()
-        mend_after_kill(store)
-        pause = 0.0
-        while not finishing.wait(pause):
-            began = time.monotonic()
-            if has_news := news.is_set():
-                news.clear()
-            with writing:
-                was_whole = mirror.keep_up(has_news)
-            # However many trials run, following them takes a small share of a core.
-            pause = min(3 * LOOK_SECONDS, max(LOOK_SECONDS, 20 * (time.monotonic() - began)))
-            if was_whole:
-                import_module("engine.tables.page")  # now, and not while the user waits at the end
+    mirror = SweepMirror(store, name)
+    threading.Thread(target=listen, daemon=True).start()
+    with suppress(Exception):  # `sync` tries again, and reports
+        mirror.open()
+    mend_after_kill(store)
+    with suppress(Exception):
+        import_module("engine.tables.page")  # now, and not while the user waits at the end
+    pause = 0.0
+    while not finishing.wait(pause):
+        began = time.monotonic()
+        if has_news := news.is_set():
+            news.clear()
         with writing:
-            mirrored = mirror.sync(final=True)
+            mirror.keep_up(has_news)
+        # However many trials run, following them takes a small share of a core.
+        pause = min(3 * LOOK_SECONDS, max(LOOK_SECONDS, 20 * (time.monotonic() - began)))
+    with writing:
+        mirrored = mirror.sync(final=True)
     driver.send(vars(mirrored))
 
 

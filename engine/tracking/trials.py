@@ -9,13 +9,12 @@ from functools import partial
 from math import isfinite
 from pathlib import Path
 
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
 from engine.store import Result, Store
 from engine.store.belongings import SMALL_BYTES, Belonging, copy_out, kept_files, logged_files
 from engine.store.files import redact
 from engine.store.stints import Event, Stint, events_in, events_of, log_of, stints_of
 from engine.store.trials import read_curve
+from engine.tracking.database import upload
 from engine.tracking.held import Held, HeldRuns
 from engine.tracking.history import History
 from engine.tracking.layout import MirroredRun
@@ -42,8 +41,8 @@ class _Followed:
 
 
 class TrialRuns:
-    def __init__(self, store: Store, held: HeldRuns, uri: str, warn: Callable[[str], None]) -> None:
-        self._store, self._held, self._uri, self._warn = store, held, uri, warn
+    def __init__(self, store: Store, held: HeldRuns, warn: Callable[[str], None]) -> None:
+        self._store, self._held, self._warn = store, held, warn
         self._followed: dict[str, _Followed] = {}
 
     def follow(self, runs: Sequence[MirroredRun], stint: Stint, live: Sequence[Stint]) -> None:
@@ -59,7 +58,7 @@ class TrialRuns:
             by_offset[self._followed[run.slot].heard].append(run)
         for offset, together in by_offset.items():
             content = stint.read(self._store, "events", offset)
-            events = events_in(content)
+            events = list(events_in(content))
             for run in together:
                 self._grow(run, stint, [event for event in events if event.key in (run.key, "")])
                 self._followed[run.slot].heard = offset + content.rfind(b"\n") + 1
@@ -70,7 +69,7 @@ class TrialRuns:
         history, stints = followed.history, [*followed.earlier, stint]
         is_new = followed.attach_at == 0 or held is None or held.status != "RUNNING"
         if followed.attach_at == 0:
-            events = events_of(self._store, run.key, followed.earlier) + events
+            events = [*events_of(self._store, run.key, followed.earlier), *events]
         points, attach = history.add(events), None
         attached = stint.size("log"), dict(history.files)
         if time.monotonic() > followed.attach_at and (is_new or attached != followed.attached):
@@ -93,7 +92,7 @@ class TrialRuns:
         if result:
             stints = [stint for stint in stints if stint.reruns[run.key] == result.rerun]
         history = History(run, resumed=sum(stint.rank == 0 for stint in stints) > 1)
-        points = history.add(events_of(store, run.key, stints))
+        points = history.add(events_of(store, run.key, stints)) + history.end()
         ended = int(
             1000 * (outcome.finished_at if isinstance(outcome, Result) else outcome.failed_at)
         )
@@ -103,7 +102,7 @@ class TrialRuns:
         if held and result and held.holds.startswith(f"{result.attempt}/"):
             points, stints, files = [], [], {}  # only its name, tags or values have changed
         elif result:
-            lacking, lost = history.finish(read_curve(store, result), ended)
+            lacking, lost = history.finish(result, read_curve(store, result), ended)
             dropped = {name for name, _, _ in lost}
             points = lacking + [
                 point
@@ -144,7 +143,7 @@ class TrialRuns:
                 copy_out(self._store, files, Path(folder))
                 if log := log_of(self._store, stints):
                     Path(folder, LOG_ARTIFACT).write_bytes(log[-_LOG_BYTES:])
-                get_artifact_repository(uri, self._uri).log_artifacts(folder)
+                upload(Path(folder), uri, self._held.writer.uri)
             except (
                 Exception
             ) as error:  # a server may keep artifacts where this machine cannot write

@@ -13,10 +13,11 @@ from engine.api.status import status_of_sweep
 from engine.store import Store
 from engine.store.activity import Activity
 from engine.store.claims import Claims
-from engine.store.stints import Stint, announce, live_stints, write_segment
+from engine.store.stints import Event, Stint, announce, events_in, live_stints, write_segment
 from engine.store.sweeps import load_snapshot
+from engine.tracking.client import ClientWriter
 from engine.tracking.passes import SweepMirror
-from engine.tracking.writers import ClientWriter
+from engine.tracking.thinning import Thinning
 from tests.driver import drive
 from tests.mirrored import client_of, runs_of, sync
 from tests.processes import wait_until
@@ -27,8 +28,8 @@ pytestmark = pytest.mark.usefixtures("database")
 @pytest.fixture(params=["sqlite", "client"])
 def mirror(request, project, monkeypatch):
     if request.param == "client":
-        monkeypatch.setattr("engine.tracking.held.writer_for", ClientWriter)
-    return SweepMirror(Store("runs"), "spec", Claims(Store("runs"), ""))
+        monkeypatch.setattr("engine.tracking.passes.writer_for", ClientWriter)
+    return SweepMirror(Store("runs"), "spec")
 
 
 @contextmanager
@@ -115,7 +116,7 @@ def test_a_resumed_trial_is_the_same_run_with_no_point_twice(project, talker, mi
     assert "from 1\n" in engine.trials("spec")[0].log
     assert [step for step, _ in history(run, "score")] == [0, 1, 2, 3]
     assert [step for step, _ in history(run, "rate")] == list(range(12))
-    lost = [] if engine.tracking.held.writer_for is not ClientWriter else [(1, 2), (2, 3)]
+    lost = [] if engine.tracking.passes.writer_for is not ClientWriter else [(1, 2), (2, 3)]
     assert history(run, "val") == sorted([(0, 1), (1, 2.125), (2, 3.125), (3, 4.125), *lost])
 
 
@@ -129,7 +130,7 @@ def test_no_run_stays_running_after_a_kill(project, talker, next_command):
     claims.claim([key])
     announce(store, stint := Stint.begin({key: 0}, claims.driver.id, 0))
     write_segment(store, stint, "log", 0, b"last words")
-    SweepMirror(store, "spec", Claims(store, "")).keep_up(False)
+    SweepMirror(store, "spec").keep_up(False)
     assert [run.info.status for run in runs_of("spec", "final")] == ["RUNNING"]
     store.delete(f"drivers/{claims.driver.id}.json")
     project.invoke("status") if next_command == "status" else sync()
@@ -168,3 +169,52 @@ def test_a_trials_own_mlflow_calls_land_in_its_run(project, talker):
         note = client_of().download_artifacts(run.info.run_id, "notes/note.txt")
         assert Path(note).read_text() == "a matrix"
     assert engine.trials("spec")[0].files["mlflow/notes/note.txt"].read_text() == "a matrix"
+
+
+LONG = """
+    import os, time, engine
+
+    class Config(engine.Config):
+        pass
+
+    def train(config: Config, run):
+        for step in range(run.step, 1235):
+            while os.path.exists(f"{os.environ['TEST_PROJECT']}/hold-{step}"):
+                time.sleep(0.01)
+            run.log({"batch": step})
+            run.report({"val": -abs(step - 1111), **({"rare": step} if step % 400 == 3 else {})})
+"""
+
+
+@pytest.mark.parametrize("is_followed", [False, True])
+def test_a_long_curve_is_thinned_in_mlflow_and_whole_in_the_store(
+    project, mirror, monkeypatch, is_followed
+):
+    project.write("long.py", LONG)
+    text = "{method: long.py:train, maximize: val, select: best_val, seeds: 1}"
+    with training(project.write("spec.yaml", text), monkeypatch, *[1106] * is_followed):
+        if is_followed:
+            wait_until(lambda: has_sent(1105))
+            mirror.keep_up(False)
+            assert len(history(runs_of("spec", "final")[0], "batch")) == 1011
+    assert mirror.sync(final=True).warnings == []
+    (run,) = runs_of("spec", "final")
+    assert history(run, "batch") == [(n, n) for n in (*range(1000), *range(1000, 1235, 10), 1234)]
+    assert history(run, "rare") == [(n, n) for n in (3, 403, 803, 1203)]
+    points = history(run, "val")
+    assert len(points) == len(dict(points)) < 1050
+    assert {(1111, 0), (1234, -123)} < {*points} <= {(n, -abs(n - 1111)) for n in range(1235)}
+    assert len(engine.trials("spec")[0].curve) == 1235
+
+
+def test_a_line_that_was_cut_short_costs_only_its_own_event():
+    events = [Event("key", "step", 0, step, {"loss": 1.5}) for step in range(2500)]
+    lines = [event.line() for event in events]
+    lines[1200], lines[-1] = lines[1200][:20] + b"\n", lines[-1][:-1]
+    assert list(events_in(b"".join(lines))) == events[:1200] + events[1201:-1]
+
+
+def test_each_tenfold_of_a_curves_length_adds_900_points():
+    events = (Event("", "log", 0, step, {"loss": 0}) for step in range(100_000))
+    steps = [event.step for event in Thinning().kept(events)]
+    assert steps == [*range(1000), *range(1000, 10_000, 10), *range(10_000, 100_000, 100)]
