@@ -26,12 +26,15 @@ def train_plainly(method, values, seed, fused=False):
     table, split = dataset.table, dataset.split(stream("split"))
     raw = table.features[split.train]
     spread = np.where(np.ptp(raw, axis=0) > 0, raw.std(0), 1)
-    x = torch.from_numpy((table.features - raw.mean(0)) / spread).to(dtype)
+    divisor = config.data.divide_by
+    x = table.features / divisor if divisor else (table.features - raw.mean(0)) / spread
+    x = torch.from_numpy(x).to(dtype)
     y = torch.from_numpy(table.labels)
     classes, noise = len(table.classes), config.noise
-    noisy = corrupt(table.labels[split.train], classes, noise.type, noise.rate, stream("noise"))
+    given, flips = table.labels[split.train], noise.flips(table.classes)
+    noisy = corrupt(given, classes, noise.type, noise.rate, stream("noise"), flips)
     train_x, train_y = x[split.train], torch.from_numpy(noisy)
-    held_out = [(x[rows], y[rows]) for rows in (split.val, split.test)]
+    held_out = [(x[rows], y[rows]) for rows in (split.val, split.test) if len(rows)]
 
     rows = np.arange(len(noisy))
     if method == "jocot":
@@ -46,11 +49,12 @@ def train_plainly(method, values, seed, fused=False):
     networks = [network(widths, stream(f"init/{role}"), dtype) for role in roles]
     optimizer = torch.optim.Adam(nn.ModuleList(networks).parameters(), config.lr, fused=fused)
     tau = Fraction(str(values.get("forget_rate", noise.rate)))
-    decay_from, updates, curve = config.epochs * 80 / 300, 0, []
+    decay_from, updates, curve = config.epochs * config.decay_from, 0, []
     for epoch in range(config.epochs):
-        if epoch > decay_from:
+        if epoch >= decay_from:
             left = (config.epochs - epoch) / (config.epochs - decay_from)
             optimizer.param_groups[0]["lr"] = config.lr * left
+            optimizer.param_groups[0]["betas"] = (config.decay_beta1, 0.999)
         remember = 1 - min(tau * (epoch + 1) / 10, tau)
         order = torch.from_numpy(np.random.default_rng([stream("order"), epoch]).permutation(rows))
         votes = torch.zeros(len(noisy), len(networks), dtype=torch.bool)
@@ -65,7 +69,7 @@ def train_plainly(method, values, seed, fused=False):
             elif method == "coteaching" or epoch < config.warmup_epochs:
                 loss, picks = coteaching_loss(logits, labels, keep)
             else:
-                loss, picks = coteaching_plus_loss(logits, labels, remember, updates)
+                loss, picks = coteaching_plus_loss(logits, labels, remember, updates, config)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -91,14 +95,15 @@ def coteaching_loss(logits, labels, keep):
     return losses[0][picks[1]].mean() + losses[1][picks[0]].mean(), picks
 
 
-def coteaching_plus_loss(logits, labels, remember, updates):
+def coteaching_plus_loss(logits, labels, remember, updates, config):
     (disputed,) = torch.where(logits[0].argmax(1) != logits[1].argmax(1))
+    logits = [own.softmax(1) for own in logits] if config.extra_softmax else logits
     if len(disputed) == 0:
         loss, picks = coteaching_loss(logits, labels, len(labels))
         return (loss, picks) if updates < 5000 else (0 * loss, [])
     keep = int(remember * len(disputed)) or len(disputed)
     loss, picks = coteaching_loss([own[disputed] for own in logits], labels[disputed], keep)
-    return loss, [disputed[pick] for pick in picks]
+    return loss / (keep if config.extra_mean else 1), [disputed[pick] for pick in picks]
 
 
 def jocor_loss(logits, labels, keep, weight):

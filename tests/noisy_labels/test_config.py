@@ -5,6 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from engine.method import find_method
+from engine.method.config import unused_keys
 from tests.noisy_labels.samples import METHODS
 
 
@@ -41,9 +42,10 @@ def test_the_order_of_teachers_does_not_matter():
 
 def test_keys_without_effect_are_unused(table):
     values = {"data": table, "noise": {"rate": 0.2}}
-    assert list(config("jocot", **values).unused()) == []
-    assert list(config("jocot", **values, teachers=["coteaching"]).unused()) == ["lambda"]
-    assert {"noise.type", "data.path", "data.label"} <= set(config("standard").unused())
+    always = unused_keys(config("jocot", **values))
+    assert always == {"noise.map"}
+    assert unused_keys(config("jocot", **values, teachers=["coteaching"])) - always == {"lambda"}
+    assert {"noise.type", "data.path", "data.label"} <= unused_keys(config("standard"))
 
 
 def test_only_what_a_stack_shares_is_in_its_key():
@@ -51,6 +53,7 @@ def test_only_what_a_stack_shares_is_in_its_key():
     free = {"lr": 0.1, "lambda": 0.1, "noise": {"rate": 0.5}, "forget_rate": 0.1, "select": "last"}
     assert config("jocor", **free).stack_key() == key
     shared = {"hidden": [8], "epochs": 2, "batch_size": 2, "precision": "fp64"}
+    shared |= {"decay_from": 0.5, "decay_beta1": 0.1}
     for name, value in (shared | {"data": {"split_seed": 1}}).items():
         assert config("jocor", **{name: value}).stack_key() != key
     assert len({config(method).stack_key() for method in METHODS}) == len(METHODS)
@@ -74,6 +77,9 @@ def test_wider_networks_make_smaller_packs():
         ("jocot", {"data": {"path": "mine.csv"}}, "set data.format: table"),
         ("jocot", {"data": {"group": "subject"}}, "data.group has no meaning"),
         ("jocot", {"data": {"format": "table"}}, "needs data.path"),
+        ("jocot", {"data": {"format": "mnist", "label": "y"}}, "no meaning for data.format: mnist"),
+        ("jocot", {"data": {"val_rows": 0}}, "Set select: last"),
+        ("jocot", {"noise": {"type": "map", "rate": 0.4}}, "need each other"),
     ],
 )
 def test_bad_settings_are_refused(method, values, message):

@@ -9,7 +9,7 @@ from pytest import approx
 
 from engine.methods.noisy_labels import equations, rules
 from engine.methods.noisy_labels.noise import corrupt, detection_metrics
-from engine.methods.noisy_labels.schedules import lr_factor, remember_rate
+from engine.methods.noisy_labels.schedules import beta1, lr_factor, remember_rate
 
 
 def predictions(first, second):
@@ -48,8 +48,13 @@ def test_remember_rate_reaches_its_floor_in_the_tenth_epoch():
 
 
 def test_learning_rate_falls_from_epoch_80_of_300_and_scales():
-    assert [lr_factor(e, 300) for e in (0, 80, 190, 299)] == approx([1, 1, 0.5, 1 / 220])
-    assert [lr_factor(e, 30) for e in (8, 19)] == approx([1, 0.5])
+    assert [lr_factor(e, 300, 80 / 300) for e in (0, 80, 190, 299)] == approx([1, 1, 0.5, 1 / 220])
+    assert [lr_factor(e, 30, 80 / 300) for e in (8, 19)] == approx([1, 0.5])
+
+
+def test_beta1_drops_when_the_learning_rate_starts_to_fall():
+    assert [beta1(e, 200, 0.4, 0.1) for e in (79, 80)] == [0.9, 0.1]
+    assert [lr_factor(e, 200, 0.4) for e in (80, 140, 199)] == approx([1, 0.5, 1 / 120])
 
 
 def test_rows_to_keep_is_the_exact_floor():

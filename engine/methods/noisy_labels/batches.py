@@ -75,7 +75,7 @@ class Features:
         return self._standardised(_select(self._raw, numbers), slice(members))
 
     def _standardised(self, raw: Tensor, members: int | slice) -> Tensor:
-        return raw.sub_(self._mean[members]).div_(self._scale[members]).to(self._dtype)
+        return raw.double().sub_(self._mean[members]).div_(self._scale[members]).to(self._dtype)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)

@@ -1,14 +1,15 @@
 """Each method's keys. The defaults are the JoCoT paper's, where it gives any."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from itertools import pairwise
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
 
-from engine.method import Config, Metric, Need, Published
-from engine.methods.noisy_labels.data import TABLE_KEYS, Data
+from engine.method import Config, InputError, Metric, Need, Published, nearest
+from engine.methods.noisy_labels.data import Data
 from engine.methods.noisy_labels.published import published
+from engine.methods.noisy_labels.schedules import BETA1
 
 Teacher = Literal["coteaching", "jocor"]
 
@@ -17,15 +18,45 @@ OWN_LABELS_CAVEAT = "Accuracy is measured against the table's own labels, wrong 
 _PACK_BYTES = {"cpu": 32 * 2**20, "cuda": 4 * 2**30}
 _PACK_TRIALS = {"cpu": 32, "cuda": 256}
 _ROWS_PER_WORKER = 4096
+_DECAY_FROM = 80 / 300
 
 
 class Noise(Config):
     """Wrong labels to inject. Validation and test labels are never changed."""
 
-    type: Literal["symmetric", "pairflip"] = "symmetric"
-    """What a wrong label becomes: any other class, or the next class in sorted order."""
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    type: Literal["symmetric", "pairflip", "map"] = "symmetric"
+    """What a wrong label becomes: any other class, the next in sorted order, or as `map` says."""
     rate: float = Field(0.0, ge=0, lt=1)
     """The chance that a training label is made wrong."""
+    map: dict[str, str] = {}  # noqa: RUF012
+    """For `type: map`, the classes that can be made wrong, each with what it becomes."""
+
+    @field_validator("map")
+    @classmethod
+    def _in_one_order(cls, flips: dict[str, str]) -> dict[str, str]:
+        return dict(sorted(flips.items()))
+
+    @model_validator(mode="after")
+    def _map_suits_the_type(self) -> Self:
+        if (self.type == "map") != bool(self.map):
+            raise InputError(
+                "noise.type: map and a noise.map, such as {walk: run}, need each other.",
+                key="map" if self.map else "type",
+            )
+        return self
+
+    def unused(self) -> Collection[str]:
+        return ["type", "map"] if not self.rate else [] if self.map else ["map"]
+
+    def flips(self, classes: Sequence[str | int]) -> dict[int, int]:
+        """`map`, as positions in `classes`."""
+        names = [str(name) for name in classes]
+        for name in (*self.map, *self.map.values()):
+            if name not in names:
+                raise InputError(f"there is no class {name!r}. {nearest(name, names)}", "noise.map")
+        return {names.index(true): names.index(wrong) for true, wrong in self.map.items()}
 
 
 class StandardConfig(Config):
@@ -40,6 +71,7 @@ class StandardConfig(Config):
         "kept_share": Metric(last=True),
     }
     reuse_process = True
+    added = {"decay_from": _DECAY_FROM, "decay_beta1": BETA1, "mean_of_last": 1}  # noqa: RUF012
     kind: ClassVar[str] = "standard"
     networks: ClassVar[int] = 1
 
@@ -50,15 +82,29 @@ class StandardConfig(Config):
     hidden: tuple[PositiveInt, ...] = (1024, 1024)
     """The widths of each network's hidden layers."""
     lr: float = Field(1e-4, gt=0, allow_inf_nan=False)
-    """Adam's learning rate, which falls linearly to zero after 80/300 of the epochs."""
+    """Adam's learning rate, until it starts to decay."""
+    decay_from: float = Field(_DECAY_FROM, ge=0, lt=1)
+    """The share of the epochs after which the learning rate falls linearly to zero."""
+    decay_beta1: float = Field(BETA1, ge=0, lt=1)
+    """Adam's β₁ while the learning rate falls. Until then it is 0.9."""
     epochs: int = Field(300, ge=1)
     """Passes over the training rows."""
     batch_size: int = Field(128, ge=1)
     """Rows in a batch, over all workers."""
     select: Literal["best_val", "last"] = "best_val"  # type: ignore[misc]
     """Which epoch is the result: the best on the validation rows, or the last."""
+    mean_of_last: int = Field(1, ge=1)
+    """An epoch's accuracies are their means over this many epochs, of which it is the last."""
     precision: Literal["fp32", "bf16", "fp64"] = "fp32"
     """The networks' arithmetic. Under bf16, weights and losses stay in fp32."""
+
+    @model_validator(mode="after")
+    def _can_select(self) -> Self:
+        if self.select == "best_val" and self.data.val_rows == 0:
+            raise InputError(
+                "without validation rows no epoch is the best. Set select: last.", "data.val_rows"
+            )
+        return self
 
     @property
     def tau(self) -> float:
@@ -70,19 +116,22 @@ class StandardConfig(Config):
         """Whether the networks make one prediction between them, and not one each."""
         return False
 
-    def unused(self) -> Collection[str]:
-        keys = [] if self.noise.rate else ["noise.type"]
-        if self.data.format != "table":
-            keys += [f"data.{key}" for key in TABLE_KEYS]
-        return keys
+    def check(self) -> None:
+        if self.noise.map:
+            self.noise.flips(self.data.load().table.classes)
+
+    def check_objective(self, metric: str) -> None:
+        if self.data.val_rows == 0 and "val_" in metric:
+            raise InputError(f"a search by {metric} needs validation rows.", "data.val_rows")
 
     def stack_key(self) -> Hashable:
-        data = self.data.model_dump_json()
-        return self.kind, data, self.hidden, self.epochs, self.batch_size, self.precision
+        data, schedule = self.data.model_dump_json(), (self.decay_from, self.decay_beta1)
+        return self.kind, data, self.hidden, self.epochs, schedule, self.batch_size, self.precision
 
     def pack_limit(self, device: Literal["cpu", "cuda"]) -> int:
         """As many trials as fit a CPU's last-level cache, or a small part of a GPU's memory."""
-        widths = (64, *self.hidden, 16)  # planning reads no table, so its shape is a guess
+        # Planning reads no table, so its shape is a guess.
+        widths = (784 if self.data.format == "mnist" else 64, *self.hidden, 16)
         weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
         # A weight comes with a gradient and two moments, and an activation with a gradient.
         numbers = self.networks * (4 * weights + 2 * self.batch_size * sum(widths))
@@ -97,15 +146,14 @@ class StandardConfig(Config):
         return self.epochs
 
     def published_figures(self, method: str) -> Published | None:
-        """Only for the paper's settings, which are the defaults. It tuned λ, so any λ will do."""
-        papers = type(self)()
-        changed = {name for name, value in self if value != getattr(papers, name)}
-        if changed - {"data", "noise", "lambda_"}:
-            return None
-        return published(self.data, method, self.noise.type, self.noise.rate)
+        return published(self, method)
 
     def caveats(self) -> Collection[str]:
         caveats = list(self.data.caveats())
+        if self.mean_of_last > 1:
+            caveats.append(
+                f"Accuracy is the mean of {self.mean_of_last} epochs, ending with the result's."
+            )
         if self.noise.type == "pairflip" and self.noise.rate >= 0.5:
             caveats.append(
                 "At pairflip rates of 0.5 and above, the noisy labels alone cannot tell a class "
@@ -139,12 +187,24 @@ class CoteachingConfig(_SelectingConfig):
 class CoteachingPlusConfig(_SelectingConfig):
     kind = "coteaching_plus"
     networks = 2
+    added = {**_SelectingConfig.added, "extra_softmax": False, "extra_mean": False}  # noqa: RUF012
 
     warmup_epochs: int = Field(0, ge=0)
     """Epochs of plain Co-teaching before only disagreements count."""
+    extra_softmax: bool = False
+    """Takes a softmax before the cross-entropy's own, as the authors' code does."""
+    extra_mean: bool = False
+    """Divides the kept rows' mean loss by their number again, as the authors' code does."""
 
     def stack_key(self) -> Hashable:
-        return super().stack_key(), self.warmup_epochs
+        return super().stack_key(), self.warmup_epochs, self.extra_softmax, self.extra_mean
+
+    def caveats(self) -> Collection[str]:
+        absent = [key for key in ("extra_softmax", "extra_mean") if not getattr(self, key)]
+        loss = "its authors' loss, which takes a softmax before the cross-entropy"
+        if absent:
+            loss = f"cross-entropy without its authors' {' and '.join(absent)}, and may be weaker"
+        return [*super().caveats(), f"Co-teaching+ uses {loss}."]
 
 
 class _JointConfig(_SelectingConfig):

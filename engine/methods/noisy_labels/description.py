@@ -47,12 +47,12 @@ def describe(dataset: Dataset, balance: int | None, can_group: bool) -> Descript
 def _doubts(table: Table, parts: dict[str, np.ndarray]) -> Iterator[str]:
     for part in ("validation", "test"):
         absent = np.setdiff1d(np.arange(len(table.classes)), table.labels[parts[part]])
-        if len(absent):
+        if len(absent) and len(parts[part]):
             yield f"The {part} rows lack these classes: {[table.classes[c] for c in absent]}."
     if lone := [table.classes[c] for c in np.flatnonzero(np.bincount(table.labels) == 1)]:
         yield f"These classes have a single row, and may be misspelt: {lone}."
     for name, values in zip(table.columns, table.features.T, strict=True):
-        if (np.diff(values) > 0).all():
+        if (values[1:] > values[:-1]).all():
             yield (
                 f"Column {name!r} rises with every row, like an index or a clock, and can give "
                 "the label away. If it is not a feature, list it in data.drop."

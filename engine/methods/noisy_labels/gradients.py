@@ -12,6 +12,11 @@ def cross_entropy_gradient(log_probs: Tensor, labels: Tensor, shares: Tensor) ->
     return _less_at_labels(log_probs.exp().mul_(shares), labels, shares)
 
 
+def through_softmax(probs: Tensor, gradient: Tensor) -> Tensor:
+    """q·(g − Σ q·g): from a gradient g with respect to q. Both are [M, N, C, B]."""
+    return probs * (gradient - (probs * gradient).sum(2, keepdim=True))
+
+
 def joint_loss_gradient(
     log_probs: Tensor, labels: Tensor, lambda_: Tensor, shares: Tensor
 ) -> Tensor:

@@ -20,8 +20,10 @@ class Member:
         self.widths = (len(self.table.columns), *config.hidden, len(self.table.classes))
         self.split = dataset.split(run.rng("split"))
         given = self.table.labels[self.split.train]
-        noise = config.noise
-        self.labels = corrupt(given, self.widths[-1], noise.type, noise.rate, run.rng("noise"))
+        noise, classes = config.noise, self.table.classes
+        self.labels = corrupt(
+            given, len(classes), noise.type, noise.rate, run.rng("noise"), noise.flips(classes)
+        )
         self.flipped = self.labels != given
         self.usable = np.arange(len(given))
         if isinstance(config, JocotConfig):

@@ -1,16 +1,29 @@
 """Making labels wrong, and scoring how well the wrong ones were found."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 
-def corrupt(labels: np.ndarray, classes: int, kind: str, rate: float, seed: int) -> np.ndarray:
+def corrupt(
+    labels: np.ndarray,
+    classes: int,
+    kind: str,
+    rate: float,
+    seed: int,
+    flips: Mapping[int, int] | None = None,
+) -> np.ndarray:
     """Labels of which each is wrong with chance `rate`, so the realised rate varies.
 
-    `pairflip` turns class c into c + 1, cyclically, and `symmetric` into any other class. With one
-    seed, a row that is wrong at one rate is wrong at every higher rate.
+    `pairflip` turns class c into c + 1, cyclically, and `symmetric` into any other class. `map`
+    changes only the classes in `flips`. With one seed, a row that is wrong at one rate is wrong at
+    every higher rate.
     """
     rng = np.random.default_rng(seed)
     flipped = rng.random(len(labels)) < rate
+    if flips:
+        wrong = np.array([flips.get(true, true) for true in range(classes)])
+        return np.where(flipped, wrong[labels], labels)
     shift = 1 if kind == "pairflip" else rng.integers(1, classes, len(labels))
     return np.where(flipped, (labels + shift) % classes, labels)
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import torch
 from torch import Tensor
 
+from engine.methods.noisy_labels.schedules import BETA1
+
 State = Mapping[str, Tensor]
 
 
@@ -26,7 +28,7 @@ class StackedAdam:
     ) -> None:
         self.stacked = {key: torch.stack([s[key] for s in states]).to(device) for key in states[0]}
         self._members = {key: value.unbind() for key, value in self.stacked.items()}
-        self._rates = rates
+        self._rates, self.beta1 = rates, BETA1
         self._scaled = {rate: torch.tensor(rate, dtype=torch.float64) for rate in rates}
 
     def state(self, member: int) -> State:
@@ -63,7 +65,7 @@ class StackedAdam:
             [],
             state["updates"],
             lr=rate,
-            beta1=0.9,
+            beta1=self.beta1,
             beta2=0.999,
             eps=1e-8,
             weight_decay=0.0,

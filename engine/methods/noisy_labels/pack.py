@@ -15,7 +15,7 @@ from engine.methods.noisy_labels.member import Member
 from engine.methods.noisy_labels.networks import COMPUTE_TYPES, Stack
 from engine.methods.noisy_labels.optimizer import StackedAdam, State
 from engine.methods.noisy_labels.rules import Batch, Rule, rule_for
-from engine.methods.noisy_labels.schedules import lr_factor, remember_rate
+from engine.methods.noisy_labels.schedules import beta1, lr_factor, remember_rate
 from engine.methods.noisy_labels.workers import SharedStack
 from engine.methods.parallel import shard
 
@@ -33,9 +33,11 @@ class StackedPack:
         weights = self.optimizer.stacked["weights"]
         self.stack = Stack(weights, members[0].widths, COMPUTE_TYPES[config.precision])
         self._model = self.stack if run.world_size == 1 else SharedStack(self.stack, run)
+        parts = {"val": [m.split.val for m in members], "test": [m.split.test for m in members]}
         self._held_out = {
-            "val_accuracy": self._as_labelled([m.split.val for m in members]),
-            "test_accuracy": self._as_labelled([m.split.test for m in members]),
+            f"{part}_accuracy": self._as_labelled(rows)
+            for part, rows in parts.items()
+            if len(rows[0])
         }
         # An epoch reads and writes only tensors that stay in place, so a CUDA graph can replay it.
         self._rows = self._in_order([m.usable for m in members])
@@ -43,25 +45,27 @@ class StackedPack:
         self._lambda = weights.new_tensor([[getattr(m.config, "lambda_", 0.0)] for m in members])
         self._total, self._kept = weights.new_zeros(len(members)), torch.zeros_like(self._rows.real)
         self._batches = np.ceil(np.array(self._rows.counts) / config.batch_size)
-        self._graphs: dict[Rule, devices.Replayed] | None = None
+        self._graphs: dict[tuple[Rule, float], devices.Replayed] | None = None
         if run.world_size == 1 and devices.graphs_wanted(run.device, self._batches.max()):
             self._graphs = {}
             self.optimizer.keep_rates_on_device()
 
     def train_epoch(self, epoch: int) -> tuple[list[float], list[np.ndarray]]:
         """Each member's mean loss over its batches, and a mask of the training rows it kept."""
-        members = self.members
+        members, config = self.members, self._config
         orders = [member.order(epoch) for member in members]
         rows = self._in_order(orders)
         self._rows.numbers.copy_(rows.numbers)
         self._rows.labels.copy_(rows.labels)
         rule = self._prepare(epoch, orders)
-        self.optimizer.scale_rates(lr_factor(epoch, self._config.epochs))
+        self.optimizer.scale_rates(lr_factor(epoch, config.epochs, config.decay_from))
+        self.optimizer.beta1 = beta1(epoch, config.epochs, config.decay_from, config.decay_beta1)
         with devices.denormals_flushed():
             if self._graphs is None:
                 self._learn(rule)
             else:
-                graph = self._graphs.setdefault(rule, devices.Replayed(self._run.device))
+                frozen = rule, self.optimizer.beta1
+                graph = self._graphs.setdefault(frozen, devices.Replayed(self._run.device))
                 graph.run(partial(self._learn, rule))
 
         masks = [np.zeros(len(member.labels), dtype=bool) for member in members]

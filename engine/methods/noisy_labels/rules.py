@@ -4,6 +4,7 @@ A rule maps log-probabilities [M, N, C, B] and a batch to a lesson.
 """
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
@@ -18,7 +19,11 @@ from engine.methods.noisy_labels.equations import (
     shares,
     small_loss,
 )
-from engine.methods.noisy_labels.gradients import cross_entropy_gradient, joint_loss_gradient
+from engine.methods.noisy_labels.gradients import (
+    cross_entropy_gradient,
+    joint_loss_gradient,
+    through_softmax,
+)
 
 WHOLE_BATCH_UPDATES = 5000
 
@@ -66,10 +71,14 @@ def coteaching(log_probs: Tensor, batch: Batch) -> Lesson:
     return _cross_update(log_probs, batch.labels, batch.real, _quota(batch))
 
 
-def coteaching_plus(log_probs: Tensor, batch: Batch) -> Lesson:
+def coteaching_plus(
+    log_probs: Tensor, batch: Batch, extra_softmax: bool = False, extra_mean: bool = False
+) -> Lesson:
     """Co-teaching among disagreements, all of which are kept if their share rounds down to none.
 
     A batch without any is learnt whole during the first 5,000 updates, and afterwards not at all.
+    The authors' code has both extras. It takes the probabilities for logits, which bounds the
+    loss, and it divides the mean over the kept disagreements by their number again.
     """
     first, second = log_probs.max(2).indices.unbind(1)
     disputed = (first != second) & batch.real
@@ -77,7 +86,16 @@ def coteaching_plus(log_probs: Tensor, batch: Batch) -> Lesson:
     candidates = disputed | batch.real & (disputes == 0) & (batch.updates < WHOLE_BATCH_UPDATES)
     count = rows_to_keep(batch.remember, disputes)
     count = torch.where(count > 0, count, candidates.sum(1, keepdim=True))
-    return _cross_update(log_probs, batch.labels, candidates, count)
+    if extra_softmax:
+        probs = log_probs.exp()
+        loss, kept, gradient = _cross_update(probs.log_softmax(2), batch.labels, candidates, count)
+        gradient = through_softmax(probs, gradient)
+    else:
+        loss, kept, gradient = _cross_update(log_probs, batch.labels, candidates, count)
+    if extra_mean:
+        divisor = torch.where(disputes > 0, count, 1)
+        loss, gradient = loss / divisor[:, 0], gradient / divisor[..., None, None]
+    return Lesson(loss, kept, gradient)
 
 
 def jocor(log_probs: Tensor, batch: Batch) -> Lesson:
@@ -91,9 +109,16 @@ def jocor(log_probs: Tensor, batch: Batch) -> Lesson:
 
 def rule_for(config: StandardConfig, epoch: int) -> Rule:
     if isinstance(config, CoteachingPlusConfig):
-        return coteaching if epoch < config.warmup_epochs else coteaching_plus
+        disputing = _coteaching_plus_with(config.extra_softmax, config.extra_mean)
+        return coteaching if epoch < config.warmup_epochs else disputing
     rules = {"standard": every_row, "jocot": every_row, "coteaching": coteaching, "jocor": jocor}
     return rules[config.kind]
+
+
+@cache
+def _coteaching_plus_with(extra_softmax: bool, extra_mean: bool) -> Rule:
+    """The same object in every epoch, since a CUDA graph is looked up by its rule."""
+    return partial(coteaching_plus, extra_softmax=extra_softmax, extra_mean=extra_mean)
 
 
 def _quota(batch: Batch) -> Tensor:

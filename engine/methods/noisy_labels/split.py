@@ -1,4 +1,7 @@
-"""The 8:1:1 split. Test rows come from `data.split_seed`, validation rows from the trial's seed."""
+"""The split. Test rows come from `data.split_seed`, and validation rows from the trial's seed.
+
+Either may instead be given, as a file of their own.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -6,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.method import InputError
-from engine.methods.noisy_labels.table import Table
+from engine.methods.noisy_labels.table import TEST, TRAIN, Table
 
 
 class Split(NamedTuple):
-    """Sorted row numbers, and each feature's mean and spread over the training rows."""
+    """Sorted row numbers, and what is taken from each feature and what it is then divided by."""
 
     train: np.ndarray
     val: np.ndarray
@@ -22,21 +25,36 @@ class Split(NamedTuple):
 class Dataset:
     """A table whose test rows are set aside. If it can be built, any seed can split the rest."""
 
-    def __init__(self, table: Table, balance: int | None, split_seed: int) -> None:
-        self.table = table
+    def __init__(
+        self,
+        table: Table,
+        balance: int | None,
+        split_seed: int,
+        val_rows: int | None = None,
+        divide_by: float | None = None,
+    ) -> None:
+        self.table, self._val_rows, self._divide_by = table, val_rows, divide_by
         rng = np.random.default_rng(split_seed)
         everything = np.arange(len(table.labels))
         self._groups = everything if table.groups is None else table.groups
-        rows = everything if balance is None else balanced(table.labels, balance, rng)
-        if (count := len(np.unique(self._groups[rows]))) < 3:
+        parts = np.full_like(everything, TRAIN) if table.parts is None else table.parts
+        rows, self._test = everything[parts == TRAIN], everything[parts == TEST]
+        if balance is not None:
+            rows = rows[balanced(table.labels[rows], balance, rng)]
+        drawn = ["training", *["validation"] * (val_rows != 0), *["test"] * (not len(self._test))]
+        if (count := len(np.unique(self._groups[rows]))) < len(drawn):
             raise InputError(
-                f"training, validation and test need a {self._unit} each, and there are only "
-                f"{count}.",
+                f"{', '.join(drawn[:-1])} and {drawn[-1]} need a {self._unit} each, and there are "
+                f"only {count}.",
                 key=self._key,
             )
-        # The draw is told that there is one class, so that no label decides what is tested.
-        tested = hold_out(self._groups[rows], np.zeros_like(rows), len(rows) / 10, rng)
-        self._rest, self._test = rows[~tested], rows[tested]
+        if "test" in drawn:
+            # The draw is told that there is one class, so that no label decides what is tested.
+            tested = hold_out(self._groups[rows], np.zeros_like(rows), len(rows) / 10, rng)
+            rows, self._test = rows[~tested], rows[tested]
+        self._rest = rows
+        if (val_rows or 0) >= len(rows):
+            raise InputError(f"only {len(rows):,} rows are outside the test set.", key="val_rows")
         self._refuse_untrained_classes()
         self.split = lru_cache(maxsize=16)(self._split)
         self.split(0)
@@ -61,16 +79,25 @@ class Dataset:
             )
 
     def _split(self, seed: int) -> Split:
+        train, val = (self._rest, self._rest[:0]) if self._val_rows == 0 else self._drawn(seed)
+        features = self.table.features
+        if self._divide_by is None:
+            return Split(train, val, self._test, *standardisation(features, train))
+        zeros = np.zeros(features.shape[1])
+        return Split(train, val, self._test, zeros, zeros + self._divide_by)
+
+    def _drawn(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Training and validation rows."""
         rest, rng = self._rest, np.random.default_rng(seed)
-        held = hold_out(self._groups[rest], self.table.labels[rest], len(rest) / 9, rng)
+        wanted = self._val_rows or len(rest) / 9
+        held = hold_out(self._groups[rest], self.table.labels[rest], wanted, rng)
         if not held.any():
             raise InputError(
                 f"no {self._unit} can be spared for validation, as each is the last that holds "
                 f"some class. Every class needs more than one {self._unit} outside the test set.",
                 key=self._key,
             )
-        train = rest[~held]
-        return Split(train, rest[held], self._test, *standardisation(self.table.features, train))
+        return rest[~held], rest[held]
 
 
 def balanced(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -106,7 +133,7 @@ def standardisation(features: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray,
     """Each column's mean and standard deviation over `rows`. A constant column's scale is 1."""
     # Taken in blocks, to copy no large table; and about one row, so a constant gives exactly 0.
     blocks = np.array_split(rows, len(rows) // 2**14 + 1)
-    origin = features[rows[0]]
+    origin = features[rows[0]].astype(np.float64)
     mean = origin + sum((features[block] - origin).sum(0) for block in blocks) / len(rows)
     variance = sum(np.square(features[block] - mean).sum(0) for block in blocks) / len(rows)
     return mean, np.where(variance > 0, np.sqrt(variance), 1.0)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -18,20 +18,24 @@ from engine.methods.tabular.sources import Source, open_source, reading
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
 
+TRAIN, VAL, TEST = range(3)
+
 
 @dataclass(frozen=True)
 class Table:
     features: np.ndarray
-    """[rows, columns], float64."""
+    """[rows, columns]: float64, or bytes for pixels."""
     columns: list[str]
     labels: np.ndarray
     """[rows], as positions in `classes`."""
     classes: list[str] | list[int]
-    groups: np.ndarray | None
-    lines: np.ndarray | None
+    groups: np.ndarray | None = None
+    lines: np.ndarray | None = None
     """Each row's line, if the file is text."""
-    skipped: dict[str, str]
+    skipped: dict[str, str] = field(default_factory=dict)
     """The columns that are not used, each with the reason."""
+    parts: np.ndarray | None = None
+    """TRAIN, VAL or TEST for each row, if some came in files of their own."""
 
 
 def read_table(

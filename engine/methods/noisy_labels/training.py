@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ def _report(
     if not math.isfinite(loss := metrics["train_loss"]):
         run.fail(f"diverged: the loss is {loss} in epoch {epoch + 1}. Try a lower lr.")
         return
+    if config.mean_of_last > 1:
+        metrics |= _averaged(metrics, run.curve[1 - config.mean_of_last :])
     if config.kind != "standard":
         metrics |= detection_metrics(kept, member.flipped)
         # Before the report, so that a checkpoint of the last epoch holds it.
@@ -61,6 +64,16 @@ def _report(
     run.report(
         metrics, state=partial(pack.optimizer.state, index), weights=partial(_weights, pack, index)
     )
+
+
+def _averaged(metrics: dict[str, float], earlier: list[dict[str, float]]) -> dict[str, float]:
+    """Each accuracy as its mean with the `earlier` epochs', and its own under another name."""
+    averaged = {}
+    for name in (name for name in ("val_accuracy", "test_accuracy") if name in metrics):
+        own = f"epoch_{name}"
+        averaged[name] = fmean([*(step[own] for step in earlier), metrics[name]])
+        averaged[own] = metrics[name]
+    return averaged
 
 
 def _weights(pack: StackedPack, index: int) -> dict[str, Any]:
