@@ -223,7 +223,14 @@ class Config(BaseModel):
         """Raises `InputError` if this config could not report `metric` to a search."""
 
     def caveats(self) -> Collection[str]:
-        """Sentences that any table of this config's results must carry."""
+        """Sentences that any table of this config's results must carry.
+
+        The plan shows those that start with "Warning" too.
+        """
+        return ()
+
+    def result_caveats(self, metrics: Mapping[str, float]) -> Collection[str]:
+        """More such sentences, from each metric's last value in one of the table's trials."""
         return ()
 
     def published_figures(self, method: str) -> Published | None:

@@ -100,6 +100,8 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
     )
     own = unchosen.first_digest if is_first else unchosen.digest
     is_settled = planned.keys is not None and not recipe.missing
+    results = filter(None, map(plan.ledger.results.get, planned.keys or ()))
+    found = (text for r in results for text in recipe.hooks.result_caveats(r.last or r.metrics))
     return CellRecord(
         id=cell.id,
         label=cell.label,
@@ -118,7 +120,7 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         objective=recipe.objective,
         select=recipe.select,
         primary=primary_metrics(recipe.config),
-        caveats=list(recipe.hooks.caveats()),
+        caveats=list(dict.fromkeys([*recipe.hooks.caveats(), *found])),
         directions={name: m.direction for name, m in metrics.items() if m.direction},
         last_step=[name for name, metric in metrics.items() if metric.last],
         published=recipe.hooks.published_figures(cell.method.name) if is_settled else None,

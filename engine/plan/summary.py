@@ -99,6 +99,7 @@ def _n(number: int, noun: str) -> str:
 def _method_notes(plan: Plan) -> Iterator[str]:
     for recipe in (link for planned in plan.chosen for link in planned.recipe.chain()):
         method = recipe.method
+        yield from (text for text in recipe.hooks.caveats() if text.startswith("Warning"))
         if objective_field(recipe.config) and not plan.sweep.objective:
             yield (
                 f"The setting `objective` of {method.name} acts as its objective. To say so "
