@@ -5,6 +5,8 @@ import pandas as pd
 import torch
 
 from engine.method.train import train_here
+from engine.methods.noisy_labels.data import Data
+from engine.methods.noisy_labels.table import read_table
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 METHODS = ["standard", "coteaching", "coteaching_plus", "jocor", "jocot", "jocot_plus"]
@@ -22,6 +24,10 @@ def blobs(rows=150, names=("sit", "fall", "walk")):
 def write_csv(path, frame, **keys):
     frame.to_csv(path, index=False)
     return {"format": "table", "path": str(path), **keys}
+
+
+def read_file(path, **keys):
+    return read_table(Data(format="table", path=path, **keys))
 
 
 def train(method, *members, **options):

@@ -13,7 +13,7 @@ from engine.methods.noisy_labels.alphapose import (
     import_with_labels,
 )
 from engine.methods.noisy_labels.import_command import alphapose
-from engine.methods.noisy_labels.table import read_table
+from tests.noisy_labels.samples import read_file
 
 
 def person(second, value=1.0, score=2.0, suffix=""):
@@ -37,11 +37,96 @@ def command(*arguments):
 
 
 def test_each_frame_keeps_its_most_confident_person(tmp_path):
-    people = [person(0, 1, 2), person(1, 5), person(0, 2, 3), person(0, 3, 1, suffix=" (1)")]
+    people = [person(0, 1, 2), person(1, 5), person(0, 2, 3), person(0, 2, 1, suffix=" (1)")]
     nobody = person(2) | {"keypoints": []}
     table, counts = import_with_labels([save(tmp_path / "a.json", [*people, nobody])], ["fall"], 5)
     assert table["nose_x"].to_pylist() == [2, 5]
-    assert counts == {"rows": 2, "detections": 5, "frames without a person": 1, "recordings": 1}
+    assert counts == {
+        "rows": 2,
+        "detections": 5,
+        "frames with several people": 1,
+        "other people left out": 1,
+        "copies of a frame merged": 1,
+        "frames without a person": 1,
+        "recordings": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["{t}_{n}.png", "camera{n}/{t}.png", "{t}/{n}.jpg", "{t} ({n}).png"]
+)
+def test_distinct_frames_with_one_timestamp_stay_apart(name, tmp_path):
+    names = [name.format(t="2024-05-01T10_00_00", n=n) for n in (1, 2, 3)]
+    found = [person(0, n + 1) | {"image_id": name} for n, name in enumerate(names)]
+    table, _ = import_with_labels([save(tmp_path / "a.json", found)], ["fall"], 5)
+    assert table["frame"].to_pylist() == names
+
+
+def joints(count, x=10):
+    return [value for joint in range(count) for value in (x + joint, 20 + joint, 0.9)]
+
+
+def as_openpose(coco):
+    """AlphaPose's docs give this order, in which 17 is the neck."""
+    order = [0, 17, 6, 8, 10, 5, 7, 9, 12, 14, 16, 11, 13, 15, 2, 1, 4, 3]
+    return [value for joint in order for value in coco[3 * joint : 3 * joint + 3]]
+
+
+FORMS = {
+    "halpe 26": ([{"image_id": "0.jpg", "score": 2, "keypoints": joints(26)}], 26),
+    "halpe 136": ([{"image_id": "0.jpg", "score": 2, "keypoints": joints(136)}], 136),
+    "open": ({"0.jpg": {"people": [{"pose_keypoints_2d": as_openpose(joints(18))}]}}, 18),
+    "cmu": ({"0.jpg": {"version": "0.3", "bodies": [{"joints": as_openpose(joints(18))}]}}, 18),
+    "one image": ({"version": "0.3", "bodies": [{"joints": as_openpose(joints(18))}]}, 18),
+    "tracked": ({"0.jpg": [{"keypoints": joints(17), "scores": 2, "idx": 1}]}, 17),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_cocos_joints_or_all_of_its_own(form, tmp_path):
+    content, count = FORMS[form]
+    files = [save(tmp_path / "a.json", content)]
+    table, counts = import_with_labels(files, ["walk"], 5)
+    assert table.to_pandas()[KEYPOINTS].to_numpy().tolist() == [joints(17)]
+    assert counts.get("joints left out of a person", 0) == count - 17
+    table, _ = import_with_labels(files, ["walk"], 5, all_joints=True)
+    assert table.to_pandas().loc[0, "nose_x":].tolist() == joints(count)
+
+
+def test_a_folder_with_a_file_for_each_image_is_one_recording(tmp_path):
+    faint = {"pose_keypoints_2d": [0.1] * 54}
+    save(tmp_path / "0.json", {"people": [faint, {"pose_keypoints_2d": joints(18)}]})
+    save(tmp_path / "1.json", {"people": []})
+    table, counts = import_with_labels([tmp_path], ["walk"], 5)
+    assert (table["nose_x"].to_pylist(), counts["frames without a person"]) == ([10], 1)
+
+
+def test_one_tracked_person_can_be_followed(tmp_path):
+    found = [
+        {"image_id": f"{n}.jpg", "idx": who + 1, "score": 2 + (n + who) % 2}
+        | {"keypoints": joints(17, 10 + 500 * who)}
+        for n in range(4)
+        for who in (0, 1)
+    ]
+    output = tmp_path / "out.csv"
+
+    def imported(found, *options):
+        result = command(save(tmp_path / "a.json", found), "--label", "x", "-o", output, *options)
+        return list(pd.read_csv(output).nose_x), result.output
+
+    noses, said = imported(found)
+    assert noses == [510, 10, 510, 10]
+    assert "frames with several people: 4" in said and "--person follows one" in said
+    assert list(pd.read_csv(output).track_idx) == [2, 1, 2, 1]
+    assert imported(found, "--person", "1")[0] == [10] * 4
+    assert imported(found[1:], "--person", "main")[0] == [510] * 4
+    assert "frames without a person: 1" in imported(found[1:], "--person", "1")[1]
+    with pytest.raises(InputError, match=r"no person 3.*1 \(in 4 frames\)"):
+        imported(found, "--person", "3")
+    with pytest.raises(InputError, match="--pose_track"):
+        imported([one | {"idx": [0.0]} for one in found], "--person", "main")
+    with pytest.raises(InputError, match=r"'0\.jpg' comes again"):
+        imported(found + found)
 
 
 def test_a_pause_starts_a_recording_and_two_cameras_share_it(tmp_path):
@@ -61,7 +146,7 @@ def test_the_command_writes_a_table_whose_features_are_the_keypoints(suffix, tmp
     result = command(frames, "--labels", save(tmp_path / "tags.csv", "".join(rows)), "-o", output)
     assert "frames without a person: 1\n" in result.stdout
     assert "frames without a label: 1\n" in result.stdout
-    table = read_table(output, group="subject")
+    table = read_file(output, group="subject")
     assert (table.columns, table.classes) == (KEYPOINTS, [7, 20])
 
 
@@ -69,9 +154,9 @@ def test_the_command_writes_a_table_whose_features_are_the_keypoints(suffix, tmp
     ("frames", "tags", "message"),
     [
         ('[{"image_id": ', tag(0), "line 1: not JSON"),
-        ({"0.jpg": {}}, tag(0), "not a list of detections"),
+        ({"0.jpg": {}}, tag(0), "not AlphaPose's output"),
         ([person(0), {"image_id": "x"}], tag(0), "detection 2: it needs"),
-        ([person(0) | {"keypoints": [1] * 78}], tag(0), "78 keypoint values"),
+        ([person(0) | {"keypoints": [1] * 48}], tag(0), "48 keypoint values"),
         ([person(0, float("nan"))], tag(0), "not finite"),
         ([person(0, 0)], tag(0), "no frame has a person"),
         ([person(0)], tag(1), "has its timestamp in"),

@@ -43,7 +43,7 @@ def test_the_order_of_teachers_does_not_matter():
 def test_keys_without_effect_are_unused(table):
     values = {"data": table, "noise": {"rate": 0.2}}
     always = unused_keys(config("jocot", **values))
-    assert always == {"noise.map"}
+    assert always == {"noise.map", "data.trust"}
     assert unused_keys(config("jocot", **values, teachers=["coteaching"])) - always == {"lambda"}
     assert {"noise.type", "data.path", "data.label"} <= unused_keys(config("standard"))
 
@@ -53,7 +53,7 @@ def test_only_what_a_stack_shares_is_in_its_key():
     free = {"lr": 0.1, "lambda": 0.1, "noise": {"rate": 0.5}, "forget_rate": 0.1, "select": "last"}
     assert config("jocor", **free).stack_key() == key
     shared = {"hidden": [8], "epochs": 2, "batch_size": 2, "precision": "fp64"}
-    shared |= {"decay_from": 0.5, "decay_beta1": 0.1}
+    shared |= {"decay_from": 0.5, "decay_beta1": 0.1, "per_class": True}
     for name, value in (shared | {"data": {"split_seed": 1}}).items():
         assert config("jocor", **{name: value}).stack_key() != key
     assert len({config(method).stack_key() for method in METHODS}) == len(METHODS)

@@ -6,8 +6,7 @@ import pytest
 
 from engine.method import InputError, MissingData
 from engine.methods.noisy_labels.data import Data
-from engine.methods.noisy_labels.table import read_table
-from tests.noisy_labels.samples import blobs
+from tests.noisy_labels.samples import blobs, read_file
 
 CLEAN = "x,y,label\n1.5,-2,sit\n0.25,3e2,fall\n4,0.125,sit\n"
 NUMBERS = [[1.5, -2], [0.25, 300], [4, 0.125]]
@@ -18,7 +17,7 @@ FRAME = pd.DataFrame(NUMBERS, columns=["x", "y"]).assign(label=["sit", "fall", "
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "rows.csv").write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_table(tmp_path / "rows.csv", **options)
+        return read_file(tmp_path / "rows.csv", **options)
 
     return read
 
@@ -56,7 +55,7 @@ def test_a_table_as_it_is_really_saved_gives_the_clean_result(form, read):
 def test_parquet_leaves_out_a_pandas_index(name, tmp_path):
     frame = FRAME.astype({"label": "category"}).set_axis(pd.Index([7, 3, 5], name=name))
     frame.to_parquet(tmp_path / "rows.parquet")
-    table = read_table(tmp_path / "rows.parquet")
+    table = read_file(tmp_path / "rows.parquet")
     assert_clean(table)
     assert len(table.skipped) == 1
 
@@ -70,7 +69,10 @@ def test_lines_are_counted_across_blocks_and_blank_rows(read):
     row = "0." + "1" * 200
     text = "Title\nx,label\n" + f"{row},a\n \n\n{row},b\n" * 15_000
     lines = np.array(text.split("\n"), dtype=object)
-    assert lines[read(text).lines - 1].tolist() == [f"{row},a", f"{row},b"] * 15_000
+    assert (
+        lines[read(text).origins["line"].to_numpy() - 1].tolist()
+        == [f"{row},a", f"{row},b"] * 15_000
+    )
 
 
 def test_the_decimal_mark_settles_a_doubt(read):
@@ -118,13 +120,13 @@ def test_a_bad_parquet_file_is_refused(tmp_path):
     file = tmp_path / "rows.parquet"
     FRAME.assign(y=[1, None, 2]).to_parquet(file)
     with pytest.raises(InputError, match=r"row 1 \(from 0\), column 'y': the cell is empty"):
-        read_table(file)
+        read_file(file)
     FRAME.assign(y=[[1], [2], [3]]).to_parquet(file)
     with pytest.raises(InputError, match="column 'y': a cell must hold one value"):
-        read_table(file)
+        read_file(file)
     file.write_bytes(file.read_bytes()[:-20])
     with pytest.raises(InputError, match="cannot read"):
-        read_table(file)
+        read_file(file)
 
 
 def test_missing_data_names_the_file(tmp_path):

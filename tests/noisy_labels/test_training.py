@@ -138,7 +138,7 @@ def test_test_labels_change_no_weight_and_no_other_metric(method, small):
     (after,) = train(method, (small, 0))
     assert distance(before, after) == 0
     for one, other in zip(before.curve, after.curve, strict=True):
-        assert one | {"test_accuracy": 0} == other | {"test_accuracy": 0}
+        assert {name for name, _ in one.items() ^ other.items() if name[:5] != "test_"} == set()
     assert before.curve != after.curve
 
 

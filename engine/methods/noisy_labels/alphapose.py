@@ -1,8 +1,6 @@
-"""AlphaPose's JSON as a table: one row for each frame, holding its most confident person."""
+"""AlphaPose's JSON as a table: one row for each frame, with one person and a label."""
 
 import csv
-import json
-import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,26 +11,20 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from engine.method import InputError
-from engine.methods.tabular.sources import DELIMITERS
+from engine.methods.noisy_labels.detections import COCO_JOINTS, read_detections, read_text
+from engine.methods.noisy_labels.frames import TIMESTAMP, Frame, frames_of, time_in
+from engine.methods.tabular.headers import DELIMITERS
 
 _JOINTS = ["nose"] + [
     f"{side}_{part}"
     for part in ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
     for side in ("left", "right")
 ]
-KEYPOINTS = [f"{joint}_{value}" for joint in _JOINTS for value in ("x", "y", "confidence")]
-BOOKKEEPING = ("frame", "recording", "subject", "activity", "trial")
+_VALUES = ("x", "y", "confidence")
+KEYPOINTS = [f"{joint}_{value}" for joint in _JOINTS for value in _VALUES]
+BOOKKEEPING = ("frame", "recording", "subject", "activity", "trial", "track_idx")
 
-_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d)[_:](\d\d)[_:](\d\d(?:\.\d+)?)")
 _SENSOR_FIELDS = 42
-
-
-class Frame(NamedTuple):
-    name: str
-    time: datetime | None
-    score: float
-    keypoints: list[float] | None
-    """None if nobody was found."""
 
 
 class Tag(NamedTuple):
@@ -54,10 +46,12 @@ class Imported(NamedTuple):
     """What was read and what was dropped."""
 
 
-def import_with_label_file(files: Sequence[Path], label_file: Path) -> Imported:
+def import_with_label_file(
+    files: Sequence[Path], label_file: Path, people: Sequence[str] = (), all_joints: bool = False
+) -> Imported:
     """Labels each frame with the tag that UP-Fall's label file has for its timestamp."""
     tags = read_tags(label_file)
-    by_file, counts = _read_all(files)
+    by_file, counts = _read_all(files, people)
     frames = [frame for own in by_file for frame in own]
     tagged = [(frame, tags[frame.time]) for frame in frames if frame.time in tags]
     if not tagged:
@@ -72,10 +66,16 @@ def import_with_label_file(files: Sequence[Path], label_file: Path) -> Imported:
         tag[:3] in recordings and time not in seen for time, tag in tags.items()
     )
     rows = [(frame, {"recording": tag.recording, **tag._asdict()}) for frame, tag in tagged]
-    return _tabulate(rows, counts)
+    return _tabulate(rows, counts, all_joints)
 
 
-def import_with_labels(files: Sequence[Path], labels: Sequence[str], gap: float) -> Imported:
+def import_with_labels(
+    files: Sequence[Path],
+    labels: Sequence[str],
+    gap: float,
+    people: Sequence[str] = (),
+    all_joints: bool = False,
+) -> Imported:
     """Gives all frames of a file its label. A pause of over `gap` seconds starts a recording.
 
     Time is followed across files, so two cameras' views share a recording. A file whose frames are
@@ -86,14 +86,14 @@ def import_with_labels(files: Sequence[Path], labels: Sequence[str], gap: float)
             f"give one --label for each file, in the same order: there are {len(files)} files "
             f"and {sum(bool(label.strip()) for label in labels)} labels."
         )
-    by_file, counts = _read_all(files)
+    by_file, counts = _read_all(files, people)
     starts = recording_starts([f.time for own in by_file for f in own if f.time], gap)
     rows = []
     for file, label, frames in zip(files, labels, by_file, strict=True):
         for frame in frames:
             recording = starts[frame.time].isoformat() if frame.time else str(file)
             rows.append((frame, {"recording": recording, "label": label.strip()}))
-    return _tabulate(rows, counts)
+    return _tabulate(rows, counts, all_joints)
 
 
 def recording_starts(times: Sequence[datetime], gap: float) -> dict[datetime, datetime]:
@@ -107,27 +107,16 @@ def recording_starts(times: Sequence[datetime], gap: float) -> dict[datetime, da
     return starts
 
 
-def best_per_frame(detections: Sequence[Any], file: Path) -> list[Frame]:
-    """Each frame's most confident person. Copies such as `<timestamp> (1).png` are one frame."""
-    best: dict[datetime | str, Frame] = {}
-    for number, detection in enumerate(detections, 1):
-        frame = _frame(detection, f"{file}, detection {number}")
-        key = frame.time or frame.name
-        if key not in best or frame.score > best[key].score:
-            best[key] = frame
-    return list(best.values())
-
-
 def read_tags(file: Path) -> dict[datetime, Tag]:
     """UP-Fall's label file: headers, then rows of a timestamp, 42 sensor values and a Tag."""
-    lines = _text(file).splitlines()
-    sample = next((line for line in lines if _TIMESTAMP.search(line)), "")
+    lines = read_text(file).splitlines()
+    sample = next((line for line in lines if TIMESTAMP.search(line)), "")
     # A row with decimal commas still has more of its delimiter, as whole numbers have no comma.
     reader = csv.reader(lines, delimiter=max(DELIMITERS, key=sample.count), skipinitialspace=True)
     tags: dict[datetime, Tag] = {}
     for row in reader:
         cells, where = [cell.strip() for cell in row], f"{file}, line {reader.line_num}"
-        time = _time(cells[0], where) if cells else None
+        time = time_in(cells[0], where) if cells else None
         last = cells[1 + _SENSOR_FIELDS :]
         matches = [re.fullmatch(r"(\d+)(?:[.,]0*)?", cell) for cell in last[:4]]
         numbers = [int(match[1]) for match in matches if match]
@@ -146,68 +135,43 @@ def read_tags(file: Path) -> dict[datetime, Tag]:
     return tags
 
 
-def _read_all(files: Sequence[Path]) -> tuple[list[list[Frame]], Counter[str]]:
+def _read_all(
+    files: Sequence[Path], people: Sequence[str]
+) -> tuple[list[list[Frame]], Counter[str]]:
+    if len(people) not in (0, 1, len(files)):
+        raise InputError(f"give --person once, or once for each of the {len(files)} files.")
     by_file: list[list[Frame]] = []
     counts: Counter[str] = Counter()
-    for file in files:
-        try:
-            detections = json.loads(_text(file))
-        except json.JSONDecodeError as error:
-            raise InputError(f"{file}, line {error.lineno}: not JSON ({error.msg}).") from None
-        if not isinstance(detections, list) or not detections:
-            raise InputError(f"{file} is not a list of detections, as in alphapose-results.json.")
-        if (frames := best_per_frame(detections, file)) in by_file:
+    for number, file in enumerate(files):
+        detections = read_detections(file)
+        counts["detections"] += len(detections)
+        person = people[number % len(people)].strip() if people else None
+        if (frames := frames_of(detections, file, person, counts)) in by_file:
             raise InputError(f"{file} repeats {files[by_file.index(frames)]}. Give only one.")
         by_file.append(frames)
-        counts["detections"] += len(detections)
-    return by_file, counts
+    return by_file, +counts
 
 
-def _frame(detection: Any, where: str) -> Frame:
-    try:
-        name, keypoints = str(detection["image_id"]), [*map(float, detection["keypoints"] or ())]
-        score = float(detection["score"]) if any(keypoints) else -math.inf
-    except (KeyError, TypeError, ValueError):
-        raise InputError(
-            f"{where}: it needs an image_id, a score, and keypoints as a flat list of numbers, as "
-            "AlphaPose writes them by default."
-        ) from None
-    if not any(keypoints):
-        return Frame(name, _time(name, where), score, None)
-    if len(keypoints) != len(KEYPOINTS):
-        raise InputError(
-            f"{where}: it has {len(keypoints)} keypoint values, not 17 × 3. Run AlphaPose with a "
-            "17-joint COCO model."
-        )
-    if not all(map(math.isfinite, [score, *keypoints])):
-        raise InputError(f"{where}: its score or a keypoint is not finite. Remove it.")
-    return Frame(name, _time(name, where), score, keypoints)
-
-
-def _tabulate(rows: Sequence[tuple[Frame, Mapping[str, Any]]], counts: Counter[str]) -> Imported:
-    records = [
-        {"frame": frame.name, **about, **dict(zip(KEYPOINTS, frame.keypoints, strict=True))}
-        for frame, about in rows
-        if frame.keypoints
-    ]
-    if not records:
+def _tabulate(
+    rows: Sequence[tuple[Frame, Mapping[str, Any]]], counts: Counter[str], all_joints: bool
+) -> Imported:
+    found = [(frame.name, about, frame.person) for frame, about in rows if frame.person]
+    if not found:
         raise InputError("no frame has a person in it. Check AlphaPose's output.")
+    joints = sorted({len(person.keypoints) // 3 for *_, person in found})
+    if all_joints and joints[1:]:
+        raise InputError(f"--all-joints needs one model, and these have {joints} joints.")
+    more = range(COCO_JOINTS, joints[-1])
+    names = KEYPOINTS + [f"joint{n}_{value}" for n in more for value in _VALUES if all_joints]
+    if more and not all_joints:
+        counts["joints left out of a person"] = len(more)
+    is_tracked = any(person.track for *_, person in found)
+    records = [
+        {"frame": name, **about}
+        | ({"track_idx": person.track} if is_tracked else {})
+        | dict(zip(names, person.keypoints, strict=False))
+        for name, about, person in found
+    ]
     counts["frames without a person"] += len(rows) - len(records)
     counts["recordings"] = len({record["recording"] for record in records})
     return Imported(pa.Table.from_pylist(records), {"rows": len(records), **counts})
-
-
-def _time(text: str, where: str) -> datetime | None:
-    # The last one, as a folder in an image's path can be named by time too.
-    found = _TIMESTAMP.findall(text)
-    try:
-        return datetime.fromisoformat("{}T{}:{}:{}".format(*found[-1])) if found else None
-    except ValueError:
-        raise InputError(f"{where}: {text!r} is not a real time. Mend it.") from None
-
-
-def _text(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read {file} as UTF-8 text: {error}.") from None

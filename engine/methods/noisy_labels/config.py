@@ -14,6 +14,9 @@ from engine.methods.noisy_labels.schedules import BETA1
 Teacher = Literal["coteaching", "jocor"]
 
 OWN_LABELS_CAVEAT = "Accuracy is measured against the table's own labels, wrong ones included."
+SCORES = ("accuracy", "balanced_accuracy", "macro_f1")
+REJECTED = "rejected_share/"
+"""Starts the name of a metric that is reported only for a class that was mostly rejected."""
 
 _PACK_BYTES = {"cpu": 32 * 2**20, "cuda": 4 * 2**30}
 _PACK_TRIALS = {"cpu": 32, "cuda": 256}
@@ -66,6 +69,7 @@ class StandardConfig(Config):
     objective = "maximize val_accuracy"
     primary = "test_accuracy"
     metric_directions = {  # noqa: RUF012
+        **{f"{part}_{name}": Metric("maximize") for part in ("val", "test") for name in SCORES},
         "noise_recall": Metric("maximize", last=True, true_labels=True),
         "noise_precision": Metric("maximize", last=True, true_labels=True),
         "kept_share": Metric(last=True),
@@ -161,16 +165,35 @@ class StandardConfig(Config):
             )
         return caveats
 
+    def result_caveats(self, metrics: Mapping[str, float]) -> Collection[str]:
+        names = [name.removeprefix(REJECTED) for name in metrics if name.startswith(REJECTED)]
+        # Injected noise starves other classes in each cell, and one sentence serves for them all.
+        which = {"some class" if self.noise.rate else f"class {name!r}" for name in names}
+        can_mend = not getattr(self, "per_class", True)
+        return [
+            f"Warning: in one trial or more, {self.kind} rejected most training rows of {one}, "
+            "and may seldom predict it. See test_balanced_accuracy"
+            + (", and try per_class: true." if can_mend else ".")
+            for one in sorted(which)
+        ]
+
 
 class _SelectingConfig(StandardConfig):
     """The keys of every method that rejects rows."""
 
+    added = {**StandardConfig.added, "per_class": False}  # noqa: RUF012
+
     forget_rate: float | None = Field(None, ge=0, lt=1)
     """τ, the share of each batch that is rejected from epoch 10 on. By default, `noise.rate`."""
+    per_class: bool = False
+    """Rejects that share of each class, so that a rare one is not rejected whole."""
 
     @property
     def tau(self) -> float:
         return self.noise.rate if self.forget_rate is None else self.forget_rate
+
+    def stack_key(self) -> Hashable:
+        return super().stack_key(), self.per_class
 
     def caveats(self) -> Collection[str]:
         caveats = list(super().caveats())

@@ -1,39 +1,86 @@
 """The `data` section: which table, and how it is split."""
 
 from collections.abc import Collection, Mapping
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from engine.method import Config, DataPath, Description, InputError, MissingData, digest_files
+from engine.method import Config, DataPath, Description, InputError, digest_files
+from engine.methods.tabular.files import table_files
 
 if TYPE_CHECKING:
     from engine.methods.noisy_labels.split import Dataset
 
 POSES = Path(__file__).parent / "poses" / "poses.parquet"
-_TABLE_KEYS = ("path", "label", "group", "drop", "decimal")
+
+Files = DataPath | Annotated[tuple[DataPath, ...], Field(min_length=1)]
+
+_PREFIXES = ("", "val_", "test_")
+_FILE_KEYS = tuple(prefix + key for prefix in _PREFIXES for key in ("path", "label_path"))
+_TABLE_KEYS = (
+    *_FILE_KEYS,
+    *("label", "group", "by_file", "drop", "trust", "header", "decimal", "missing"),
+)
 _KEYS_OF = {"poses": (), "mnist": ("path",), "table": _TABLE_KEYS}
 
 
-class Data(Config):
-    """A table of numeric features and a label, split 8:1:1 into training, validation and test."""
+class Pair(NamedTuple):
+    file: Path
+    label_file: Path | None
+    prefix: str
+    """Starts the keys that name the two."""
 
-    added = {"val_rows": None, "divide_by": None}  # noqa: RUF012
+
+class Data(Config):
+    """A table of numeric features and a label, by default split 8:1:1."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    added = {  # noqa: RUF012
+        **dict.fromkeys([*_FILE_KEYS[1:], "header", "val_rows", "divide_by"]),
+        "by_file": True,
+        "missing": "refuse",
+    }
 
     format: Literal["poses", "table", "mnist"] = "poses"
     """`poses` ships with the engine, `table` is your own, and `mnist` is torchvision's folder."""
-    path: DataPath | None = None
-    """A CSV, TSV or Parquet file, under the data root. For `mnist` a folder, by default MNIST."""
+    path: Files | None = None
+    """A CSV, TSV or Parquet file, or a folder, glob or list of them. For `mnist`, its folder."""
+    label_path: Files | None = None
+    """The labels of `path`, row for row, if they are in files of their own."""
+    val_path: Files | None = None
+    """The validation rows, if they are given and not drawn."""
+    val_label_path: Files | None = None
+    """The labels of `val_path`, if they are in files of their own."""
+    test_path: Files | None = None
+    """The test rows, if they are given and not drawn."""
+    test_label_path: Files | None = None
+    """The labels of `test_path`, if they are in files of their own."""
     label: str = Field("label", min_length=1)
     """The column of classes: text, or any integers."""
     group: str | None = Field(None, min_length=1)
     """A column, such as a subject or a recording, whose values never straddle the split."""
+    by_file: bool = True
+    """Whether each of several files is a group, where `group` names no column."""
     drop: tuple[str, ...] = ()
     """Columns that are not features."""
+    trust: tuple[str, ...] = ()
+    """Real features that look as if they gave the label away, and need no warning."""
+    header: bool | None = None
+    """False names the columns by number, from 1. True accepts a header that looks like data."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for a file whose numbers leave it in doubt."""
+    missing: Literal["refuse", "skip", "mean"] | FiniteFloat = "refuse"
+    """A blank cell is refused, skipped with its row, or filled with the mean or with a number."""
     balance: int | None = Field(None, ge=1)
     """Draws at most this many rows of each class, before the split."""
     split_seed: int = Field(0, ge=0)
@@ -57,21 +104,57 @@ class Data(Config):
                 f"data.{key} has no meaning for data.format: {format_}. Remove it, or set "
                 "data.format: table to read a file of your own."
             )
-        if format_ == "table" and key == "path" and value is None:
+        if info.data.get("format") == "table" and key == "path" and value is None:
             raise ValueError("data.format: table needs data.path, a CSV, TSV or Parquet file.")
-        return tuple(sorted(set(value))) if key == "drop" else value
+        if format_ == "mnist" and key == "path" and isinstance(value, tuple):
+            raise ValueError("data.format: mnist takes one folder.")
+        return tuple(sorted(set(value))) if key in ("drop", "trust") else value
+
+    @model_validator(mode="after")
+    def _files_agree(self) -> Self:
+        for prefix in _PREFIXES:
+            if getattr(self, key := f"{prefix}label_path") and not getattr(self, f"{prefix}path"):
+                raise InputError(f"these labels need their rows, in data.{prefix}path.", key)
+        if self.val_path and self.val_rows is not None:
+            raise InputError("data.val_path gives the validation rows. Remove one.", "val_rows")
+        return self
+
+    def pairs(self) -> list[Pair]:
+        """Each file of rows, with its file of labels if it has one."""
+        files, pairs = self._files(), []
+        for prefix in _PREFIXES:
+            rows, labels = files.get(f"{prefix}path", []), files.get(f"{prefix}label_path", [])
+            if labels and len(labels) != len(rows):
+                raise InputError(
+                    f"it names {len(labels)} files, and data.{prefix}path {len(rows)}. Each file "
+                    "of rows needs one of labels, in the same order.",
+                    f"{prefix}label_path",
+                )
+            pairs += [
+                Pair(one, labels[n] if labels else None, prefix) for n, one in enumerate(rows)
+            ]
+        return pairs
 
     def load(self) -> "Dataset":
-        """The table and its test rows. The file is read again only if it has changed."""
-        return _load(self, self._digest())
+        """The table and its test rows. The files are read again only if they have changed."""
+        return _load(self, *self.contents().values())
 
     def unused(self) -> Collection[str]:
-        return [key for key in _TABLE_KEYS if key not in _KEYS_OF[self.format]]
+        return ["trust", *(key for key in _TABLE_KEYS if key not in _KEYS_OF[self.format])]
 
     def contents(self) -> Mapping[str, str]:
         if self.format == "poses":
-            return {"format": f"poses {self._digest()}"}
-        return {"path": self._digest()}
+            return {"format": f"poses {digest_files([('', POSES)])}"}
+        if self.format == "mnist":
+            from engine.methods.noisy_labels.mnist import mnist_files
+
+            return {"path": digest_files((one.name, one) for one in mnist_files(self.folder))}
+        return {
+            key: digest_files(
+                (f"{n}/{one.name}" if files[1:] else "", one) for n, one in enumerate(files)
+            )
+            for key, files in self._files().items()
+        }
 
     def check(self) -> None:
         self.load()
@@ -79,42 +162,47 @@ class Data(Config):
     def describe(self) -> Description:
         from engine.methods.noisy_labels.description import describe
 
-        return describe(self.load(), self.balance, can_group=self.format == "table")
+        return describe(self, self.load())
 
     def caveats(self) -> Collection[str]:
-        if self.format != "poses":
-            return ()
-        return (
-            "The poses data is not UP-Fall, and is split by frame: these figures cannot be "
-            "compared with the JoCoT paper's.",
-        )
-
-    def _digest(self) -> str:
-        file = self.path or POSES
-        if self.format == "mnist":
-            from engine.methods.noisy_labels.mnist import mnist_files
-
-            return digest_files((one.name, one) for one in mnist_files(file))
-        if file.is_dir():
-            raise InputError(f"{file} is a folder. Name a CSV, TSV or Parquet file.", key="path")
-        if not file.exists():
-            raise MissingData(
-                f"there is no table at {file}. Put it there, or name the folder that holds it "
-                "with --data-root or ENGINE_DATA.",
-                key="path",
+        if self.format == "poses":
+            return (
+                "The poses data is not UP-Fall, and is split by frame: these figures cannot be "
+                "compared with the JoCoT paper's.",
             )
-        return digest_files([("", file)])
+        if self.format == "table":
+            with suppress(InputError):  # `check` names what is wrong, and a dry run needs no data
+                return _caveats(self, *self.contents().values())
+        return ()
+
+    @property
+    def folder(self) -> Path:
+        """MNIST's."""
+        assert isinstance(self.path, Path)
+        return self.path
+
+    def _files(self) -> dict[str, list[Path]]:
+        given = {key: getattr(self, key) for key in _FILE_KEYS} | {"path": self.path or POSES}
+        files = {key: table_files(paths, key) for key, paths in given.items() if paths}
+        owners: dict[Path, str] = {}
+        for key, file in ((key, file) for key, own in files.items() for file in own):
+            if file in owners:
+                raise InputError(f"data.{owners[file]} already has {file}. Name it once.", key)
+            owners[file] = key
+        return files
 
 
 @lru_cache(maxsize=2)
-def _load(data: Data, digest: str) -> "Dataset":
+def _load(data: Data, *digests: str) -> "Dataset":
     from engine.methods.noisy_labels.mnist import read_mnist
     from engine.methods.noisy_labels.split import Dataset
     from engine.methods.noisy_labels.table import read_table
 
-    path = data.path or POSES
-    if data.format == "mnist":
-        table = read_mnist(path)
-    else:
-        table = read_table(path, data.label, data.group, data.drop, data.decimal)
-    return Dataset(table, data.balance, data.split_seed, data.val_rows, data.divide_by)
+    return Dataset(read_mnist(data.folder) if data.format == "mnist" else read_table(data), data)
+
+
+@cache
+def _caveats(data: Data, *digests: str) -> list[str]:
+    from engine.methods.noisy_labels.description import table_caveats
+
+    return table_caveats(data, data.load())

@@ -1,4 +1,4 @@
-"""What `engine data check` says of a table."""
+"""What `engine data check` says of a table, and what a table of results must."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,15 +6,19 @@ from typing import Any
 import numpy as np
 
 from engine.method import Description, Run
+from engine.methods.noisy_labels.data import Data
+from engine.methods.noisy_labels.leaks import leaks
 from engine.methods.noisy_labels.split import Dataset, Split
 from engine.methods.noisy_labels.table import Table
 
 _PROBES = 256
 _CLOSE = 0.1
 _NOTABLE_SHARE = 0.2
+_RARE = 0.25
 
 
-def describe(dataset: Dataset, balance: int | None, can_group: bool) -> Description:
+def describe(data: Data, dataset: Dataset) -> Description:
+    balance, can_group = data.balance, data.format == "table"
     table, split = dataset.table, dataset.split(Run(0).rng("split"))
     parts = {"train": split.train, "validation": split.val, "test": split.test}
     counts = np.bincount(table.labels[np.concatenate(list(parts.values()))])
@@ -28,10 +32,17 @@ def describe(dataset: Dataset, balance: int | None, can_group: bool) -> Descript
         facts["groups"] = {name: len(np.unique(table.groups[rows])) for name, rows in parts.items()}
     if table.skipped:
         facts["skipped columns"] = table.skipped
+    if table.incomplete:
+        facts[f"rows with a blank cell, {_fate(data)}"] = table.incomplete
     if balance is not None:
         facts["rows left out by data.balance"] = len(table.labels) - int(counts.sum())
 
-    warnings = list(_doubts(table, parts))
+    warnings = [*(_leaks(data, dataset) if can_group else ()), *_doubts(table, parts)]
+    if rare := [table.classes[c] for c in np.flatnonzero(counts < _RARE * counts.mean())]:
+        warnings.append(
+            f"These classes are rare, so accuracy says little of them: {rare}. Report "
+            "test_balanced_accuracy, and set per_class: true in a method that rejects rows."
+        )
     if balance is not None and (short := [table.classes[c] for c in np.where(counts < balance)[0]]):
         warnings.append(f"These classes have fewer than data.balance's {balance} rows: {short}.")
     if table.groups is None and (share := near_duplicate_share(table, split)) > _NOTABLE_SHARE:
@@ -44,6 +55,29 @@ def describe(dataset: Dataset, balance: int | None, can_group: bool) -> Descript
     return Description(facts, warnings)
 
 
+def table_caveats(data: Data, dataset: Dataset) -> list[str]:
+    caveats = [f"Warning: {leak}" for leak in _leaks(data, dataset)]
+    if count := dataset.table.incomplete:
+        caveats.append(f"Rows with a blank cell were {_fate(data)}: {count:,}.")
+    return caveats
+
+
+def _fate(data: Data) -> str:
+    fates: dict[str | float, str] = {"skip": "skipped", "mean": "filled with the mean"}
+    return fates.get(data.missing) or f"filled with {data.missing:g}"
+
+
+def _leaks(data: Data, dataset: Dataset) -> Iterator[str]:
+    table, test = dataset.table, dataset.split(0).test
+    yield from leaks(table, dataset.rest, data.trust)
+    groups = table.groups
+    if groups is not None and (both := len(np.intersect1d(groups[dataset.rest], groups[test]))):
+        yield (
+            f"data.path and data.test_path share {both} of the values of {data.group!r}, so "
+            "accuracy may be too high."
+        )
+
+
 def _doubts(table: Table, parts: dict[str, np.ndarray]) -> Iterator[str]:
     for part in ("validation", "test"):
         absent = np.setdiff1d(np.arange(len(table.classes)), table.labels[parts[part]])
@@ -51,12 +85,6 @@ def _doubts(table: Table, parts: dict[str, np.ndarray]) -> Iterator[str]:
             yield f"The {part} rows lack these classes: {[table.classes[c] for c in absent]}."
     if lone := [table.classes[c] for c in np.flatnonzero(np.bincount(table.labels) == 1)]:
         yield f"These classes have a single row, and may be misspelt: {lone}."
-    for name, values in zip(table.columns, table.features.T, strict=True):
-        if (values[1:] > values[:-1]).all():
-            yield (
-                f"Column {name!r} rises with every row, like an index or a clock, and can give "
-                "the label away. If it is not a feature, list it in data.drop."
-            )
 
 
 def near_duplicate_share(table: Table, split: Split) -> float:

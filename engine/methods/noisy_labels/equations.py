@@ -48,6 +48,23 @@ def small_loss(losses: Tensor, candidates: Tensor, count: Tensor) -> Tensor:
     return torch.empty_like(order, dtype=torch.bool).scatter_(-1, order, leading.expand_as(order))
 
 
+def small_loss_per_class(
+    losses: Tensor, candidates: Tensor, count: Tensor, labels: Tensor, classes: int
+) -> Tensor:
+    """`small_loss` within each given label. `labels` is [..., B].
+
+    Each class keeps the share that `count` is of the candidates, to the nearest row and at least 1.
+    """
+    codes = torch.arange(classes, device=labels.device)[:, None]
+    own = (labels[..., None, :] == codes) & candidates[..., None, :]
+    sizes, whole = own.sum(-1, keepdim=True), candidates.sum(-1, keepdim=True)[..., None]
+    quotas = (2 * sizes * count[..., None] + whole) // (2 * whole.clamp(min=1))
+    order = losses.argsort(dim=-1, stable=True)
+    ranked = own.take_along_dim(order[..., None, :], -1)
+    leading = (ranked & (ranked.cumsum(-1) <= quotas.clamp(min=1))).any(-2)
+    return torch.empty_like(leading).scatter_(-1, order, leading)
+
+
 def consensus(selections: Iterable[Mask]) -> Mask:
     """Eq. 10: the rows in every selection, of two networks (inner) or of the teachers (outer)."""
     return reduce(and_, selections)

@@ -17,6 +17,7 @@ class Member:
 
     def __init__(self, config: StandardConfig, run: Run, dataset: Dataset) -> None:
         self.config, self.run, self.table = config, run, dataset.table
+        self.fill = dataset.fill
         self.widths = (len(self.table.columns), *config.hidden, len(self.table.classes))
         self.split = dataset.split(run.rng("split"))
         given = self.table.labels[self.split.train]
@@ -46,8 +47,7 @@ class Member:
         """The training rows in a mask: their places in the file, and their labels there."""
         table, rows = self.table, self.split.train[chosen]
         classes = pa.array(table.classes)
-        columns = {"row": rows} if table.lines is None else {"row": rows, "line": table.lines[rows]}
-        columns["label"] = classes.take(table.labels[rows])
+        listed = table.origins.take(rows).append_column("label", classes.take(table.labels[rows]))
         if self.config.noise.rate:
-            columns["noisy_label"] = classes.take(self.labels[chosen])
-        return pa.table(columns)
+            return listed.append_column("noisy_label", classes.take(self.labels[chosen]))
+        return listed

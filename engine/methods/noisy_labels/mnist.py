@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from engine.method import InputError, MissingData
 from engine.methods.noisy_labels.table import TEST, TRAIN, Table
@@ -48,4 +49,5 @@ def read_mnist(folder: Path) -> Table:
         labels=codes,
         classes=classes.tolist(),
         parts=np.repeat([TRAIN, TEST], counts),
+        origins=pa.table({"row": np.concatenate([np.arange(count) for count in counts])}),
     )

@@ -16,6 +16,7 @@ from engine.methods.noisy_labels.networks import COMPUTE_TYPES, Stack
 from engine.methods.noisy_labels.optimizer import StackedAdam, State
 from engine.methods.noisy_labels.rules import Batch, Rule, rule_for
 from engine.methods.noisy_labels.schedules import beta1, lr_factor, remember_rate
+from engine.methods.noisy_labels.scores import prediction_scores
 from engine.methods.noisy_labels.workers import SharedStack
 from engine.methods.parallel import shard
 
@@ -35,9 +36,7 @@ class StackedPack:
         self._model = self.stack if run.world_size == 1 else SharedStack(self.stack, run)
         parts = {"val": [m.split.val for m in members], "test": [m.split.test for m in members]}
         self._held_out = {
-            f"{part}_accuracy": self._as_labelled(rows)
-            for part, rows in parts.items()
-            if len(rows[0])
+            part: self._as_labelled(rows) for part, rows in parts.items() if len(rows[0])
         }
         # An epoch reads and writes only tensors that stay in place, so a CUDA graph can replay it.
         self._rows = self._in_order([m.usable for m in members])
@@ -74,9 +73,15 @@ class StackedPack:
         return (self._total.cpu().numpy() / self._batches).tolist(), masks
 
     def scores(self) -> list[dict[str, float]]:
-        """Each member's accuracies in percent: the mean of its networks', or of their ensemble."""
-        scores = {name: self._accuracy(rows) for name, rows in self._held_out.items()}
-        return [dict(zip(scores, own, strict=True)) for own in zip(*scores.values(), strict=True)]
+        """Each member's scores in percent: the mean of its networks', or of their ensemble."""
+        scores: list[dict[str, float]] = [{} for _ in self.members]
+        classes = self.members[0].table.classes
+        for part, rows in self._held_out.items():
+            predicted, labels = self._predictions(rows), rows.labels.cpu().numpy()
+            for index, count in enumerate(rows.counts):
+                own = prediction_scores(predicted[index, :, :count], labels[index, :count], classes)
+                scores[index] |= {f"{part}_{name}": value for name, value in own.items()}
+        return scores
 
     def outputs(self, index: int, kept: np.ndarray) -> dict[str, Any]:
         """What a member that selects rows stores after its last epoch."""
@@ -94,28 +99,29 @@ class StackedPack:
     def _learn(self, rule: Rule) -> None:
         """An epoch's batches. Nothing in here waits for the device or copies to it."""
         rows, total = self._rows, self._total.zero_()
+        per_class = getattr(self._config, "per_class", False)
         settings = self._remember, self._lambda, self.optimizer.stacked["updates"][:, None]
         for place, features in self._features.batches(rows, self._config.batch_size):
             busy = len(features)
             remember, lambda_, updates = (setting[:busy] for setting in settings)
             labels, real = rows.labels[:busy, place], rows.real[:busy, place]
-            batch = Batch(labels, real, remember, lambda_, updates, place)
+            batch = Batch(labels, real, remember, lambda_, updates, place, per_class)
             lesson = rule(self._model.forward(features).log_softmax(2), batch)
             self.optimizer.step(busy, self._model.backward(lesson.gradient))
             self._kept[:busy, place] = lesson.kept
             total[:busy].add_(lesson.loss)
         total += 0 * self.stack.weights.sum((1, 2))  # NaN too if the last update broke the weights
 
-    def _accuracy(self, rows: Rows) -> list[float]:
-        jointly, correct = self._config.predicts_jointly, rows.labels.new_zeros(len(self.members))
+    def _predictions(self, rows: Rows) -> np.ndarray:
+        """[M, voters, longest]."""
+        jointly, (members, longest) = self._config.predicts_jointly, rows.labels.shape
+        predicted = rows.labels.new_zeros(members, 1 if jointly else self._config.networks, longest)
         for busy, place, logits in self._logits(rows):
             votes = logits.softmax(2).sum(1, keepdim=True) if jointly else logits
-            labels, real = (t[:busy, None, place] for t in (rows.labels, rows.real))
-            correct[:busy] += ((votes.max(2).indices == labels) & real).sum((1, 2))
+            predicted[:busy, :, place] = votes.max(2).indices
         if self._run.world_size > 1:
-            dist.all_reduce(correct)
-        voters = 1 if jointly else self._config.networks
-        return (100 * correct.cpu().numpy() / np.array(rows.counts) / voters).tolist()
+            dist.all_reduce(predicted)
+        return predicted.cpu().numpy()
 
     def _logits(self, rows: Rows) -> Iterator[tuple[int, slice, Tensor]]:
         """This worker's share of `rows`: how many members have any, their place, and the logits."""

@@ -20,13 +20,15 @@ def predictor(weights: Mapping[str, Any], precision: str, jointly: bool) -> Expo
     names = [f"network_{n + 1}" for n in range(len(networks))] if several else ["label"]
     columns, classes = list(weights["columns"]), np.array(weights["classes"])
     mean, scale = np.array(weights["mean"]), np.array(weights["scale"])
+    fill = np.array(weights.get("fill") or np.nan)
 
     # A closure is pickled by value, so the model loads where the engine is not installed.
     def predict(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows.rename(columns=lambda name: str(name).strip())
         if absent := [name for name in columns if name not in rows]:
             raise ValueError(f"these feature columns are missing: {', '.join(absent)}")
-        features = (rows[columns].to_numpy(dtype=np.float64) - mean) / scale
+        given = rows[columns].to_numpy(dtype=np.float64)
+        features = (np.where(np.isnan(given), fill, given) - mean) / scale
         if len(bad := np.argwhere(~np.isfinite(features))):
             raise ValueError(f"row {bad[0, 0]} has no number in column {columns[bad[0, 1]]!r}")
         logits = []

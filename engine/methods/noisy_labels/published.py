@@ -13,7 +13,8 @@ from engine.methods.noisy_labels.data import Data
 if TYPE_CHECKING:
     from engine.methods.noisy_labels.config import StandardConfig
 
-_CLASSES, _FEATURES, _ROWS_PER_CLASS = 12, 51, 1200
+_CLASSES, _FEATURES, _ROWS, _ROWS_PER_CLASS = 12, 51, 220_660, 1200
+_SPLIT_KEYS = {"val_path", "test_path", "val_rows", "divide_by"}
 _MNIST_DIGEST = "2fdb6eb3eaae924174e00c1c806649d4ac4e8e5c9bb9c5742a7823f19c7aea69"
 _SIMILAR_DIGITS = {"2": "7", "3": "8", "5": "6", "6": "5", "7": "1"}
 # Both papers tuned λ, and neither says which loss its Co-teaching+ had.
@@ -46,13 +47,17 @@ def published(config: "StandardConfig", method: str) -> Published | None:
 
 
 def _is_up_fall(data: Data) -> bool:
-    """The paper does not list its rows, so they are known by name, shape and split."""
-    if data.path is None or not re.search("up[-_ ]?fall", data.path.name, re.IGNORECASE):
-        return False
-    if (data.balance, data.group, data.val_rows) != (_ROWS_PER_CLASS, None, None):
+    """The paper does not list its rows, so they are known by split, shape, and name or number."""
+    changed = {key for key, value in data if value != Data.model_fields[key].default}
+    if data.balance != _ROWS_PER_CLASS or not isinstance(data.path, Path) or changed & _SPLIT_KEYS:
         return False
     table = data.load().table
-    return (len(table.classes), len(table.columns)) == (_CLASSES, _FEATURES)
+    is_named = bool(re.search("up[-_ ]?fall", data.path.name, re.IGNORECASE))
+    shape = len(table.classes), len(table.columns)
+    is_by_frame = data.format == "table" and table.groups is None
+    return (
+        is_by_frame and shape == (_CLASSES, _FEATURES) and (is_named or len(table.labels) == _ROWS)
+    )
 
 
 def _is_mnist(data: Data) -> bool:

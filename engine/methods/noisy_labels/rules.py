@@ -18,6 +18,7 @@ from engine.methods.noisy_labels.equations import (
     rows_to_keep,
     shares,
     small_loss,
+    small_loss_per_class,
 )
 from engine.methods.noisy_labels.gradients import (
     cross_entropy_gradient,
@@ -43,6 +44,8 @@ class Batch(NamedTuple):
     """[M, 1]: optimizer steps so far."""
     place: slice = slice(None)
     """Where the batch lies among the epoch's rows."""
+    per_class: bool = False
+    """Whether rows compete only with those of the same label."""
 
 
 class Lesson(NamedTuple):
@@ -68,7 +71,7 @@ def every_row(log_probs: Tensor, batch: Batch) -> Lesson:
 
 def coteaching(log_probs: Tensor, batch: Batch) -> Lesson:
     """Each network learns from its peer's small-loss rows."""
-    return _cross_update(log_probs, batch.labels, batch.real, _quota(batch))
+    return _cross_update(log_probs, batch, batch.real, _quota(batch))
 
 
 def coteaching_plus(
@@ -88,10 +91,10 @@ def coteaching_plus(
     count = torch.where(count > 0, count, candidates.sum(1, keepdim=True))
     if extra_softmax:
         probs = log_probs.exp()
-        loss, kept, gradient = _cross_update(probs.log_softmax(2), batch.labels, candidates, count)
+        loss, kept, gradient = _cross_update(probs.log_softmax(2), batch, candidates, count)
         gradient = through_softmax(probs, gradient)
     else:
-        loss, kept, gradient = _cross_update(log_probs, batch.labels, candidates, count)
+        loss, kept, gradient = _cross_update(log_probs, batch, candidates, count)
     if extra_mean:
         divisor = torch.where(disputes > 0, count, 1)
         loss, gradient = loss / divisor[:, 0], gradient / divisor[..., None, None]
@@ -101,7 +104,7 @@ def coteaching_plus(
 def jocor(log_probs: Tensor, batch: Batch) -> Lesson:
     """Both networks learn from the rows whose joint loss is small."""
     losses = joint_loss(log_probs, batch.labels, batch.lambda_)
-    kept = small_loss(losses, batch.real, _quota(batch))
+    kept = _chosen(losses[:, None], batch, batch.real, _quota(batch), log_probs.shape[2])[:, 0]
     weights = shares(kept, losses.dtype)
     gradient = joint_loss_gradient(log_probs, batch.labels, batch.lambda_, weights)
     return Lesson((losses * weights).sum(1), kept, gradient)
@@ -125,9 +128,19 @@ def _quota(batch: Batch) -> Tensor:
     return rows_to_keep(batch.remember, batch.real.sum(1, keepdim=True)).clamp(min=1)
 
 
-def _cross_update(log_probs: Tensor, labels: Tensor, candidates: Tensor, count: Tensor) -> Lesson:
-    losses = cross_entropy(log_probs, labels)
-    chosen = small_loss(losses, candidates[:, None], count[:, None])
+def _chosen(
+    losses: Tensor, batch: Batch, candidates: Tensor, count: Tensor, classes: int
+) -> Tensor:
+    """[M, N, B], [M, B], [M, 1] -> [M, N, B]."""
+    among = losses, candidates[:, None], count[:, None]
+    if batch.per_class:
+        return small_loss_per_class(*among, batch.labels[:, None], classes)
+    return small_loss(*among)
+
+
+def _cross_update(log_probs: Tensor, batch: Batch, candidates: Tensor, count: Tensor) -> Lesson:
+    losses = cross_entropy(log_probs, batch.labels)
+    chosen = _chosen(losses, batch, candidates, count, log_probs.shape[2])
     weights = shares(chosen.flip(1), losses.dtype)
-    gradient = cross_entropy_gradient(log_probs, labels, weights)
+    gradient = cross_entropy_gradient(log_probs, batch.labels, weights)
     return Lesson((losses * weights).sum((1, 2)), consensus(chosen.unbind(1)), gradient)

@@ -4,12 +4,15 @@ Either may instead be given, as a file of their own.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from engine.method import InputError
-from engine.methods.noisy_labels.table import TEST, TRAIN, Table
+from engine.methods.noisy_labels.table import TEST, TRAIN, VAL, Table
+
+if TYPE_CHECKING:
+    from engine.methods.noisy_labels.data import Data
 
 
 class Split(NamedTuple):
@@ -25,77 +28,92 @@ class Split(NamedTuple):
 class Dataset:
     """A table whose test rows are set aside. If it can be built, any seed can split the rest."""
 
-    def __init__(
-        self,
-        table: Table,
-        balance: int | None,
-        split_seed: int,
-        val_rows: int | None = None,
-        divide_by: float | None = None,
-    ) -> None:
-        self.table, self._val_rows, self._divide_by = table, val_rows, divide_by
-        rng = np.random.default_rng(split_seed)
-        everything = np.arange(len(table.labels))
-        self._groups = everything if table.groups is None else table.groups
-        parts = np.full_like(everything, TRAIN) if table.parts is None else table.parts
-        rows, self._test = everything[parts == TRAIN], everything[parts == TEST]
-        if balance is not None:
-            rows = rows[balanced(table.labels[rows], balance, rng)]
-        drawn = ["training", *["validation"] * (val_rows != 0), *["test"] * (not len(self._test))]
-        if (count := len(np.unique(self._groups[rows]))) < len(drawn):
-            raise InputError(
-                f"{', '.join(drawn[:-1])} and {drawn[-1]} need a {self._unit} each, and there are "
-                f"only {count}.",
-                key=self._key,
-            )
-        if "test" in drawn:
+    def __init__(self, table: Table, data: "Data") -> None:
+        self.table, self._data = table, data
+        rng = np.random.default_rng(data.split_seed)
+        self._groups = np.arange(len(table.labels)) if table.groups is None else table.groups
+        rows, self._val, self._test = (np.flatnonzero(table.parts == p) for p in (TRAIN, VAL, TEST))
+        if data.balance is not None:
+            rows = rows[balanced(table.labels[rows], data.balance, rng)]
+        self._draws_val = data.val_rows != 0 and not data.val_path
+        draws_test = data.format != "mnist" and not data.test_path
+        self._refuse_too_few(rows, draws_test)
+        if draws_test:
             # The draw is told that there is one class, so that no label decides what is tested.
             tested = hold_out(self._groups[rows], np.zeros_like(rows), len(rows) / 10, rng)
             rows, self._test = rows[~tested], rows[tested]
-        self._rest = rows
-        if (val_rows or 0) >= len(rows):
+        self.rest = rows
+        """The rows that a seed may train on."""
+        if (data.val_rows or 0) >= len(rows):
             raise InputError(f"only {len(rows):,} rows are outside the test set.", key="val_rows")
-        self._refuse_untrained_classes()
+        self._refuse_untrained_classes(draws_test)
+        self.fill = self._fill_blanks()
+        """What stands for a missing number in each column, if anything does."""
         self.split = lru_cache(maxsize=16)(self._split)
         self.split(0)
 
     @property
     def _unit(self) -> str:
-        return "row" if self.table.groups is None else "group"
+        return "row" if self.table.groups is None else "group" if self._data.group else "file"
 
-    @property
-    def _key(self) -> str:
-        return "path" if self.table.groups is None else "group"
+    def _error(self, message: str) -> InputError:
+        if self._unit == "file":
+            message += " If a file's rows may be split up, set data.by_file: false."
+        return InputError(message, key="group" if self._data.group else "path")
 
-    def _refuse_untrained_classes(self) -> None:
-        table = self.table
-        absent = np.setdiff1d(table.labels[self._test], table.labels[self._rest])
-        if len(absent):
-            raise InputError(
-                f"the split leaves class {table.classes[absent[0]]!r} out of training: every "
-                f"{self._unit} that has it falls in the test set. "
-                "Add rows of that class, remove it, or choose another data.split_seed.",
-                key=self._key,
+    def _refuse_too_few(self, rows: np.ndarray, draws_test: bool) -> None:
+        for key, own in (("path", rows), ("val_path", self._val), ("test_path", self._test)):
+            if getattr(self._data, key) and not len(own):
+                raise InputError("every row of it has a blank cell.", key)
+        drawn = ["training", *["validation"] * self._draws_val, *["test"] * draws_test]
+        if (count := len(np.unique(self._groups[rows]))) < len(drawn):
+            raise self._error(
+                f"{', '.join(drawn[:-1])} and {drawn[-1]} need a {self._unit} each, and there are "
+                f"only {count}."
             )
 
+    def _refuse_untrained_classes(self, draws_test: bool) -> None:
+        labels = self.table.labels
+        for key, rows in (("val_path", self._val), ("test_path", self._test)):
+            for code in np.setdiff1d(labels[rows], labels[self.rest]):
+                name = self.table.classes[code]
+                if key == "val_path" or not draws_test:
+                    raise InputError(f"it has class {name!r}, and no training row does.", key)
+                raise self._error(
+                    f"the split leaves class {name!r} out of training: every {self._unit} that has "
+                    "it falls in the test set. Add rows of that class, remove it, or choose "
+                    "another data.split_seed."
+                )
+
+    def _fill_blanks(self) -> np.ndarray | None:
+        features, missing = self.table.features, self._data.missing
+        if missing in ("refuse", "skip"):
+            return None
+        fill = np.empty(features.shape[1])
+        for number, (name, values) in enumerate(zip(self.table.columns, features.T, strict=True)):
+            if missing == "mean" and np.isnan(values[self.rest]).all():
+                raise InputError(f"column {name!r} has no mean. List it in data.drop.", "missing")
+            fill[number] = np.nanmean(values[self.rest]) if missing == "mean" else missing
+            values[np.isnan(values)] = fill[number]
+        return fill
+
     def _split(self, seed: int) -> Split:
-        train, val = (self._rest, self._rest[:0]) if self._val_rows == 0 else self._drawn(seed)
+        train, val = self._drawn(seed) if self._draws_val else (self.rest, self._val)
         features = self.table.features
-        if self._divide_by is None:
+        if self._data.divide_by is None:
             return Split(train, val, self._test, *standardisation(features, train))
         zeros = np.zeros(features.shape[1])
-        return Split(train, val, self._test, zeros, zeros + self._divide_by)
+        return Split(train, val, self._test, zeros, zeros + self._data.divide_by)
 
     def _drawn(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Training and validation rows."""
-        rest, rng = self._rest, np.random.default_rng(seed)
-        wanted = self._val_rows or len(rest) / 9
+        rest, rng = self.rest, np.random.default_rng(seed)
+        wanted = self._data.val_rows or len(rest) / 9
         held = hold_out(self._groups[rest], self.table.labels[rest], wanted, rng)
         if not held.any():
-            raise InputError(
+            raise self._error(
                 f"no {self._unit} can be spared for validation, as each is the last that holds "
-                f"some class. Every class needs more than one {self._unit} outside the test set.",
-                key=self._key,
+                f"some class. Every class needs more than one {self._unit} outside the test set."
             )
         return rest[~held], rest[held]
 

@@ -1,144 +1,164 @@
-"""Reading a table: which columns are the label, the group and the features."""
+"""The rows of all of a config's files, as one table of numbers and classes."""
 
+import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from engine.method import InputError, nearest
-from engine.methods.noisy_labels.alphapose import BOOKKEEPING, KEYPOINTS
-from engine.methods.tabular.columns import Numbers, as_text, categories
-from engine.methods.tabular.sources import Source, open_source, reading
+from engine.method import InputError
+from engine.methods.noisy_labels.labelled import Column, Labelled, read_labelled
+from engine.methods.noisy_labels.sheet import Sheet, columns_named
+from engine.methods.tabular.columns import NOT_A_FEATURE, are_missing, categories
+
+if TYPE_CHECKING:
+    from engine.methods.noisy_labels.data import Data
 
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
-_UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
 
 TRAIN, VAL, TEST = range(3)
+_PARTS = {"": TRAIN, "val_": VAL, "test_": TEST}
 
 
 @dataclass(frozen=True)
 class Table:
     features: np.ndarray
-    """[rows, columns]: float64, or bytes for pixels."""
+    """[rows, columns]: float64, or bytes for pixels. A cell that is yet to be filled is NaN."""
     columns: list[str]
     labels: np.ndarray
     """[rows], as positions in `classes`."""
     classes: list[str] | list[int]
+    parts: np.ndarray
+    """[rows]: VAL or TEST for the rows of a file that was given as such, and otherwise TRAIN."""
+    origins: pa.Table
+    """Each row's `row` in its file, its `line` if that is text, and its `file` if one of many."""
     groups: np.ndarray | None = None
-    lines: np.ndarray | None = None
-    """Each row's line, if the file is text."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The columns that are not used, each with the reason."""
-    parts: np.ndarray | None = None
-    """TRAIN, VAL or TEST for each row, if some came in files of their own."""
+    incomplete: int = 0
+    """How many of the files' rows had a cell left blank."""
 
 
-def read_table(
-    path: Path,
-    label: str = "label",
-    group: str | None = None,
-    drop: Sequence[str] = (),
-    decimal: str | None = None,
-) -> Table:
-    """Reads a file block by block, so that memory holds its numbers and never all of its text."""
-    with reading(path):
-        return _read(open_source(path, label), label, group, drop, decimal)
-
-
-def _read(
-    source: Source, label: str, group: str | None, drop: Sequence[str], decimal: str | None
-) -> Table:
-    names = source.names
-    roles = {"label": _find(label, names, "label")}
-    if group is not None:
-        roles["group"] = _find(group, names, "group")
-        if roles["group"] == roles["label"]:
-            raise InputError("data.group must be another column than data.label.", key="group")
-    used, skipped = _features(source, set(roles.values()), drop)
-
-    def place(column: int, places: np.ndarray, row: int) -> str:
-        return f"{source.row_name(places[row])}, column {names[column]!r}"
-
-    numbers = Numbers(decimal, source.delimiter)
-    blocks, block_places = [], []
-    texts: dict[str, list[pa.Array]] = {role: [] for role in roles}
-    for cells, places in source.blocks:
-        values = [numbers.convert(cells[c], partial(place, c, places)) for c in used]
-        blocks.append(np.stack(values, axis=1))
-        block_places.append(places)
-        for role, column in roles.items():
-            texts[role].append(as_text(cells[column], partial(place, column, places)))
-    if not sum(map(len, blocks)):
-        raise InputError("there are no rows under the header.")
-    numbers.refuse_doubt()
-    places = np.concatenate(block_places)
-    coded = {
-        role: categories(pa.concat_arrays(texts[role]), partial(place, column, places), role)
-        for role, column in roles.items()
-    }
-    labels, classes = coded["label"]
-    if len(classes) < 2:
-        raise InputError(
-            f"column {names[roles['label']]!r} holds the single class {classes[0]!r}. Set "
-            "data.label to a column with at least two.",
-            key="label",
-        )
-    last = classes[labels[-1]]
-    if _SUMMARY.fullmatch(str(last)) and (labels == labels[-1]).sum() == 1:
-        raise InputError(
-            f"{place(roles['label'], places, -1)}: {last!r} looks like a summary of the rows above "
-            "it, and not a class. Remove that row."
-        )
-    return Table(
-        np.concatenate(blocks),
-        [names[column] for column in used],
+def read_table(data: "Data") -> Table:
+    pairs = data.pairs()
+    files = [read_labelled(data, *pair) for pair in pairs]
+    sheets = [file.sheet for file in files]
+    sizes = [len(sheet) for sheet in sheets]
+    aligned = [_aligned(sheet, sheets[0]) for sheet in sheets]
+    features = aligned[0] if len(aligned) == 1 else np.concatenate(aligned)
+    kept, incomplete = _rows_to_use(data, files, features)
+    labels, classes = _coded([file.roles["label"] for file in files], kept, "label")
+    parts = np.repeat([_PARTS[pair.prefix] for pair in pairs], sizes)[kept]
+    owners = np.repeat(np.arange(len(files)), sizes)[kept]
+    groups = None
+    if data.group:
+        groups, _ = _coded([file.roles["group"] for file in files], kept, "group")
+    elif data.by_file and sum(not pair.prefix for pair in pairs) > 1:
+        groups = owners
+    table = Table(
+        features if len(kept) == len(features) else features[kept],
+        sheets[0].columns,
         labels,
         classes,
-        coded["group"][0] if group is not None else None,
-        places if source.delimiter else None,
-        skipped,
+        parts,
+        _origins(sheets).take(kept),
+        groups,
+        {name: reason for file in files for name, reason in file.skipped.items()},
+        incomplete,
     )
+    _refuse_false_classes(table, files, owners)
+    return table
 
 
-def _features(
-    source: Source, taken: set[int], drop: Sequence[str]
-) -> tuple[list[int], dict[str, str]]:
-    names = source.names
-    dropped = {_find(name, names, "drop") for name in drop}
-    imported = set(KEYPOINTS) <= {name.casefold() for name in names}
-    used, skipped = [], {}
-    for column, name in enumerate(names):
-        if column in taken:
-            continue
-        if column in dropped:
-            skipped[name] = "listed in data.drop"
-        elif _UNNAMED.fullmatch(name) or name in source.index_columns:
-            skipped[name or f"column {column + 1}"] = "an index, or a column without a name"
-        elif imported and name.casefold() in BOOKKEEPING:
-            skipped[name] = "says where an imported skeleton came from"
-        else:
-            used.append(column)
-    if not used:
-        raise InputError("no column is left to be a feature.")
-    ((name, count),) = Counter(names[column] for column in used).most_common(1)
-    if count > 1:
-        raise InputError(f"{count} columns are named {name!r}. Rename all but one.")
-    return used, skipped
+def _aligned(sheet: Sheet, first: Sheet) -> np.ndarray:
+    """A file's features, in the first file's order of columns."""
+    if sheet.columns == first.columns:
+        return sheet.features
+    for one, other in ((sheet, first), (first, sheet)):
+        for name in one.columns:
+            if len(columns_named(name, other.columns)) != 1:
+                raise InputError(
+                    f"{one.file} has the feature {name!r}, and {other.file} does not. All files "
+                    "need the same columns.",
+                    key="path",
+                )
+    return sheet.features[:, [columns_named(name, sheet.columns)[0] for name in first.columns]]
 
 
-def _find(wanted: str, names: Sequence[str], key: str) -> int:
-    """The column of this name, or failing that, of this name in another letter case."""
-    wanted = wanted.strip()
-    found = [column for column, name in enumerate(names) if name == wanted]
-    found = found or [c for c, name in enumerate(names) if name.casefold() == wanted.casefold()]
-    if not found:
-        hint = nearest(wanted, names)
-        raise InputError(f"there is no column {wanted!r}, which data.{key} names. {hint}", key=key)
-    if len(found) > 1:
-        raise InputError(f"{len(found)} columns are named {wanted!r}. Rename all but one.", key=key)
-    return found[0]
+def _rows_to_use(
+    data: "Data", files: Sequence[Labelled], features: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """And how many are incomplete."""
+    blank = np.isnan(features)
+    incomplete = blank.any(1)
+    if data.missing == "skip":
+        for role in files[0].roles:
+            incomplete |= are_missing(pa.concat_arrays([file.roles[role].text for file in files]))
+    count = int(incomplete.sum())
+    if data.missing == "refuse" and count:
+        first = next(file.sheet.first_blank for file in files if file.sheet.first_blank)
+        raise InputError(
+            f"{first}. {count:,} of the {len(features):,} rows lack a number. Set data.missing to "
+            f"skip them, or to fill them with the mean or a number. {NOT_A_FEATURE}",
+            key="missing",
+        )
+    if data.missing != "skip":
+        return np.arange(len(features)), count
+    if incomplete.all():
+        worst = files[0].sheet.columns[blank.sum(0).argmax()]
+        raise InputError(
+            f"every row has a blank cell, and column {worst!r} has the most. {NOT_A_FEATURE}",
+            key="missing",
+        )
+    return np.flatnonzero(~incomplete), count
+
+
+def _coded(
+    columns: Sequence[Column], kept: np.ndarray, role: str
+) -> tuple[np.ndarray, list[str] | list[int]]:
+    starts = np.cumsum([0, *(len(column.sheet) for column in columns)])
+
+    def place(row: int) -> str:
+        file = int(np.searchsorted(starts, kept[row], side="right")) - 1
+        return columns[file].place(kept[row] - starts[file])
+
+    text = pa.concat_arrays([column.text for column in columns]).take(kept)
+    try:
+        return categories(text, place, role)
+    except InputError as error:
+        raise InputError(str(error), key="path") from None
+
+
+def _origins(sheets: Sequence[Sheet]) -> pa.Table:
+    columns = {"row": np.concatenate([np.arange(len(sheet)) for sheet in sheets])}
+    if all(sheet.source.delimiter for sheet in sheets):
+        columns["line"] = np.concatenate([sheet.places for sheet in sheets])
+    if len(sheets) == 1:
+        return pa.table(columns)
+    root = os.path.commonpath([sheet.file for sheet in sheets])
+    names = pa.array([str(sheet.file.relative_to(root)) for sheet in sheets])
+    owners = np.repeat(np.arange(len(sheets)), [len(sheet) for sheet in sheets])
+    return pa.table({"file": names.take(owners), **columns})
+
+
+def _refuse_false_classes(table: Table, files: Sequence[Labelled], owners: np.ndarray) -> None:
+    if len(table.classes) < 2:
+        sheet, column = files[0].roles["label"]
+        raise InputError(
+            f"{sheet.file}: column {sheet.source.names[column]!r} holds the single class "
+            f"{table.classes[0]!r}. Set data.label to a column with at least two.",
+            key="label",
+        )
+    is_last = np.diff(owners, append=-1) != 0
+    for code in np.setdiff1d(table.labels[is_last], table.labels[~is_last]):
+        if _SUMMARY.fullmatch(str(name := table.classes[code])):
+            row = int((table.labels == code).argmax())
+            place = files[owners[row]].roles["label"].place(table.origins["row"][row].as_py())
+            raise InputError(
+                f"{place}: {name!r} looks like a summary of the rows above it, and not a class. "
+                "Remove that row.",
+                key="path",
+            )

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from engine.method import Run
-from engine.methods.noisy_labels.config import StandardConfig
+from engine.methods.noisy_labels.config import REJECTED, SCORES, StandardConfig
 from engine.methods.noisy_labels.member import Member
 from engine.methods.noisy_labels.networks import layers
 from engine.methods.noisy_labels.noise import detection_metrics
 from engine.methods.noisy_labels.optimizer import fresh_state
 from engine.methods.noisy_labels.pack import StackedPack
 from engine.methods.noisy_labels.plus.pack import RelabellingPack
+from engine.methods.noisy_labels.scores import RECALL, mostly_rejected
 
 
 def train(configs: Sequence[StandardConfig], runs: Sequence[Run]) -> None:
@@ -55,10 +56,16 @@ def _report(
         return
     if config.mean_of_last > 1:
         metrics |= _averaged(metrics, run.curve[1 - config.mean_of_last :])
+    is_last = epoch == config.epochs - 1
+    # A recall for each class in each epoch would be most of what a sweep stores and mirrors.
+    if not (is_last or (config.select == "best_val" and _is_a_record(metrics, run.curve))):
+        metrics = {name: value for name, value in metrics.items() if RECALL not in name}
+    metrics = {name: v for name, v in metrics.items() if not name.startswith(f"val_{RECALL}")}
     if config.kind != "standard":
         metrics |= detection_metrics(kept, member.flipped)
         # Before the report, so that a checkpoint of the last epoch holds it.
-        if epoch == config.epochs - 1:
+        if is_last:
+            metrics |= _rejected_classes(member, kept)
             for name, value in pack.outputs(index, kept).items():
                 run.output(name, value)
     run.report(
@@ -68,12 +75,26 @@ def _report(
 
 def _averaged(metrics: dict[str, float], earlier: list[dict[str, float]]) -> dict[str, float]:
     """Each accuracy as its mean with the `earlier` epochs', and its own under another name."""
-    averaged = {}
+    averaged: dict[str, float] = {}
     for name in (name for name in ("val_accuracy", "test_accuracy") if name in metrics):
         own = f"epoch_{name}"
         averaged[name] = fmean([*(step[own] for step in earlier), metrics[name]])
         averaged[own] = metrics[name]
     return averaged
+
+
+def _is_a_record(metrics: dict[str, float], earlier: list[dict[str, float]]) -> bool:
+    """Whether some validation score would make this epoch the result."""
+    names = (f"val_{score}" for score in SCORES)
+    return any(all(metrics[name] > step.get(name, -1) for step in earlier) for name in names)
+
+
+def _rejected_classes(member: Member, kept: np.ndarray) -> dict[str, float]:
+    """Judged on the rows that were not made wrong."""
+    if member.config.kind == "coteaching_plus":  # it passes over what it has learnt
+        return {}
+    shares = mostly_rejected(kept[~member.flipped], member.labels[~member.flipped])
+    return {f"{REJECTED}{member.table.classes[code]}": share for code, share in shares.items()}
 
 
 def _weights(pack: StackedPack, index: int) -> dict[str, Any]:
@@ -88,5 +109,6 @@ def _weights(pack: StackedPack, index: int) -> dict[str, Any]:
         "columns": member.table.columns,
         "mean": member.split.mean.tolist(),
         "scale": member.split.scale.tolist(),
+        "fill": None if member.fill is None else member.fill.tolist(),
         "classes": member.table.classes,
     }

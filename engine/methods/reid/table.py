@@ -36,7 +36,7 @@ def read_table(file: Path | None, tracklets: bool) -> Dataset:
 
 def _open(file: Path) -> Source:
     try:
-        return open_source(file, "identity")
+        return open_source(file, "identity", header=True)
     except InputError as error:
         if error.key == "label":
             raise InputError(f"there is no identity column. {_HEADER}") from None

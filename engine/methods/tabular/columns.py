@@ -1,4 +1,4 @@
-"""Cells as numbers and as classes. What is missing or ambiguous is refused, with its place."""
+"""Cells as numbers and as classes. What is wrong or ambiguous is refused, with its place."""
 
 import re
 import unicodedata
@@ -16,8 +16,8 @@ Place = Callable[[int], str]
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _COULD_BE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
-_NOT_A_FEATURE = "If the column is not a feature, list it in data.drop."
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
+NOT_A_FEATURE = "If the column is not a feature, list it in data.drop."
 
 
 class Numbers:
@@ -25,6 +25,8 @@ class Numbers:
 
     def __init__(self, decimal: str | None, delimiter: str | None) -> None:
         self._decimal = decimal
+        self.first_blank: str | None = None
+        """The place of the first cell that holds no value. Such cells become NaN."""
         self._first: dict[str, str] = {}
         # Files with semicolons come from places where a point can group thousands.
         self._certain = {decimal} if decimal else set() if delimiter == ";" else {"."}
@@ -37,10 +39,13 @@ class Numbers:
             parsed = self._parse(as_text(cells, place), place)
         values = parsed.to_numpy(zero_copy_only=False)
         if not (finite := np.isfinite(values)).all():
-            row = int(finite.argmin())
+            wrong = ~finite & ~are_missing(as_text(cells, place))
+            row = int(wrong.argmax() if wrong.any() else finite.argmin())
             cell = cells[row].as_py()
             found = "the cell is empty" if cell in (None, "") else f"{cell!r} is not a number"
-            raise InputError(f"{place(row)}: {found}. Mend it or remove the row. {_NOT_A_FEATURE}")
+            if wrong.any():
+                raise InputError(f"{place(row)}: {found}. Mend or remove the row. {NOT_A_FEATURE}")
+            self.first_blank = self.first_blank or f"{place(row)}: {found}"
         return values
 
     def refuse_doubt(self) -> None:
@@ -71,14 +76,14 @@ class Numbers:
 
     def _meet(self, mark: str, cell: str, place: str) -> None:
         if not re.fullmatch(r"[-+−\d.,eE]+", cell):
-            raise InputError(f"{place}: {cell!r} is not a number. {_NOT_A_FEATURE}")
+            raise InputError(f"{place}: {cell!r} is not a number. {NOT_A_FEATURE}")
         self._first.setdefault(mark, f"{place}: {cell!r}")
         other = "," if mark == "." else "."
         if other == self._decimal or other in self._first:
             rival = self._first.get(other, "data.decimal")
             raise InputError(
                 f"{place}: {cell!r} has {mark!r}, but {rival} has {other!r}. Save all numbers "
-                f"with one decimal mark and no thousands separators. {_NOT_A_FEATURE}"
+                f"with one decimal mark and no thousands separators. {NOT_A_FEATURE}"
             )
 
 
@@ -88,8 +93,12 @@ def as_text(cells: pa.Array, place: Place) -> pa.Array:
     except pa.ArrowNotImplementedError:
         raise InputError(
             f"{place(0)}: a cell must hold one value, not {cells.type}. Give each value a column. "
-            f"{_NOT_A_FEATURE}"
+            f"{NOT_A_FEATURE}"
         ) from None
+
+
+def are_missing(text: pa.Array) -> np.ndarray:
+    return pc.is_in(pc.utf8_lower(text), pa.array(_MISSING)).to_numpy(zero_copy_only=False)
 
 
 def categories(text: pa.Array, place: Place, what: str) -> tuple[np.ndarray, list[str] | list[int]]:

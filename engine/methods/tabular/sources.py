@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from engine.method import InputError, nearest
-
-DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 50
+from engine.method import InputError
+from engine.methods.tabular.files import PARQUET, TEXT
+from engine.methods.tabular.headers import find_header
 
 
 class Block(NamedTuple):
@@ -39,32 +37,33 @@ class Source(NamedTuple):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, key: str = "path") -> Iterator[None]:
     """Turns what goes wrong while a table is read into an `InputError` that names the file."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}", key=error.key or "path") from None
+        raise InputError(f"{path}: {error}", key=error.key or key) from None
     except (UnicodeError, OSError, csv.Error, pa.ArrowInvalid) as error:
         raise InputError(
             f"cannot read {path}: {error}. It must be Parquet, or CSV or TSV saved as UTF-8.",
-            key="path",
+            key=key,
         ) from None
 
 
-def open_source(path: Path, label: str) -> Source:
-    """Opens a table. The header of a text file is its first row that names the `label` column."""
+def open_source(path: Path, label: str | None, header: bool | None = None) -> Source:
+    """Opens a table. `find_header` says what `label` and `header` mean for a text file."""
     suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET:
         # Without a buffer size, Arrow reads each row group whole, and one can be the entire file.
         file = pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16)
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
         names = [name.strip() for name in file.schema_arrow.names]
         return Source(names, _parquet_blocks(file), None, [n for n in index if isinstance(n, str)])
-    if suffix not in (".csv", ".tsv", ".tab", ".txt"):
+    if suffix not in (*TEXT, ".txt"):
         raise InputError("a table's name must end in .csv, .tsv or .parquet. Save it as one.")
-    names, delimiter, line = _header(path, label)
-    return Source(names, _text_blocks(path, delimiter, line, len(names)), delimiter, [])
+    names, delimiter, line = find_header(path, label, header)
+    blocks = _text_blocks(path, delimiter, line, len(names), header is not False)
+    return Source(names, blocks, delimiter, [])
 
 
 def _parquet_blocks(file: pq.ParquetFile) -> Iterator[Block]:
@@ -74,31 +73,9 @@ def _parquet_blocks(file: pq.ParquetFile) -> Iterator[Block]:
         start += len(batch)
 
 
-def _header(path: Path, label: str) -> tuple[list[str], str, int]:
-    with path.open(encoding="utf-8-sig", newline="") as stream:
-        lines = list(islice(stream, _HEADER_WITHIN))
-    rows = []
-    for delimiter in DELIMITERS:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        rows += [([cell.strip() for cell in row], delimiter, reader.line_num) for row in reader]
-    rows = sorted((row for row in rows if sum(map(bool, row[0])) > 1), key=lambda row: row[2])
-    if not rows:
-        raise InputError("it needs a header, then rows with two cells or more.")
-    named = [row for row in rows if label.strip().casefold() in map(str.casefold, row[0])]
-    # A title can hold the label's name too, but it has fewer cells than the header.
-    header = max(named or rows, key=lambda row: sum(map(bool, row[0])))
-    if not named:
-        raise InputError(
-            f"no header row names a column {label!r}. {nearest(label, header[0])} "
-            "Set data.label to the column of classes.",
-            key="label",
-        )
-    if header[2] == len(lines) < _HEADER_WITHIN:
-        raise InputError("there are no rows under the header.")
-    return header
-
-
-def _text_blocks(path: Path, delimiter: str, header_line: int, width: int) -> Iterator[Block]:
+def _text_blocks(
+    path: Path, delimiter: str, header_line: int, width: int, has_header: bool
+) -> Iterator[Block]:
     misshapen: list[pyarrow.csv.InvalidRow] = []
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -135,8 +112,8 @@ def _text_blocks(path: Path, delimiter: str, header_line: int, width: int) -> It
         if "columns, got" not in str(error):
             raise
         row = misshapen[-1]
+        first = f"the header on line {header_line}" if has_header else "the first row"
         raise InputError(
-            f"line {row.number} has {row.actual_columns} cells, and the header on line "
-            f"{header_line} has {width}. Mend or remove that line, and quote any cell that "
-            f"holds {delimiter!r}."
+            f"line {row.number} has {row.actual_columns} cells, and {first} has {width}. "
+            f"Mend or remove that line, and quote any cell that holds {delimiter!r}."
         ) from None
