@@ -80,6 +80,18 @@ def test_re_id_figures_need_the_papers_protocol(market, method, settings, expect
     assert config.published_figures("mine.py:train") is None
 
 
+def test_eugs_figures_say_where_its_own_code_stops(monkeypatch):
+    def figures(**values):
+        config = find_method("eug").config.model_validate({"data": {"format": "mars"}} | values)
+        return config.published_figures("eug")
+
+    monkeypatch.setattr(reid, "_is_whole", lambda data: True)
+    assert "90%" in figures(expansion_rate=0.3).source
+    assert "90%" not in figures(expansion_rate=0.2).source
+    assert figures(expansion_rate=0.15, rounds=6).values["test_map"] == 29.6
+    assert figures(expansion_rate=0.15, rounds=5) is None
+
+
 def write_skeletons(file, classes=12):
     features = np.random.default_rng(0).random((51, 600))
     columns = {f"x{index}": column for index, column in enumerate(features)}
@@ -113,3 +125,20 @@ def test_jocots_figures_need_its_data_and_protocol(tmp_path, file, classes, data
     data = {"format": "table", "path": tmp_path / file, "balance": 1200} | data
     values = {"data": data, "noise": {"rate": 0.2}} | settings
     assert find_method("jocot").config.model_validate(values).published_figures("jocot") is None
+
+
+def test_the_released_skeletons_are_read_as_they_are_and_have_the_papers_figures(
+    tmp_path, monkeypatch
+):
+    """Made-up features, and labels spelt as the released file spells them."""
+    write_skeletons(tmp_path / "rows.parquet")
+    frame = pq.read_table(tmp_path / "rows.parquet").to_pandas()
+    frame.pop("label").replace(0, 20).astype(float).to_csv(
+        tmp_path / "labels_no_repeated.csv", index=False
+    )
+    frame.to_csv(tmp_path / "features_no_repeated.csv", index=False)
+    monkeypatch.setattr("engine.methods.noisy_labels.published._ROWS", len(frame))
+    options = {"data_root": tmp_path, "profile": "ramirez", "sets": ["seeds=1", "search=null"]}
+    spec = ROOT / "ablations/jocot_pairflip.yaml"
+    snapshot, _ = made_up(tmp_path, spec, like_built_ins, **options)
+    assert Report(snapshot).values.tables[0].rows[-1].texts[0].value == "89.15"

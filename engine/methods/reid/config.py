@@ -17,7 +17,7 @@ from engine.method import (
     digest_files,
 )
 from engine.methods.reid.data import Data
-from engine.methods.reid.published import published
+from engine.methods.reid.published import EUG_ROUNDS, published
 from engine.methods.reid.schedule import last_round
 
 _FEWEST_IMAGES_PER_WORKER = 4
@@ -153,6 +153,8 @@ class ReidConfig(Config):
         if method == "spue_net" and changed == {"alpha"} and self.formulation().alpha == 1:
             method, changed = "without_c", set()
         rate = getattr(self, "expansion_rate", None)
+        if method == "eug" and rate in EUG_ROUNDS and self.steps() == 1 + EUG_ROUNDS[rate]:
+            changed.discard("rounds")
         return None if changed else published(self.data, method, rate)
 
     def _data_caveats(self) -> Collection[str]:

@@ -6,14 +6,17 @@ from typing import Any, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from engine.method import Config, DataPath, Description, InputError, digest_files
+from engine.methods.reid.given_split import read_split
 from engine.methods.reid.layouts import LAYOUTS, read_layout
-from engine.methods.reid.samples import Dataset, cameras_by_identity
+from engine.methods.reid.samples import Dataset, Sample, cameras_by_identity
 from engine.methods.reid.splits import seen_twice
 from engine.methods.reid.synthetic import synthetic_dataset
 
 
 class Data(Config):
     """Which images or tracklets, and which of their labels training may see."""
+
+    added = {"one_shot": None}  # noqa: RUF012
 
     format: Literal[
         "synthetic", "market1501", "dukemtmc_reid", "mars", "dukemtmc_video", "table"
@@ -27,6 +30,8 @@ class Data(Config):
     """Training identities held out, by seed, for the val_ metrics."""
     labels: Literal["one_shot", "all"] = "one_shot"
     """One label for each identity, or all of them for a single supervised round."""
+    one_shot: DataPath | None = None
+    """A text file that names each identity's labelled sample. By default the seed draws them."""
     tracklets: bool = False
     """synthetic and table: whether a sample is a tracklet and not one image."""
     people: int = Field(default=16, ge=2, le=10_000)
@@ -48,21 +53,19 @@ class Data(Config):
 
     def read(self) -> Dataset:
         """Lists the samples, without opening an image."""
-        if self.format == "synthetic":
-            dataset = synthetic_dataset(self.people, self.cameras, self.shots, self.tracklets)
-        elif self.format == "table":
-            from engine.methods.reid.table import read_table
+        return self._whole().first(self.identities) if self.identities else self._whole()
 
-            dataset = read_table(self.path, self.tracklets)
-        else:
-            assert self.path is not None
-            dataset = read_layout(LAYOUTS[self.format], self.path)
-        return dataset.first(self.identities) if self.identities else dataset
+    def given_split(self) -> set[Sample] | None:
+        """The labelled samples, if the seed does not draw them."""
+        if self.one_shot is None or self.labels == "all":
+            return None
+        return read_split(self.one_shot, self._whole().train, self.video)
 
     def unused(self) -> Collection[str]:
+        keys = ["one_shot"] if self.labels == "all" else []
         if self.format == "synthetic":
-            return ["path"]
-        return ["people", "cameras", "shots", *(["tracklets"] if self.format in LAYOUTS else [])]
+            return [*keys, "path"]
+        return [*keys, "people", "cameras", "shots", *["tracklets"] * (self.format in LAYOUTS)]
 
     def contents(self) -> Mapping[str, str]:
         if self.format == "synthetic":
@@ -77,6 +80,7 @@ class Data(Config):
         dataset = self.read()
         if problems := self._problems(dataset):
             raise problems[0]
+        self.given_split()
         if self.format != "synthetic":
             from engine.methods.reid.decoding import check_readable
 
@@ -92,6 +96,8 @@ class Data(Config):
                 "identities": len({sample.identity for sample in samples}),
                 "cameras": len({sample.camera for sample in samples}),
             }
+        if given := self.given_split():
+            facts["labelled by data.one_shot"] = len(given.intersection(dataset.train))
         sought = {sample.identity for sample in dataset.query}
         facts["distractors"] = sum(sample.identity not in sought for sample in dataset.gallery)
         facts["skipped"] = {reason: count for reason, count in dataset.skipped.items() if count}
@@ -107,6 +113,16 @@ class Data(Config):
                 "the same people, the test scores do not measure people never seen before."
             )
         return Description(facts, warnings)
+
+    def _whole(self) -> Dataset:
+        if self.format == "synthetic":
+            return synthetic_dataset(self.people, self.cameras, self.shots, self.tracklets)
+        if self.format == "table":
+            from engine.methods.reid.table import read_table
+
+            return read_table(self.path, self.tracklets)
+        assert self.path is not None
+        return read_layout(LAYOUTS[self.format], self.path)
 
     def _problems(self, dataset: Dataset) -> list[InputError]:
         problems = []

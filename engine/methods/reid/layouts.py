@@ -1,4 +1,4 @@
-"""The public data sets, read as they are distributed."""
+"""The public data sets as they are distributed, and others that are laid out like them."""
 
 import os
 import re
@@ -13,22 +13,29 @@ from engine.methods.reid.samples import JUNK, Dataset, Sample
 _IMAGE = re.compile(r"(\.(jpe?g|png|bmp|tiff?|webp))+$", re.IGNORECASE)
 _STILL_NAME = re.compile(r"(-1|\d+)_c(\d+)", re.IGNORECASE)
 _FRAME_NAME = re.compile(r"\d+_?C(\d+)_?F\d+", re.IGNORECASE)
-_STILL_FOLDERS = ("bounding_box_train", "query", "bounding_box_test")
-_VIDEO_FOLDERS = ("train", "query", "gallery")
+_CAMERA = re.compile(r"(?:.*?[^a-z])??c(?:am(?:era)?)?[_-]?(\d+)", re.IGNORECASE)
+_PLAIN_FOLDERS = ("train", "query", "gallery")
+_STILL_FOLDERS = (
+    ("bounding_box_train", "query", "bounding_box_test"),
+    ("image_train", "image_query", "image_test"),
+    _PLAIN_FOLDERS,
+)
+_OR_A_TABLE = "Images laid out in any other way can be listed in a table, for data.format: table."
 
 
 class Layout(NamedTuple):
     title: str
     folder: str
-    holds: tuple[str, ...]
+    holds: tuple[tuple[str, ...], ...]
+    """The sets of folders that it may have, the usual one first."""
     video: bool
-    read: Callable[[Path], Dataset]
+    read: Callable[[list[Path]], Dataset]
 
 
 def read_layout(layout: Layout, path: Path) -> Dataset:
     """Reads the data set at `path`, or in the folder that an archive unpacked there."""
     try:
-        dataset = layout.read(_root(layout, path))
+        dataset = layout.read(_folders(layout, path))
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}.", "path") from None
     for split, samples in dataset.splits.items():
@@ -42,17 +49,30 @@ def image_names(folder: Path, skipped: Counter[str]) -> list[str]:
     names = [name for name in os.listdir(folder) if not is_stray(name)]  # noqa: PTH208
     images = [name for name in names if _IMAGE.search(name)]
     skipped["files that are not images"] += len(names) - len(images)
-    return sorted(images, key=lambda name: (_stem(name), name))
+    return sorted(images, key=lambda name: (stem(name), name))
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
     return _IMAGE.sub("", name)
 
 
-def _root(layout: Layout, path: Path) -> Path:
+def _folders(layout: Layout, path: Path) -> list[Path]:
+    for names in layout.holds:
+        if root := _root(layout, path, names):
+            return [root / name for name in names]
+    raise MissingData(
+        f"{layout.title} is not at {path}. That folder should hold "
+        f"{'; or '.join(map(', '.join, layout.holds))}. Unpack it there, name the folder above it "
+        "with --data-root or ENGINE_DATA, or try --profile demo, which needs no download. "
+        + _OR_A_TABLE,
+        "path",
+    )
+
+
+def _root(layout: Layout, path: Path, names: tuple[str, ...]) -> Path | None:
     level = [path] if path.is_dir() else []
     for _ in range(3):
-        found = [one for one in level if all((one / part).is_dir() for part in layout.holds)]
+        found = [one for one in level if all((one / part).is_dir() for part in names)]
         # Market-1501 and DukeMTMC-reID hold the same folders: only the name tells them apart.
         others = {other.folder for other in LAYOUTS.values()} - {layout.folder}
         found = [one for one in found if one == path or one.name not in others]
@@ -65,12 +85,7 @@ def _root(layout: Layout, path: Path) -> Path:
         if found:
             return found[0]
         level = [one for above in level for one in _subfolders(above) if os.access(one, os.R_OK)]
-    raise MissingData(
-        f"{layout.title} is not at {path}. That folder should hold {', '.join(layout.holds)}. "
-        "Unpack it there, name the folder above it with --data-root or ENGINE_DATA, or try "
-        "--profile demo, which needs no download.",
-        "path",
-    )
+    return None
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -82,27 +97,49 @@ def _parse(pattern: re.Pattern[str], folder: Path, name: str, example: str) -> l
     if match := pattern.match(name):
         return [int(group) for group in match.groups()]
     raise InputError(
-        f"{folder / name} is not named like {example}. Remove it, or check data.format.", "path"
+        f"{folder / name} is not named like {example}. Remove it, or check data.format. "
+        + _OR_A_TABLE,
+        "path",
     )
 
 
-def _read_stills(root: Path) -> Dataset:
+def _read_stills(folders: list[Path]) -> Dataset:
+    """A split holds images named for their identities, or else a folder for each identity."""
     skipped: Counter[str] = Counter()
+    people = {split: _person_folders(split) for split in folders}
+    numbers = _numbered({person.name for own in people.values() for person in own})
 
-    def samples(folder: Path) -> Iterator[Sample]:
-        place = str(folder)
-        for name in image_names(folder, skipped):
-            identity, camera = _parse(_STILL_NAME, folder, name, "0002_c1s1_000451_03.jpg")
-            if identity == JUNK:
-                skipped["junk"] += 1
-            else:
-                yield Sample(identity, camera, place, name)
+    def samples(split: Path) -> Iterator[Sample]:
+        for folder in people[split] or [split]:
+            place = str(folder)
+            for name in image_names(folder, skipped):
+                if folder is split:
+                    identity, camera = _parse(_STILL_NAME, folder, name, "0002_c1s1_000451_03.jpg")
+                else:
+                    (camera,) = _parse(_CAMERA, folder, name, "c1_0451.jpg, with its camera")
+                    identity = numbers[folder.name]
+                if identity == JUNK:
+                    skipped["junk"] += 1
+                else:
+                    yield Sample(identity, camera, place, name)
 
-    train, query, gallery = (list(samples(root / name)) for name in _STILL_FOLDERS)
+    train, query, gallery = (list(samples(folder)) for folder in folders)
     return Dataset(train, query, gallery, skipped)
 
 
-def _read_tracklet_folders(root: Path) -> Dataset:
+def _person_folders(split: Path) -> list[Path]:
+    folders = _subfolders(split)
+    return [] if folders and image_names(split, Counter()) else folders
+
+
+def _numbered(names: set[str]) -> dict[str, int]:
+    """A name in digits is its number, and the other names come after those."""
+    numbers = {name: int(name) for name in names if re.fullmatch(r"-1|\d+", name)}
+    words = enumerate(sorted(names - numbers.keys()), max([0, *numbers.values()]) + 1)
+    return numbers | {name: number for number, name in words}
+
+
+def _read_tracklet_folders(folders: list[Path]) -> Dataset:
     skipped: Counter[str] = Counter()
 
     def samples(split: Path) -> Iterator[Sample]:
@@ -116,11 +153,12 @@ def _read_tracklet_folders(root: Path) -> Dataset:
                 else:
                     skipped["empty tracklets"] += 1
 
-    train, query, gallery = (list(samples(root / name)) for name in _VIDEO_FOLDERS)
+    train, query, gallery = (list(samples(folder)) for folder in folders)
     return Dataset(train, query, gallery, skipped)
 
 
-def _read_mars(root: Path) -> Dataset:
+def _read_mars(folders: list[Path]) -> Dataset:
+    root = folders[0].parent
     skipped: Counter[str] = Counter()
     train, test = (_mars_tracklets(root, split, skipped) for split in ("train", "test"))
     rows = [row for line in _matrix(root / "info/query_IDX.mat", "query_IDX") for row in line]
@@ -148,9 +186,9 @@ def _mars_tracklets(root: Path, split: str, skipped: Counter[str]) -> list[Sampl
             continue
         if folder.name != names[first - 1][:4]:
             folder = root / f"bbox_{split}" / names[first - 1][:4]
-            on_disk = {_stem(name): name for name in image_names(folder, skipped)}
+            on_disk = {stem(name): name for name in image_names(folder, skipped)}
         try:
-            frames = [on_disk[_stem(name)] for name in names[first - 1 : last]]
+            frames = [on_disk[stem(name)] for name in names[first - 1 : last]]
         except KeyError as error:
             raise InputError(f"{folder} lacks {error}, which {listing} lists.", "path") from None
         tracklets.append(Sample(identity, camera, str(folder), "/".join(frames)))
@@ -172,8 +210,8 @@ LAYOUTS = {
         "Market-1501", "Market-1501-v15.09.15", _STILL_FOLDERS, False, _read_stills
     ),
     "dukemtmc_reid": Layout("DukeMTMC-reID", "DukeMTMC-reID", _STILL_FOLDERS, False, _read_stills),
-    "mars": Layout("MARS", "MARS", ("bbox_train", "bbox_test", "info"), True, _read_mars),
+    "mars": Layout("MARS", "MARS", (("bbox_train", "bbox_test", "info"),), True, _read_mars),
     "dukemtmc_video": Layout(
-        "DukeMTMC-VideoReID", "DukeMTMC-VideoReID", _VIDEO_FOLDERS, True, _read_tracklet_folders
+        "DukeMTMC-VideoReID", "DukeMTMC-VideoReID", (_PLAIN_FOLDERS,), True, _read_tracklet_folders
     ),
 }

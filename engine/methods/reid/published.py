@@ -11,6 +11,12 @@ SOURCE = (
     "as printed in Self-Paced Uncertainty Estimation for One-shot Person Re-Identification "
     "(arXiv 2104.09152)."
 )
+_EUG_SOURCE = (
+    "for EUG at ER 15% and 30%, as printed in arXiv 2104.09152. At those rates EUG's own code "
+    "stops with 90% of the samples selected. Ours goes on to all, unless `rounds` is 6 or 3."
+)
+EUG_ROUNDS = {0.15: 6, 0.3: 3}
+"""The last round of EUG's own code, by ER, where it is not ours."""
 
 _SIZES = {
     "market1501": (12_936, 3_368, 15_913),
@@ -26,7 +32,8 @@ def published(data: Data, row: str, expansion_rate: float | None) -> Published |
     if data.identities or data.val_identities or data.labels != "one_shot":
         return None
     values = _figures().get((data.format, row, expansion_rate))
-    return Published(SOURCE, values) if values and _is_whole(data) else None
+    source = _EUG_SOURCE if row == "eug" and expansion_rate in EUG_ROUNDS else SOURCE
+    return Published(source, values) if values and _is_whole(data) else None
 
 
 @cache

@@ -1,6 +1,6 @@
 """Dividing the training identities: held out, labelled once, and unlabelled."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +30,14 @@ def hold_out(samples: Sequence[Sample], count: int, seed: int) -> Holdout:
     return Holdout(train, list(queries.values()), gallery)
 
 
-def one_shot(samples: Sequence[Sample], seed: int) -> np.ndarray:
-    """For each identity in order, the index of a random sample from its lowest-numbered camera."""
+def one_shot(
+    samples: Sequence[Sample], seed: int, given: Collection[Sample] | None = None
+) -> np.ndarray:
+    """For each identity in order, the index of its labelled sample.
+
+    That is the one in `given`, or else a random one from its lowest-numbered camera.
+    """
     people = identities(samples)
-    order = np.lexsort((np.random.default_rng(seed).random(len(samples)), cameras(samples), people))
+    ranks = np.array([one not in given for one in samples]) if given else cameras(samples)
+    order = np.lexsort((np.random.default_rng(seed).random(len(samples)), ranks, people))
     return order[np.unique(people[order], return_index=True)[1]]

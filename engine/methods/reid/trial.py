@@ -43,7 +43,7 @@ class BaseTrial(Generic[Net]):
         people, classes = np.unique(identities(train), return_inverse=True)
         known = np.arange(len(train))
         if config.data.labels == "one_shot":
-            known = one_shot(train, run.rng("one-shot split"))
+            known = one_shot(train, run.rng("one-shot split"), config.data.given_split())
         unknown = np.setdiff1d(np.arange(len(train)), known)
         self.labelled = [train[row] for row in known]
         self.unlabelled = [train[row] for row in unknown]
