@@ -199,11 +199,12 @@ def test_a_recording_in_alphaposes_own_shape(tmp_path):
                     "keypoints": (random.random((17, 3)) * [640, 480, 1.2]).ravel().tolist(),
                     "score": 3 * random.random(),
                     "box": random.random(4).tolist(),
-                    "idx": [[0.0]] if place else [0.0],
+                    "idx": [[0.0], [0.0]] if place else [0.0],
                 }
             )
     table, counts = import_with_labels([save(tmp_path / "a.json", found)], ["fall"], 5)
     assert (counts["detections"], counts["rows"], counts["recordings"]) == (79, 40, 1)
+    assert not any("tracked" in name for name in counts)
     detections = pd.DataFrame(found)
     best = detections.loc[detections.groupby("image_id", sort=False).score.idxmax()]
     assert table.select(KEYPOINTS).to_pandas().to_numpy().tolist() == list(best.keypoints)

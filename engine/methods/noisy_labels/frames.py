@@ -39,7 +39,9 @@ def frames_of(
         counts["other people left out"] += len(people) - bool(chosen)
         frames.append(Frame(name, time_in(name, str(file)), chosen))
     frames = _without_copies(frames, counts)
-    tracks = [frame.person.track for frame in frames if frame.person]
+    tracks = [
+        frame.person.track for frame in frames if frame.person and frame.person.track is not None
+    ]
     counts[SWITCHES] += sum(one != other for one, other in pairwise(tracks))
     return frames
 
