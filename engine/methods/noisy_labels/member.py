@@ -17,11 +17,14 @@ class Member:
 
     def __init__(self, config: StandardConfig, run: Run, dataset: Dataset) -> None:
         self.config, self.run, self.table = config, run, dataset.table
+        self.fill = dataset.fill
         self.widths = (len(self.table.columns), *config.hidden, len(self.table.classes))
         self.split = dataset.split(run.rng("split"))
         given = self.table.labels[self.split.train]
-        noise = config.noise
-        self.labels = corrupt(given, self.widths[-1], noise.type, noise.rate, run.rng("noise"))
+        noise, classes = config.noise, self.table.classes
+        self.labels = corrupt(
+            given, len(classes), noise.type, noise.rate, run.rng("noise"), noise.flips(classes)
+        )
         self.flipped = self.labels != given
         self.usable = np.arange(len(given))
         if isinstance(config, JocotConfig):
@@ -44,8 +47,7 @@ class Member:
         """The training rows in a mask: their places in the file, and their labels there."""
         table, rows = self.table, self.split.train[chosen]
         classes = pa.array(table.classes)
-        columns = {"row": rows} if table.lines is None else {"row": rows, "line": table.lines[rows]}
-        columns["label"] = classes.take(table.labels[rows])
+        listed = table.origins.take(rows).append_column("label", classes.take(table.labels[rows]))
         if self.config.noise.rate:
-            columns["noisy_label"] = classes.take(self.labels[chosen])
-        return pa.table(columns)
+            return listed.append_column("noisy_label", classes.take(self.labels[chosen]))
+        return listed
