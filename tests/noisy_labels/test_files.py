@@ -9,7 +9,7 @@ from engine.method import InputError, MissingData
 from engine.methods.noisy_labels import export
 from engine.methods.noisy_labels.config import StandardConfig
 from engine.methods.noisy_labels.data import Data
-from tests.noisy_labels.samples import blobs, distance, train
+from tests.noisy_labels.samples import blobs, distance, read_file, train
 
 FRAME = blobs(60)
 NUMBERS = FRAME[[*"abcd"]]
@@ -39,7 +39,9 @@ def assert_whole(data):
     assert [table.classes[code] for code in table.labels] == list(FRAME.label)
 
 
-@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t"}, {"lineterminator": "\r\n"}]
+)
 def test_a_file_without_a_header_is_named_as_such_and_can_be_read(options, data, save):
     path = save("rows.csv", FRAME[["label", *"abcd"]], header=False, **options)
     for label in ("label", "sit", "walk"):
@@ -48,6 +50,12 @@ def test_a_file_without_a_header_is_named_as_such_and_can_be_read(options, data,
     assert_whole(data(path=path, header=False, label=1))
     with pytest.raises(InputError, match=r"no column 'label'.*Known: 1, 2, 3, 4, 5"):
         data(path=path, header=False).check()
+
+
+def test_without_a_header_the_first_row_is_read_whole_and_no_column_is_made_up(tmp_path):
+    (tmp_path / "rows.csv").write_text('\n"sit\ndown",1,\nfall,2,\n')
+    table = read_file(tmp_path / "rows.csv", header=False, label=1)
+    assert (table.features.tolist(), table.classes) == ([[1], [2]], ["fall", "sit\ndown"])
 
 
 @pytest.mark.parametrize("names", [[0, 1, 2, 3], [400.5, 401, 401.5, 402], [907, 12, 5530, 64]])

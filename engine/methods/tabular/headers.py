@@ -39,8 +39,7 @@ def find_header(path: Path, label: str | None, header: bool | None) -> Row:
         raise InputError("it needs a header, and then rows.")
     rows = _likeliest(tables)
     if header is False:
-        numbers = [str(column + 1) for column in range(len(rows[0].cells))]
-        return Row(numbers, rows[0].delimiter, rows[0].line - 1)
+        return _numbered(path, rows[0])
     wanted = label and label.strip().casefold()
     named = [r for own in tables.values() for r in own if wanted in [*map(str.casefold, r.cells)]]
     width = mode(len(row.cells) for row in rows)
@@ -66,6 +65,15 @@ def find_header(path: Path, label: str | None, header: bool | None) -> Row:
     if found.line == len(lines) < _WITHIN:
         raise InputError("there are no rows under the header.")
     return found
+
+
+def _numbered(path: Path, first: Row) -> Row:
+    """What follows a delimiter that ends every line gets no name, and so is no feature."""
+    names = [str(column + 1) for column in range(len(first.cells))]
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        if not any(row[-1].strip() for row in csv.reader(stream, delimiter=first.delimiter) if row):
+            names[-1] = ""
+    return Row(names, first.delimiter, first.line - 1 - "".join(first.cells).count("\n"))
 
 
 def _rows(lines: Sequence[str], delimiter: str) -> list[Row]:
