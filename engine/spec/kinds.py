@@ -10,6 +10,7 @@ Settings = dict[str, Any]
 Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 _NUMBER = BeforeValidator(lambda v: str(v) if isinstance(v, bool) else v)  # or true would be 1
 Count = Annotated[int, Field(ge=1, le=MAX_TRIALS), _NUMBER]
+Trainings = Annotated[float, Field(ge=1, le=10_000), _NUMBER]
 Seed = Annotated[int, Field(ge=0, lt=2**32), _NUMBER]
 
 

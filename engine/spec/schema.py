@@ -10,7 +10,7 @@ from engine.method import Objective, nearest
 from engine.spec import habits
 from engine.spec.ablation import Ablation
 from engine.spec.command import Metrics, Words
-from engine.spec.kinds import Count, Label, Part, Seed, Settings
+from engine.spec.kinds import Count, Label, Part, Seed, Settings, Trainings
 from engine.spec.layout import Layout, Names
 from engine.spec.length import Length
 from engine.spec.project import Declaration, ProjectOptions
@@ -29,7 +29,7 @@ class Search(Part):
     """Config key to `{low, high}`, with `step` or `log: true`, or to a list of choices."""
     trials: Count = 20
     """Distinct suggestions for each cell."""
-    budget: Annotated[float, Field(ge=1, le=10_000)] | None = None
+    budget: Trainings | None = None
     """In place of `trials`: steps worth this many full trainings for each cell, from 1 up."""
     share: bool | Names = False
     """Whether cells learn from each other and the defaults: true, or the axes to share along."""

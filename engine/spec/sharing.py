@@ -39,7 +39,8 @@ def circles_of(
     for node in () if share is True else spec.search["share"].items():
         if node.text not in axes:
             raise node.error(
-                f"search.share: there is no axis {node.text!r}. {nearest(node.text, axes)}"
+                f"search.share takes true, false or axes, and there is no axis {node.text!r}. "
+                f"{nearest(node.text, axes)}"
             )
         if node.text in folds:
             raise node.error(

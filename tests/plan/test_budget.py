@@ -214,6 +214,7 @@ def test_a_small_space_ends_early_and_packs_pause_together(project):
         ({"budget": 4}, {"length": {"continues": True}}, "length needs `key:`"),
         ({"budget": 4, "trials": 4}, {}, "`trials` or `budget`, not both"),
         ({"budget": 0.5}, {}, "search.budget: 0.5 will not do"),
+        ({"budget": True}, {}, "search.budget: true will not do"),
         ({"budget": 4, "pruner": "median"}, {}, "goes without a pruner"),
         ({"share": True, "sampler": "nsgaii"}, {}, "but not nsgaii"),
         ({"share": ["fould"]}, {"grid": {"fold": [0, 1]}}, "no axis 'fould'"),
