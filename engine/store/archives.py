@@ -1,10 +1,13 @@
 """An archive that stands for a folder of data: `Market-1501.zip` for `Market-1501`."""
 
 import os
+import shutil
 import tarfile
 import zipfile
 import zlib
+from functools import cache
 from pathlib import Path
+from typing import IO, Any
 
 from engine.method import InputError, is_stray
 from engine.method.data import files_in
@@ -33,10 +36,9 @@ def unpack(archive: Path, folder: Path, source: str) -> None:
     draft.mkdir()
     try:
         if source.endswith(".zip"):
-            with zipfile.ZipFile(archive) as zipped:
-                zipped.extractall(draft)
+            _unzip(archive, draft)
         else:
-            with tarfile.open(archive) as tarred:
+            with _Tar.open(archive) as tarred:
                 tarred.extractall(draft, filter="data")
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"cannot unpack {source} ({error}). Upload it again.") from None
@@ -44,3 +46,28 @@ def unpack(archive: Path, folder: Path, source: str) -> None:
     inner = draft / folder.name
     folder.parent.mkdir(parents=True, exist_ok=True)
     (inner if names == [folder.name] and inner.is_dir() else draft).rename(folder)
+
+
+def _unzip(archive: Path, folder: Path) -> None:
+    make = cache(lambda path: Path(path).mkdir(parents=True, exist_ok=True))
+    with zipfile.ZipFile(archive) as zipped:
+        for member in zipped.infolist():
+            parts = (part for part in member.filename.split("/") if part not in ("", ".", ".."))
+            path = "/".join((str(folder), *parts))
+            make(path if member.is_dir() else path.rpartition("/")[0])
+            if not member.is_dir():
+                _create(path, zipped.open(member))
+
+
+class _Tar(tarfile.TarFile):
+    def makefile(self, tarinfo: tarfile.TarInfo, targetpath: Any) -> None:
+        if content := self.extractfile(tarinfo):
+            _create(targetpath, content)
+
+
+def _create(path: str, content: IO[bytes]) -> None:
+    """Exclusively, since a trial's process waits for its guard at any other open for writing."""
+    if os.access(path, os.F_OK):  # an archive may hold a name twice
+        Path(path).unlink()
+    with content, open(path, "xb") as file:  # noqa: PTH123 - a Path for each is slow
+        shutil.copyfileobj(content, file)

@@ -83,13 +83,9 @@ class Surroundings:
 
     @contextmanager
     def watched(self, watching: bool = True) -> Iterator[None]:
-        before = engine_watch.current
         self._tell_children()
-        engine_watch.start(self._watch if watching else None)
-        try:
+        with _watching(self._watch if watching else None):
             yield
-        finally:
-            engine_watch.start(before)
 
     def count_as_own(self, method: Method) -> None:
         """An installed method's own package is no library."""
@@ -155,14 +151,27 @@ class _KeyedData(DataRoot):
             self._watch.keyed += (prefix,)
         return path
 
+    def fetch(self, value: Any) -> None:
+        with _watching(None):
+            super().fetch(value)
+
     def ask(self, subject: Any, question: Callable[[], T], asker: str) -> T:
         with ExitStack() as stack:
             if isinstance(subject, Path):  # only the engine's own code runs
-                stack.callback(engine_watch.start, engine_watch.current)
-                engine_watch.start(None)
+                stack.enter_context(_watching(None))
             stack.callback(setattr, self._watch, "only_code", False)
             self._watch.only_code = True
             return super().ask(subject, question, asker)
+
+
+@contextmanager
+def _watching(watch: engine_watch.Watch | None) -> Iterator[None]:
+    before = engine_watch.current
+    engine_watch.start(watch)
+    try:
+        yield
+    finally:
+        engine_watch.start(before)
 
 
 @contextmanager
