@@ -22,9 +22,9 @@ import optuna
 
 from benchmarks.curves import STEPS, Task, lcbench, taskset
 from engine.driver.request import Request
-from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
 from engine.plan.reuse import FIRST_SEARCH_SEED
+from engine.plan.trial import Trial
 from engine.store import Failure, Result, Store
 
 BUDGETS = (3, 4, 6, 8, 12, 24)

@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 from engine.driver.context import context_of
-from engine.plan.ledger import Trial
 from engine.plan.lines import waypoints_for
 from engine.plan.project import take_snapshot
 from engine.plan.recipes import Recipe
+from engine.plan.trial import Trial
 from engine.spec import Sweep
 from engine.store import Failure, Store
 from engine.store import trials as stored

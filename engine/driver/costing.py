@@ -11,9 +11,9 @@ from engine.driver.context import context_of
 from engine.driver.launch import lone_worker
 from engine.driver.probe import probe_here
 from engine.driver.watcher import Watcher
-from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
+from engine.plan.trial import Trial
 from engine.schedule.capacity import capacity_of
 from engine.schedule.cost import Estimate, estimate, read_pace, timings_for, work_left
 from engine.schedule.timings import Timing, Timings, shape_of

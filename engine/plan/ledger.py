@@ -1,51 +1,17 @@
 """Every trial that a sweep is known to need, and how each one stands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Sequence
 
 from engine.method.run import Curve
 from engine.plan.lines import Lines
-from engine.plan.pause import Pause, Steps
+from engine.plan.pause import Pause
 from engine.plan.recipes import Recipe
 from engine.plan.reuse import Reuse
+from engine.plan.trial import Rule, Trial, Want
 from engine.store import Failure, Result, Store
 from engine.store.decisions import rerun_stamps
 from engine.store.trials import Damaged, read_curve
-
-
-class Rule(Protocol):
-    """When a search's trial stops early."""
-
-    def judge(self) -> Callable[[Steps], bool]:
-        """What says, of one curve as it grows, whether it should have stopped."""
-
-
-class Want(NamedTuple):
-    recipe: Recipe
-    seed: int
-    rule: Rule | None = None
-    """Set if the trial may stop early."""
-    weights: bool = False
-
-
-@dataclass(eq=False)
-class Trial:
-    key: str
-    recipe: Recipe
-    seed: int
-    needs: list["Trial"]
-    other_keys: Sequence[str] = ()
-    """Under which it was begun, before an edit."""
-    rerun: int = 0
-    """A stored result counts only if its `rerun` is at least this."""
-    height: int = 0
-    """The length of the longest chain of trials that waits for it."""
-    whole: bool = False
-    """Whether something needs it trained to the end."""
-    weights: bool = False
-    rules: list[Rule] = field(default_factory=list)
 
 
 class Ledger:

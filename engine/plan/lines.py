@@ -6,15 +6,12 @@ go on from that. Waiting for it only saves steps: any of them can also train str
 
 from collections import defaultdict
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from engine.plan.recipes import Recipe, digest
 from engine.plan.reuse import Reuse
+from engine.plan.trial import Trial
 from engine.store import Store
 from engine.store.waypoints import Waypoint, read_waypoints
-
-if TYPE_CHECKING:
-    from engine.plan.ledger import Trial
 
 
 def line_of(recipe: Recipe, seed: int) -> str:
@@ -56,16 +53,16 @@ class Lines:
         self._trials: dict[str, dict[str, Trial]] = defaultdict(dict)
         self._stored: dict[str, list[Waypoint]] = {}
 
-    def add(self, trial: "Trial") -> None:
+    def add(self, trial: Trial) -> None:
         if trial.recipe.claims.keyed and not trial.recipe.missing:
             self._trials[line_of(trial.recipe, trial.seed)][trial.key] = trial
 
-    def forget(self, trial: "Trial") -> None:
+    def forget(self, trial: Trial) -> None:
         """It has trained, so its line may have new waypoints."""
         if trial.recipe.claims.keyed:
             self._stored.pop(line_of(trial.recipe, trial.seed), None)
 
-    def stored(self, trial: "Trial") -> list[Waypoint]:
+    def stored(self, trial: Trial) -> list[Waypoint]:
         """Those that it can go on from now, the furthest first."""
         recipe = trial.recipe
         if not recipe.claims.keyed or recipe.missing:
@@ -81,7 +78,7 @@ class Lines:
             and (found.key in known or self._reuse.holds(recipe, found.key, trial.seed))
         ]
 
-    def leader(self, trial: "Trial") -> "tuple[int, Trial] | None":
+    def leader(self, trial: Trial) -> tuple[int, Trial] | None:
         """The most steps that a trial before it in its line shares with it, and the first such."""
         recipe, best = trial.recipe, None
         if not recipe.claims.keyed or recipe.missing:

@@ -10,9 +10,10 @@ from pydantic import ValidationError
 
 from engine.method import Config, InputError, Metric, Objective
 from engine.plan.cell import CellPlan
-from engine.plan.ledger import Ledger, Trial, Want
+from engine.plan.ledger import Ledger
 from engine.plan.recipes import Recipe, Recipes
 from engine.plan.reuse import Reuse
+from engine.plan.trial import Trial, Want
 from engine.spec import Cell, SpecError, Sweep
 from engine.spec.resources import Resources
 from engine.spec.settings import problems_of

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from engine.method.config import primary_metrics
 from engine.method.shipped import as_users
 from engine.plan.cell import CellPlan
-from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe, digest
+from engine.plan.trial import Trial
 from engine.spec.settings import overlaps
 from engine.store import CellRecord, Snapshot, Store, SweepRecord, TrialRecord
 from engine.store.sweeps import as_shown

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from engine.method import InputError
 from engine.plan.changes import listed
-from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
+from engine.plan.trial import Trial
 from engine.store import Store
 from engine.store.sweeps import read_sweep, sweep_names
 from engine.store.trials import Damaged, read_result

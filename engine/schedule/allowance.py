@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
+from engine.plan.trial import Trial
 from engine.schedule.cost import timings_for, work_left
 from engine.schedule.timings import Timings
 from engine.store import Failure, Result, Store

@@ -6,8 +6,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from engine.plan.ledger import Trial
 from engine.plan.plan import Plan
+from engine.plan.trial import Trial
 from engine.schedule.allowance import Allowance
 from engine.schedule.capacity import Capacity
 from engine.schedule.deaths import MAX_DEATHS, Deaths

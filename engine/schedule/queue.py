@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from engine.plan.ledger import Trial
+from engine.plan.trial import Trial
 from engine.schedule.capacity import Capacity
 from engine.worker.task import TASK_SECONDS
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from engine.method import Objective
-from engine.plan.ledger import Rule, Trial
 from engine.plan.project import Project
+from engine.plan.trial import Rule, Trial
 from engine.store import Failure, Result, Store
 from engine.store.waypoints import Waypoint
 

@@ -73,6 +73,7 @@ def test_a_built_in_keeps_every_promise(project, name):
     assert verdicts(spec) == ["holds", "holds", packing]
 
 
+@pytest.mark.slow
 def test_each_broken_promise_is_found(project):
     project.write("faulty.py", FAULTY)
     faults = ["none", "unseeded", "forgets", "leaks", "raises in a pack"]

@@ -3,6 +3,7 @@ import runpy
 from collections import Counter
 from statistics import fmean
 
+import pytest
 import torch
 
 from tests.conftest import ROOT
@@ -22,6 +23,7 @@ def test_ten_changed_lines_make_the_script_a_method_with_the_same_results(projec
     assert str(result.metrics) == printed
 
 
+@pytest.mark.slow
 def test_its_spec_searches_and_ablates(project):
     driven = drive(
         EXAMPLES / "spirals.yaml", sets=["seeds=2", "search.trials=3", "config.epochs=10"]

@@ -34,6 +34,7 @@ def results(tmp_path_factory):
 
 
 @pytest.mark.parametrize("case", [*METHODS, "resumed"])
+@pytest.mark.slow
 def test_two_workers_give_one_workers_result(case, results):
     (weights, curve, _), (their_weights, their_curve, _) = (side[case] for side in results)
     assert (flat(weights) - flat(their_weights)).abs().max() < 1e-6
@@ -41,5 +42,6 @@ def test_two_workers_give_one_workers_result(case, results):
     assert their_curve == [approx(step) for step in curve]
 
 
+@pytest.mark.slow
 def test_workers_fail_together(results):
     assert "diverged" in results[1]["diverged"][2]

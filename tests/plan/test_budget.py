@@ -95,6 +95,7 @@ def test_timing_interruptions_and_the_order_of_cells_change_nothing(project, sea
     assert drive(spec, "reversed", where=["best_x=0.22"]).suggestions() == alone
 
 
+@pytest.mark.slow
 def test_raising_the_budget_wastes_nothing(project):
     spec = racing(project, {"budget": 6, "share": True}, grid=NEAR, config={"epochs": 10})
     whole = drive(spec, "whole").suggestions()
@@ -116,6 +117,7 @@ def test_a_new_variant_changes_no_finished_cell_under_any_name(project):
     assert drive(spec, "fresh", sets=[f"variants={json.dumps(more)}"]).suggestions() != after
 
 
+@pytest.mark.slow
 def test_sharing_starts_from_the_defaults_and_an_unlike_cell_finds_its_own_optimum(project):
     like = {f"like {n}": {"best_x": 0.1 + n / 100, "best_y": 0.1} for n in range(3)}
     variants = like | {"unlike": {"best_x": 0.9, "best_y": 0.85}}
@@ -135,6 +137,7 @@ def test_folds_never_share(project):
     assert one == {label: both[label] for label in one}
 
 
+@pytest.mark.slow
 def test_what_was_drawn_under_other_rules_is_not_taken_over(project):
     spec = racing(project, {"budget": 3, "share": True}, grid=NEAR, config={"epochs": 6})
     drive(spec)

@@ -161,6 +161,7 @@ def test_check_tests_the_claims(project, fault, expected):
     assert verdicts(stepping(project, **claims, config={"fault": fault}))[2:4] == expected
 
 
+@pytest.mark.slow
 def test_check_finds_a_key_that_starts_sooner_than_is_said(project):
     spec = stepping(project, starts_at={"late": 9}, grid={"late": [0, 1]})
     assert verdicts(spec)[2] == "BROKEN"

@@ -205,6 +205,7 @@ def test_a_killed_command_resumes_from_its_folder(project):
     assert [(step["epoch"], step["start"]) for step in curve] == [(0, 0), (1, 0), (2, 0), (3, 2)]
 
 
+@pytest.mark.slow
 def test_an_override_gives_its_cells_more_gpus(project):
     script = "import os\nprint('gpus:', os.environ['CUDA_VISIBLE_DEVICES'].replace(',', '') + '.5')"
     spec = "variants: {Small: {n: 1}, Large: {n: 2}}\nresources: {gpus: 1}\n"

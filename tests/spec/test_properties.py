@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -72,6 +73,7 @@ def test_cells_are_the_whole_product_and_each_has_its_own_values(project, config
 
 @seeded
 @given(configs, configs)
+@pytest.mark.slow
 def test_keys_are_equal_exactly_when_the_settings_are(project, one, other):
     def key(**spec):
         return plan_of(with_toy(project, text_of(**spec))).cells[0].keys

@@ -55,6 +55,7 @@ def rows_tested():
     return find_method("jocot").config.model_validate(values).data.load().split(0).test
 
 
+@pytest.mark.slow
 def test_changing_every_test_label_changes_no_suggestion_or_winner(project, table):
     spec = project.write("spec.yaml", SEARCH.replace("0.3, 0.5", "0.3").replace("s: 12", "s: 6"))
     before, rows = drive(spec), rows_tested()

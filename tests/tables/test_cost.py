@@ -50,7 +50,7 @@ def test_wall_time_uses_the_last_sweeps_workers_and_overhead(tmp_path):
 
 def test_searches_count_the_trials_that_they_have_yet_to_ask_for(tmp_path):
     plan, _ = plan_for(tmp_path, SEARCH + "seeds: 3\ngrid: {size: [1, 2]}")
-    assert work_left(plan).total() == count(plan).left == 2 * (7 + 3)
+    assert sum(work_left(plan).values()) == count(plan).left == 2 * (7 + 3)
 
 
 def test_a_probe_extrapolates_from_few_epochs_and_stores_nothing(tmp_path, monkeypatch):

@@ -92,6 +92,7 @@ def test_a_passing_error_keeps_the_checkpoint_and_the_files(project, monkeypatch
     assert (outside(project) / "starts").read_text().split() == starts.split()
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_a_trial_and_its_children(project):
     body = """
     import subprocess

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_vali
 
 from engine.method import Config, InputError, Metric, Need, Published, nearest
 from engine.methods.noisy_labels.data import Data
-from engine.methods.noisy_labels.published import published
+from engine.methods.noisy_labels.published import SIMILAR_DIGITS, published
 from engine.methods.noisy_labels.schedules import BETA1
 
 Teacher = Literal["coteaching", "jocor"]
@@ -150,7 +150,11 @@ class StandardConfig(Config):
         return self.epochs
 
     def published_figures(self, method: str) -> Published | None:
-        return published(self, method)
+        noise = self.noise
+        tau = noise.rate / 2 if noise.type == "map" else noise.rate
+        if noise.map not in ({}, SIMILAR_DIGITS) or (self.kind != "standard" and self.tau != tau):
+            return None
+        return published(self, self.data, method, noise.type, noise.rate)
 
     def caveats(self) -> Collection[str]:
         caveats = list(self.data.caveats())

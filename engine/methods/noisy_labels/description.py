@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.method import Description, Run
-from engine.methods.noisy_labels.data import Data
+from engine.methods.noisy_labels.data_keys import DataKeys
 from engine.methods.noisy_labels.leaks import leaks
 from engine.methods.noisy_labels.split import Dataset, Split
 from engine.methods.noisy_labels.table import Table
@@ -17,7 +17,7 @@ _NOTABLE_SHARE = 0.2
 _RARE = 0.25
 
 
-def describe(data: Data, dataset: Dataset) -> Description:
+def describe(data: DataKeys, dataset: Dataset) -> Description:
     balance, can_group = data.balance, data.format == "table"
     table, split = dataset.table, dataset.split(Run(0).rng("split"))
     parts = {"train": split.train, "validation": split.val, "test": split.test}
@@ -55,19 +55,19 @@ def describe(data: Data, dataset: Dataset) -> Description:
     return Description(facts, warnings)
 
 
-def table_caveats(data: Data, dataset: Dataset) -> list[str]:
+def table_caveats(data: DataKeys, dataset: Dataset) -> list[str]:
     caveats = [f"Warning: {leak}" for leak in _leaks(data, dataset)]
     if count := dataset.table.incomplete:
         caveats.append(f"Rows with a blank cell were {_fate(data)}: {count:,}.")
     return caveats
 
 
-def _fate(data: Data) -> str:
+def _fate(data: DataKeys) -> str:
     fates: dict[str | float, str] = {"skip": "skipped", "mean": "filled with the mean"}
     return fates.get(data.missing) or f"filled with {data.missing:g}"
 
 
-def _leaks(data: Data, dataset: Dataset) -> Iterator[str]:
+def _leaks(data: DataKeys, dataset: Dataset) -> Iterator[str]:
     table, test = dataset.table, dataset.split(0).test
     yield from leaks(table, dataset.rest, data.trust)
     groups = table.groups

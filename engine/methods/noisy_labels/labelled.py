@@ -1,12 +1,13 @@
 """A file's rows with their labels and groups, which may be in a file of their own."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine.method import InputError
+from engine.methods.noisy_labels.data_keys import DataKeys
 from engine.methods.noisy_labels.sheet import (
     Sheet,
     columns_named,
@@ -15,9 +16,6 @@ from engine.methods.noisy_labels.sheet import (
     is_index,
 )
 from engine.methods.tabular.sources import open_source, reading
-
-if TYPE_CHECKING:
-    from engine.methods.noisy_labels.data import Data
 
 
 class Column(NamedTuple):
@@ -39,7 +37,7 @@ class Labelled(NamedTuple):
     skipped: dict[str, str]
 
 
-def read_labelled(data: "Data", file: Path, label_file: Path | None, prefix: str) -> Labelled:
+def read_labelled(data: DataKeys, file: Path, label_file: Path | None, prefix: str) -> Labelled:
     """`prefix` starts the keys that name the two files."""
     wanted = {"label": data.label, **({"group": data.group} if data.group else {})}
     roles: dict[str, Column] = {}
@@ -71,7 +69,7 @@ def read_labelled(data: "Data", file: Path, label_file: Path | None, prefix: str
     return Labelled(sheet, roles | {role: Column(sheet, c) for role, c in own.items()}, skipped)
 
 
-def _read_labels(data: "Data", file: Path) -> dict[str, Column]:
+def _read_labels(data: DataKeys, file: Path) -> dict[str, Column]:
     has_header = data.header is not False
     source = open_source(file, data.label if has_header else None, data.header)
     columns = range(len(source.names))

@@ -5,18 +5,15 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from engine.method import InputError, Published
+from engine.method import Config, InputError, Published
 from engine.methods.noisy_labels.data import Data
-
-if TYPE_CHECKING:
-    from engine.methods.noisy_labels.config import StandardConfig
 
 _CLASSES, _FEATURES, _ROWS, _ROWS_PER_CLASS = 12, 51, 220_660, 1200
 _SPLIT_KEYS = {"val_path", "test_path", "val_rows", "divide_by"}
 _MNIST_DIGEST = "2fdb6eb3eaae924174e00c1c806649d4ac4e8e5c9bb9c5742a7823f19c7aea69"
-_SIMILAR_DIGITS = {"2": "7", "3": "8", "5": "6", "6": "5", "7": "1"}
+SIMILAR_DIGITS = {"2": "7", "3": "8", "5": "6", "6": "5", "7": "1"}
 # Both papers tuned λ, and neither says which loss its Co-teaching+ had.
 _FREE = {"data", "noise", "forget_rate", "lambda_", "extra_softmax", "extra_mean"}
 
@@ -29,17 +26,14 @@ class _Paper(NamedTuple):
     has_data: Callable[[Data], bool]
 
 
-def published(config: "StandardConfig", method: str) -> Published | None:
-    """A cell of a paper's tables, if the data and the settings are that paper's."""
-    noise, defaults = config.noise, type(config)()
-    tau = noise.rate / 2 if noise.type == "map" else noise.rate
-    if noise.map not in ({}, _SIMILAR_DIGITS) or (config.kind != "standard" and config.tau != tau):
-        return None
+def published(config: Config, data: Data, method: str, noise: str, rate: float) -> Published | None:
+    """A cell of a paper's tables, if the data and the other settings are that paper's."""
+    defaults = type(config)()
     changed = {k: v for k, v in config if k not in _FREE and v != getattr(defaults, k)}
     for paper in _PAPERS:
-        values = _figures(paper.file).get((method, noise.type, noise.rate))
+        values = _figures(paper.file).get((method, noise, rate))
         try:
-            if values and changed == paper.settings and paper.has_data(config.data):
+            if values and changed == paper.settings and paper.has_data(data):
                 return Published(paper.source, values)
         except InputError:
             return None

@@ -5,18 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from engine.method import InputError, nearest
 from engine.methods.noisy_labels.alphapose import BOOKKEEPING, KEYPOINTS
+from engine.methods.noisy_labels.data_keys import DataKeys
 from engine.methods.tabular.columns import Numbers, as_text
 from engine.methods.tabular.sources import Source
-
-if TYPE_CHECKING:
-    from engine.methods.noisy_labels.data import Data
 
 _UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
 
@@ -62,7 +59,7 @@ class Sheet:
 
 
 def feature_columns(
-    source: Source, taken: Collection[int], data: "Data"
+    source: Source, taken: Collection[int], data: DataKeys
 ) -> tuple[list[int], dict[str, str]]:
     """The features' places, and the names of the columns that are skipped, with the reasons."""
     names = source.names

@@ -4,15 +4,13 @@ Either may instead be given, as a file of their own.
 """
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.method import InputError
+from engine.methods.noisy_labels.data_keys import DataKeys
 from engine.methods.noisy_labels.table import TEST, TRAIN, VAL, Table
-
-if TYPE_CHECKING:
-    from engine.methods.noisy_labels.data import Data
 
 
 class Split(NamedTuple):
@@ -28,7 +26,7 @@ class Split(NamedTuple):
 class Dataset:
     """A table whose test rows are set aside. If it can be built, any seed can split the rest."""
 
-    def __init__(self, table: Table, data: "Data") -> None:
+    def __init__(self, table: Table, data: DataKeys) -> None:
         self.table, self._data = table, data
         rng = np.random.default_rng(data.split_seed)
         self._groups = np.arange(len(table.labels)) if table.groups is None else table.groups

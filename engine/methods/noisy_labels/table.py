@@ -4,18 +4,15 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from engine.method import InputError
+from engine.methods.noisy_labels.data_keys import DataKeys
 from engine.methods.noisy_labels.labelled import Column, Labelled, read_labelled
 from engine.methods.noisy_labels.sheet import Sheet, columns_named
 from engine.methods.tabular.columns import NOT_A_FEATURE, are_missing, categories
-
-if TYPE_CHECKING:
-    from engine.methods.noisy_labels.data import Data
 
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
@@ -42,7 +39,7 @@ class Table:
     """How many of the files' rows had a cell left blank."""
 
 
-def read_table(data: "Data") -> Table:
+def read_table(data: DataKeys) -> Table:
     pairs = data.pairs()
     files = [read_labelled(data, *pair) for pair in pairs]
     sheets = [file.sheet for file in files]
@@ -89,7 +86,7 @@ def _aligned(sheet: Sheet, first: Sheet) -> np.ndarray:
 
 
 def _rows_to_use(
-    data: "Data", files: Sequence[Labelled], features: np.ndarray
+    data: DataKeys, files: Sequence[Labelled], features: np.ndarray
 ) -> tuple[np.ndarray, int]:
     """And how many are incomplete."""
     blank = np.isnan(features)

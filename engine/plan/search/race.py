@@ -17,13 +17,14 @@ from typing import Any
 from optuna.samplers import BaseSampler
 
 from engine.method import InputError
-from engine.plan.ledger import Ledger, Want
+from engine.plan.ledger import Ledger
 from engine.plan.pause import Pause
 from engine.plan.recipes import Recipe
 from engine.plan.search.points import Point, near, point_of, spread
 from engine.plan.search.sampling import Params, PointSampler, draw, named, seed_of, study_from
 from engine.plan.search.study import Asked, Problem, Study
 from engine.plan.search.waves import CYCLE_ENDS, Wave, halving_waves, whole_waves
+from engine.plan.trial import Want
 from engine.spec import Cell
 from engine.spec.cell import differing_axes
 from engine.store import Store

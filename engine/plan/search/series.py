@@ -15,12 +15,13 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import ValidationError
 
-from engine.plan.ledger import Ledger, Want
+from engine.plan.ledger import Ledger
 from engine.plan.reuse import Reuse
 from engine.plan.search.points import spread
 from engine.plan.search.pruning import Judge, Pruning
 from engine.plan.search.sampling import Params, PointSampler, ask_for, draw, named, seed_of
 from engine.plan.search.study import Asked, Problem, Study
+from engine.plan.trial import Want
 from engine.spec import Cell
 from engine.store import Store
 

@@ -11,12 +11,13 @@ import optuna
 from pydantic import ValidationError
 
 from engine.method import InputError, Objective
-from engine.plan.ledger import Ledger, Want
+from engine.plan.ledger import Ledger
 from engine.plan.recipes import Recipe, digest
 from engine.plan.reuse import FIRST_SEARCH_SEED
 from engine.plan.search.front import pareto_front
 from engine.plan.search.sampling import Params, check_sampler
 from engine.plan.search.waves import CYCLE_ENDS
+from engine.plan.trial import Want
 from engine.spec import Cell
 from engine.spec.cell import differing_axes
 from engine.spec.schema import Search
