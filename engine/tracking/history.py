@@ -7,12 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from typing import Any
 
-from engine.store import Result
 from engine.store.stints import Event
 from engine.tracking.entities import Point
 from engine.tracking.layout import MirroredRun, with_config
 from engine.tracking.names import as_text, safe_key, safe_keys, short_digest
-from engine.tracking.thinning import Thinning
+from engine.tracking.thinning import Thinning, kept_steps
 
 _OWN_TAGS = {
     *("role", "variant", "cell", "settings", "key", "state", "version", "failure", "outdated"),
@@ -59,15 +58,14 @@ class History:
         return points
 
     def finish(
-        self, result: Result, curve: Sequence[dict[str, float]], ended: int
+        self, curve: Mapping[str, Sequence[float | None]], chosen_step: int | None, ended: int
     ) -> tuple[list[Point], set]:
         """The points that no event gave, and those that were reported but are not in `curve`."""
-        thinning = Thinning()
-        events = (Event("", "step", ended, *numbered) for numbered in enumerate(curve))
-        due = {event.step for event in (*thinning.kept(events), *thinning.ends())}
-        due |= {result.chosen_step or 0, *(step for _, _, step in self._reported)}
-        steps = sorted(step for step in due if step < len(curve))
-        whole = [point for step in steps for point in self._points("step", step, curve[step])]
+        due = {*kept_steps(curve.values()), chosen_step or 0, *(p[2] for p in self._reported)}
+        length, whole = max(map(len, curve.values()), default=0), []
+        for step in sorted(step for step in due if step < length):
+            values = {k: v for k, column in curve.items() if (v := column[step]) is not None}
+            whole += self._points("step", step, values)
         lacking = [(*point, ended) for point in whole if point not in self._reported]
         return lacking, self._reported.difference(whole)
 

@@ -13,7 +13,7 @@ from engine.store import Result, Store
 from engine.store.belongings import SMALL_BYTES, Belonging, copy_out, kept_files, logged_files
 from engine.store.files import redact
 from engine.store.stints import Event, Stint, events_in, events_of, log_of, stints_of
-from engine.store.trials import read_curve
+from engine.store.trials import read_curve_table
 from engine.tracking.database import upload
 from engine.tracking.held import Held, HeldRuns
 from engine.tracking.history import History
@@ -102,7 +102,8 @@ class TrialRuns:
         if held and result and held.holds.startswith(f"{result.attempt}/"):
             points, stints, files = [], [], {}  # only its name, tags or values have changed
         elif result:
-            lacking, lost = history.finish(result, read_curve(store, result), ended)
+            curve = read_curve_table(store, result).to_pydict()
+            lacking, lost = history.finish(curve, result.chosen_step, ended)
             dropped = {name for name, _, _ in lost}
             points = lacking + [
                 point

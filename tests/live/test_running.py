@@ -17,7 +17,7 @@ from engine.store.stints import Event, Stint, announce, events_in, live_stints, 
 from engine.store.sweeps import load_snapshot
 from engine.tracking.client import ClientWriter
 from engine.tracking.passes import SweepMirror
-from engine.tracking.thinning import Thinning
+from engine.tracking.thinning import Thinning, kept_steps
 from tests.driver import drive
 from tests.mirrored import client_of, runs_of, sync
 from tests.processes import wait_until
@@ -218,3 +218,4 @@ def test_each_tenfold_of_a_curves_length_adds_900_points():
     events = (Event("", "log", 0, step, {"loss": 0}) for step in range(100_000))
     steps = [event.step for event in Thinning().kept(events)]
     assert steps == [*range(1000), *range(1000, 10_000, 10), *range(10_000, 100_000, 100)]
+    assert list(kept_steps([[0.5] * 100_000])) == [*steps, 99_999]
