@@ -8,21 +8,15 @@ import sys
 import traceback
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import (
-    ExitStack,
-    chdir,
-    contextmanager,
-    redirect_stderr,
-    redirect_stdout,
-)
+from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TextIO
 
 from engine.method import InputError
 from engine.method.namesake import has_namesake
 from engine.runtime import reaper
-from engine.runtime.lean import lean
 from engine.runtime.nodes import cluster_node_types
+from engine.runtime.private import lean
 from engine.schedule.capacity import NodeType
 
 WORKER_ENVIRONMENT = {
