@@ -29,7 +29,8 @@ def train_first(plan: Plan, context: Context, capacities: list[Capacity], claims
     own = usable_gpus()[: math.ceil(capacity.gpus)] if capacity.gpus else []
     gpu = {"CUDA_VISIBLE_DEVICES": ",".join(own)} if own else {}
     with patch.dict(os.environ, gpu | context.environment):
-        outcome = execute([SentTrial.of(trial)], context, placement, reraise=True)[0][trial.key]
+        sent = SentTrial.of(trial, plan.ledger.lines.stored(trial))
+        outcome = execute([sent], context, placement, reraise=True)[0][trial.key]
     if isinstance(outcome, Failure):
         write_failure(context.store, trial.key, outcome)
     plan.settle(trial.key, outcome)
