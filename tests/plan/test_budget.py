@@ -128,6 +128,12 @@ def test_sharing_starts_from_the_defaults_and_an_unlike_cell_finds_its_own_optim
         assert cell.params == pytest.approx(best, abs=0.12)
 
 
+def test_without_sharing_cells_that_behave_alike_get_one_winner(project):
+    spec = racing(project, {"budget": 2}, grid={"late": [0, 1]}, config={"epochs": 6})
+    one, other = drive(spec).suggestions().values()
+    assert one == other
+
+
 def test_folds_never_share(project):
     grid = {"fold": [0, 1], "best_x": [0.2, 0.3]}
     spec = racing(project, {"budget": 3, "share": True}, grid=grid, config={"epochs": 6})

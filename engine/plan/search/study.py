@@ -63,8 +63,9 @@ class Study(ABC):
         self._asked: list[Asked] = []
         self._numbers: dict[str, int] = {}
         """Each suggestion's, by what tells it from any other."""
-        self.seed = digest([search.seed or 0, [probe.settings_digest for probe in problem.probes]])
-        """Of draws that should differ between cells. A cell's label and place are no part of it."""
+        own = [probe.settings_digest for probe in problem.probes if search.share]
+        self.seed = digest([search.seed or 0, own])
+        """Cells draw alike, unless they share. A cell's label and place are no part of it."""
         self._name = self._seen = digest(_identity(problem))
         stored = read_draws(store, self._name)
         self._draws = stored or Draws()
