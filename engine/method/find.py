@@ -192,8 +192,9 @@ def _config_class(
     train: Callable[..., None], module: ModuleType, target: str
 ) -> type[Config] | None:
     """None for a plain function."""
-    first, second, *_ = [*inspect.signature(train).parameters.values(), None, None]
-    if first is None:
+    parameters = [*inspect.signature(train).parameters.values()]
+    first, second, *_ = [*parameters, None, None]
+    if first is None or _needs_more_than_two(parameters):
         return None
     annotation = first.annotation
     if isinstance(annotation, str):
@@ -212,14 +213,16 @@ def _config_class(
     return None
 
 
+def _needs_more_than_two(parameters: list[inspect.Parameter]) -> bool:
+    return any(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters[2:])
+
+
 def _is_like(value: Any, train: Callable[..., None]) -> bool:
     """Whether `value` could be named as a method too, going by its arguments."""
     if not (inspect.isfunction(value) or isinstance(value, partial)):
         return False
     theirs, own = (list(inspect.signature(f).parameters.values()) for f in (value, train))
-    if len(theirs) < 2 or any(
-        p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in theirs[2:]
-    ):
+    if len(theirs) < 2 or _needs_more_than_two(theirs):
         return False
     kind = getattr(theirs[1].annotation, "__name__", str(theirs[1].annotation))
     takes_config = isinstance(first := theirs[0].annotation, type) and issubclass(first, Config)

@@ -39,6 +39,33 @@ def test_its_signature_is_its_settings(project):
     assert best.values("score")["A"] == [110.6]
 
 
+def test_a_parameter_that_is_a_config_is_a_section(project):
+    code = """
+    import engine
+
+    class Data(engine.Config):
+        rows: int = 1
+
+    def train(data: Data, scale, run):
+        return {"score": data.rows * scale}
+    """
+    project.write("mine.py", code)
+    spec = "{method: mine.py:train, config: {data.rows: 3, scale: 2}, variants: {A: {}}}"
+    assert drive(project.write("spec.yaml", spec)).values("score") == {"A": [6]}
+
+
+def test_variants_that_tie_only_on_validation_are_no_twins(project):
+    project.write("mine.py", "def train(k=0, idle=0): return {'val': 1, 'test': k, 'idle': idle}")
+    spec = """
+    method: mine.py:train
+    variants: {A: {}, B: {k: 1}, C: {idle: 1}}
+    maximize: val
+    report: {metrics: [test]}
+    """
+    (doubt,) = drive(project.write("spec.yaml", spec)).snapshot.sweep.doubts
+    assert ": A; C." in doubt
+
+
 def test_mistakes_are_named(project):
     project.write("mine.py", PLAIN)
     for config, message in ("lr: fast", "valid number"), ("seed: 1", "`seeds:`"), ("r: 1", "'lr'"):
