@@ -8,10 +8,11 @@ from engine.method import Run, find_method
 from engine.methods.noisy_labels import member as members
 from engine.methods.noisy_labels.data import Data
 from engine.methods.noisy_labels.plus import beliefs
+from engine.methods.noisy_labels.plus.folds import deal
 from tests.noisy_labels.reference import network
 from tests.noisy_labels.samples import blobs, distance, flat, train, write_csv
 
-IDEAS = [{"folds": 1}, {"confusions": False}, {"relabel": False}]
+IDEAS = [{"folds": 1}, {"group_folds": False}, {"confusions": False}, {"relabel": False}]
 
 
 def test_the_surest_rows_are_a_quarter_of_each_class_and_at_least_one():
@@ -38,6 +39,26 @@ def test_beliefs_are_bayes_rule():
     assert found.posterior[:, 0] == approx([27 / 28, 1 / 3, 1 / 13])
 
 
+def test_folds_keep_groups_whole_and_share_out_each_class():
+    groups = np.random.default_rng(0).permutation(240) // 10 * 7
+    labels = groups % 3
+    folds = deal(labels, groups, 4, seed=0)
+    assert len({*zip(groups, folds, strict=True)}) == 24
+    assert np.bincount(4 * labels + folds).tolist() == [20] * 12
+    assert (deal(labels, groups, 4, seed=1) != folds).any()
+    assert (deal(labels, labels, 4, seed=0) == deal(labels, None, 4, seed=0)).all()
+
+
+def test_a_table_without_groups_keeps_its_key(small):
+    def unused(**keys):
+        values = small | {"data": small["data"] | keys}
+        return find_method("jocot_plus").config.model_validate(values).unused()
+
+    assert "group_folds" in unused()
+    assert "group_folds" not in unused(group="a")
+    assert "group_folds" not in unused(path=[small["data"]["path"], "more.csv"])
+
+
 def train_plainly(values, seed):
     """With `nn.Module`s and autograd. The draws and the beliefs are the engine's."""
     config = find_method("jocot_plus").config.model_validate(values)
@@ -48,6 +69,8 @@ def train_plainly(values, seed):
     parameters = list(torch.nn.ModuleList(nets).parameters())
     optimizer = torch.optim.Adam(parameters, config.lr)
     folds = np.random.default_rng(own.run.rng("folds")).permutation(len(x)) % count
+    if config.group_folds:
+        folds = deal(own.labels, own.table.groups[own.split.train], count, own.run.rng("folds"))
     given = F.one_hot(torch.from_numpy(own.labels)).double()
     for epoch in range(config.epochs):
         optimizer.param_groups[0]["lr"] = config.lr * min(1, (1 - epoch / config.epochs) * 15 / 11)

@@ -1,13 +1,14 @@
 """Each method's keys. The defaults are the JoCoT paper's, where it gives any."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping
 from itertools import pairwise
 from typing import ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from engine.method import Config, InputError, Metric, Need, Published, nearest
+from engine.method import Config, InputError, Metric, Need, Published
 from engine.methods.noisy_labels.data import Data
+from engine.methods.noisy_labels.noise_keys import Noise
 from engine.methods.noisy_labels.published import SIMILAR_DIGITS, published
 from engine.methods.noisy_labels.schedules import BETA1
 
@@ -22,44 +23,6 @@ _PACK_BYTES = {"cpu": 32 * 2**20, "cuda": 4 * 2**30}
 _PACK_TRIALS = {"cpu": 32, "cuda": 256}
 _ROWS_PER_WORKER = 4096
 _DECAY_FROM = 80 / 300
-
-
-class Noise(Config):
-    """Wrong labels to inject. Validation and test labels are never changed."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    type: Literal["symmetric", "pairflip", "map"] = "symmetric"
-    """What a wrong label becomes: any other class, the next in sorted order, or as `map` says."""
-    rate: float = Field(0.0, ge=0, lt=1)
-    """The chance that a training label is made wrong."""
-    map: dict[str, str] = {}  # noqa: RUF012
-    """For `type: map`, the classes that can be made wrong, each with what it becomes."""
-
-    @field_validator("map")
-    @classmethod
-    def _in_one_order(cls, flips: dict[str, str]) -> dict[str, str]:
-        return dict(sorted(flips.items()))
-
-    @model_validator(mode="after")
-    def _map_suits_the_type(self) -> Self:
-        if (self.type == "map") != bool(self.map):
-            raise InputError(
-                "noise.type: map and a noise.map, such as {walk: run}, need each other.",
-                key="map" if self.map else "type",
-            )
-        return self
-
-    def unused(self) -> Collection[str]:
-        return ["type", "map"] if not self.rate else [] if self.map else ["map"]
-
-    def flips(self, classes: Sequence[str | int]) -> dict[int, int]:
-        """`map`, as positions in `classes`."""
-        names = [str(name) for name in classes]
-        for name in (*self.map, *self.map.values()):
-            if name not in names:
-                raise InputError(f"there is no class {name!r}. {nearest(name, names)}", "noise.map")
-        return {names.index(true): names.index(wrong) for true, wrong in self.map.items()}
 
 
 class StandardConfig(Config):
@@ -123,6 +86,8 @@ class StandardConfig(Config):
     def check(self) -> None:
         if self.noise.map:
             self.noise.flips(self.data.load().table.classes)
+        if self.noise.by_group and self.data.load().table.groups is None:
+            raise InputError("this table has no groups. Set data.group.", "noise.by_group")
 
     def check_objective(self, metric: str) -> None:
         if self.data.val_rows == 0 and "val_" in metric:
@@ -151,6 +116,8 @@ class StandardConfig(Config):
 
     def published_figures(self, method: str) -> Published | None:
         noise = self.noise
+        if noise.by_group or noise.val:
+            return None
         tau = noise.rate / 2 if noise.type == "map" else noise.rate
         if noise.map not in ({}, SIMILAR_DIGITS) or (self.kind != "standard" and self.tau != tau):
             return None
@@ -162,6 +129,8 @@ class StandardConfig(Config):
             caveats.append(
                 f"Accuracy is the mean of {self.mean_of_last} epochs, ending with the result's."
             )
+        if self.noise.val and self.noise.rate and self.data.val_rows != 0:
+            caveats.append("Validation labels were made wrong too, and test labels were not.")
         if self.noise.type == "pairflip" and self.noise.rate >= 0.5:
             caveats.append(
                 "At pairflip rates of 0.5 and above, the noisy labels alone cannot tell a class "

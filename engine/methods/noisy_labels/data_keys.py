@@ -132,6 +132,12 @@ class DataKeys(Config):
         return ["trust", *(key for key in _TABLE_KEYS if key not in _KEYS_OF[self.format])]
 
     @property
+    def may_have_groups(self) -> bool:
+        """False where the keys rule groups out, without any file being read."""
+        is_one_file = isinstance(self.path, Path) and self.path.is_file()
+        return self.format == "table" and bool(self.group or (self.by_file and not is_one_file))
+
+    @property
     def folder(self) -> Path:
         """MNIST's."""
         assert isinstance(self.path, Path)

@@ -8,7 +8,7 @@ from engine.method import Run
 from engine.methods.noisy_labels.config import JocotConfig, StandardConfig
 from engine.methods.noisy_labels.equations import consensus
 from engine.methods.noisy_labels.networks import initial_weights
-from engine.methods.noisy_labels.noise import corrupt
+from engine.methods.noisy_labels.noise import confuse, corrupt
 from engine.methods.noisy_labels.split import Dataset
 
 
@@ -21,15 +21,18 @@ class Member:
         self.widths = (len(self.table.columns), *config.hidden, len(self.table.classes))
         self.split = dataset.split(run.rng("split"))
         given = self.table.labels[self.split.train]
-        noise, classes = config.noise, self.table.classes
-        self.labels = corrupt(
-            given, len(classes), noise.type, noise.rate, run.rng("noise"), noise.flips(classes)
-        )
+        self.labels = self._with_noise(self.split.train, "noise")
+        self.val_labels = self.table.labels[self.split.val]
+        if config.noise.val:
+            self.val_labels = self._with_noise(self.split.val, "validation noise")
         self.flipped = self.labels != given
         self.usable = np.arange(len(given))
         if isinstance(config, JocotConfig):
             verdicts = [np.asarray(run.inputs[teacher]["kept"]) for teacher in config.teachers]
             self.usable = np.flatnonzero(consensus(verdicts))
+
+    def standardised(self, rows: np.ndarray) -> np.ndarray:
+        return (self.table.features[rows] - self.split.mean) / self.split.scale
 
     def order(self, epoch: int) -> np.ndarray:
         """An epoch's rows, as positions among the training rows. Both teachers get the same."""
@@ -51,3 +54,19 @@ class Member:
         if self.config.noise.rate:
             return listed.append_column("noisy_label", classes.take(self.labels[chosen]))
         return listed
+
+    def _with_noise(self, rows: np.ndarray, purpose: str) -> np.ndarray:
+        table, noise, seed = self.table, self.config.noise, self.run.rng(purpose)
+        labels, classes = table.labels[rows], len(table.classes)
+        if noise.type == "nearest":
+            return confuse(labels, self._distances(rows), noise.rate, seed)
+        groups = table.groups[rows] if noise.by_group and table.groups is not None else None
+        flips = noise.flips(table.classes)
+        return corrupt(labels, classes, noise.type, noise.rate, seed, flips, groups)
+
+    def _distances(self, rows: np.ndarray) -> np.ndarray:
+        """[rows, classes]: to the mean of each class's training rows, which every class has."""
+        train, features = self.split.train, self.standardised(rows)
+        classes = (train[self.table.labels[train] == c] for c in range(len(self.table.classes)))
+        means = (self.standardised(own).mean(0) for own in classes)
+        return np.stack([np.linalg.norm(features - mean, axis=1) for mean in means], 1)

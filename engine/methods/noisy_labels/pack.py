@@ -34,9 +34,15 @@ class StackedPack:
         weights = self.optimizer.stacked["weights"]
         self.stack = Stack(weights, members[0].widths, COMPUTE_TYPES[config.precision])
         self._model = self.stack if run.world_size == 1 else SharedStack(self.stack, run)
-        parts = {"val": [m.split.val for m in members], "test": [m.split.test for m in members]}
+        val, test = [m.split.val for m in members], [m.split.test for m in members]
+        parts = {
+            "val": (val, [m.val_labels for m in members]),
+            "test": (test, [members[0].table.labels[rows] for rows in test]),
+        }
         self._held_out = {
-            part: self._as_labelled(rows) for part, rows in parts.items() if len(rows[0])
+            part: self._features.rows(rows, labels)
+            for part, (rows, labels) in parts.items()
+            if len(rows[0])
         }
         # An epoch reads and writes only tensors that stay in place, so a CUDA graph can replay it.
         self._rows = self._in_order([m.usable for m in members])
@@ -135,7 +141,3 @@ class StackedPack:
         return self._features.rows(
             [m.split.train[order] for m, order in pairs], [m.labels[order] for m, order in pairs]
         )
-
-    def _as_labelled(self, numbers: Sequence[np.ndarray]) -> Rows:
-        labels = self.members[0].table.labels
-        return self._features.rows(numbers, [labels[own] for own in numbers])

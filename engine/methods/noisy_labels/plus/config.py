@@ -12,9 +12,12 @@ class JocotPlusConfig(StandardConfig):
 
     version = 1
     kind = "jocot_plus"
+    added = {**StandardConfig.added, "group_folds": False}  # noqa: RUF012
 
     folds: int = Field(4, ge=1, le=32)
     """How many networks. Each judges the fold that it leaves out, or if alone, every row."""
+    group_folds: bool = True
+    """Keeps each of the table's groups in one fold, so that no row is judged by its neighbours."""
     confusions: bool = True
     """Estimates which class is mistaken for which, and not one rate for all."""
     relabel: bool = True
@@ -27,7 +30,8 @@ class JocotPlusConfig(StandardConfig):
         return self.folds
 
     def unused(self) -> Collection[str]:
-        return [*super().unused(), *([] if self.folds > 1 else ["ensemble"])]
+        keys = [*super().unused(), *([] if self.folds > 1 else ["ensemble"])]
+        return keys if self.folds > 1 and self.data.may_have_groups else [*keys, "group_folds"]
 
     def stack_key(self) -> Hashable:
         return super().stack_key(), self.folds, self.predicts_jointly

@@ -16,6 +16,7 @@ from engine.methods.noisy_labels.optimizer import State
 from engine.methods.noisy_labels.pack import StackedPack
 from engine.methods.noisy_labels.plus.beliefs import Beliefs, believe, targets, trust
 from engine.methods.noisy_labels.plus.config import JocotPlusConfig
+from engine.methods.noisy_labels.plus.folds import deal
 from engine.methods.noisy_labels.rules import Batch, Lesson, Rule
 
 
@@ -25,10 +26,7 @@ class RelabellingPack(StackedPack):
     def __init__(self, members: Sequence[Member], states: Sequence[State]) -> None:
         super().__init__(members, states)
         self._configs = [cast(JocotPlusConfig, member.config) for member in members]
-        self._folds = [
-            np.random.default_rng(m.run.rng("folds")).permutation(m.usable) % self._config.networks
-            for m in members
-        ]
+        self._folds = [*map(_folds, members, self._configs)]
         self._training = self._in_order([member.usable for member in members])
         count, longest = self._training.numbers.shape
         self._targets = self.stack.weights.new_zeros(count, 1, members[0].widths[-1], longest)
@@ -91,3 +89,9 @@ class RelabellingPack(StackedPack):
         if self._run.world_size > 1:
             dist.all_reduce(probs)
         return probs[:, 0].mT.cpu().contiguous().numpy()
+
+
+def _folds(member: Member, config: JocotPlusConfig) -> np.ndarray:
+    groups = member.table.groups if config.group_folds else None
+    groups = None if groups is None else groups[member.split.train]
+    return deal(member.labels, groups, config.folds, member.run.rng("folds"))
