@@ -129,7 +129,7 @@ def _on_cpu(case: str) -> list[Run]:
 def _numbers(runs: Sequence[Run]) -> torch.Tensor:
     """Every reported metric and every kept weight, as one vector."""
     leaves = tree_leaves([(run.curve, run.kept_weights()) for run in runs])
-    numbers = (leaf for leaf in leaves if not isinstance(leaf, str))
+    numbers = (leaf for leaf in leaves if not isinstance(leaf, str | None))
     return torch.cat([torch.as_tensor(one, dtype=torch.float64).flatten() for one in numbers])
 
 
