@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from engine.methods.reid.augment import apply_views, random_views, sample_frames
+from engine.methods.reid.augment import apply_views, erase, random_views, sample_frames
 
 
 def test_crops_have_the_published_shapes_and_lie_inside_the_image():
@@ -27,3 +27,11 @@ def test_frames_repeat_only_in_a_short_tracklet():
     assert sorted(sample_frames(16, 16, generator)) == list(range(16))
     short = sample_frames(3, 16, generator)
     assert len(short) == 16 and set(short) == {0, 1, 2}
+
+
+def test_erasing_covers_one_box_in_every_frame_or_none():
+    clips = torch.zeros(2, 2, 3, 10, 20, dtype=torch.uint8)
+    draws = torch.tensor([[1.0, 0.0, 0.5, 1.0, 0.2], [1.0, 0.0, 0.5, 1.0, 0.7]])
+    expected = clips.clone()
+    expected[0, :, :, 2:8, 16:] = 114
+    assert erase(clips, draws).equal(expected)

@@ -9,7 +9,7 @@ from engine.method import InputError
 from engine.method.config import unused_keys
 from engine.methods.reid import data, export, trial
 from engine.methods.reid.plus.config import SpuePlusConfig
-from engine.methods.reid.plus.fitting import pulled
+from engine.methods.reid.plus.fitting import proxy_loss, pulled
 from engine.methods.reid.plus.labelling import neighbour_graph, propagate, standardise
 from engine.methods.reid.plus.stripes import stripe_means
 from engine.methods.reid.ranking import Embedded
@@ -21,6 +21,11 @@ from tests.reid.tiny import largest_difference, tiny, train
 
 def plus(data=None, **changes):
     return tiny(data, expansion_rate=0.5, batch_size=8, adam_lr=3e-3) | changes
+
+
+def clustered(data=None, **changes):
+    recipe = {"clusters": True, "neighbours": 5, "carry": True, "erase": True, "late_round": 2}
+    return plus(data, rounds=2, **recipe) | changes
 
 
 def on_circle(*degrees):
@@ -83,21 +88,47 @@ def test_each_idea_changes_the_weights():
         assert not without["backbone.conv1.0.weight"].equal(whole["backbone.conv1.0.weight"]), key
 
 
-def test_hidden_labels_reach_no_weight(monkeypatch):
+def test_each_key_of_the_cluster_recipe_changes_the_weights():
+    whole = train("spue_plus", clustered()).kept_weights()
+    keys = {"clusters": False, "radius": 0.2, "proxies": False, "carry": False, "erase": False}
+    for key, value in (keys | {"late_round": None}).items():
+        without = train("spue_plus", clustered(**{key: value})).kept_weights()
+        assert not without["backbone.conv1.0.weight"].equal(whole["backbone.conv1.0.weight"]), key
+
+
+def test_the_test_set_is_scored_only_when_asked_and_changes_no_weight():
+    runs = {
+        when: train("spue_plus", clustered({"people": 7, "val_identities": 2}, test=when))
+        for when in ("each", "last", "never")
+    }
+    scored = {when: ["test_map" in step for step in run.curve] for when, run in runs.items()}
+    assert scored == {"each": [True] * 3, "last": [False, False, True], "never": [False] * 3}
+    assert runs["last"].result() == runs["each"].result()
+    assert largest_difference(runs["never"].kept_weights(), runs["each"].kept_weights()) == 0
+
+
+def test_a_sample_is_drawn_to_each_of_its_own_proxies():
+    logits, own = torch.tensor([[1.0, 2.0, 4.0]]), torch.tensor([[True, False, True]])
+    each = F.cross_entropy(logits.expand(2, 3), torch.tensor([0, 2]))
+    assert proxy_loss(logits, own).item() == pytest.approx(each.item())
+
+
+@pytest.mark.parametrize("config", [plus(), clustered()])
+def test_hidden_labels_reach_no_weight(config, monkeypatch):
     dataset, known = synthetic_dataset(5, 3, 2, tracklets=False), np.arange(0, 30, 6)
     monkeypatch.setattr(trial, "one_shot", lambda *_: known)
     monkeypatch.setattr(data, "synthetic_dataset", lambda *_: dataset)
-    before = train("spue_plus", plus())
+    before = train("spue_plus", config)
     for row in np.setdiff1d(np.arange(30), known):
         dataset.train[row] = dataset.train[row]._replace(identity=1 + row % 5)
     dataset.gallery[:] = [s._replace(identity=6 + i % 5) for i, s in enumerate(dataset.gallery)]
-    after = train("spue_plus", plus())
+    after = train("spue_plus", config)
     for metric in ("pseudo_label_precision", "test_map"):
         assert after.result()[metric] != before.result()[metric]
     assert largest_difference(after.kept_weights(), before.kept_weights()) == 0
 
 
-@pytest.mark.parametrize("config", [plus(batch_size=12), plus({"labels": "all"})])
+@pytest.mark.parametrize("config", [plus(batch_size=12), plus({"labels": "all"}), clustered()])
 def test_resuming_from_any_checkpoint_changes_nothing(config):
     saved = []
     whole = train("spue_plus", config, write_checkpoint=lambda c: saved.append(pickle.dumps(c)))
@@ -109,9 +140,9 @@ def test_resuming_from_any_checkpoint_changes_nothing(config):
         assert largest_difference(resumed.kept_weights(), whole.kept_weights()) == 0
 
 
-@pytest.mark.parametrize("tracklets", [False, True])
-def test_an_exported_model_reproduces_the_test_score(tracklets):
-    values = plus({"tracklets": tracklets}, rounds=1, frames=2, precision="fp64")
+@pytest.mark.parametrize(("recipe", "tracklets"), [(plus, False), (plus, True), (clustered, False)])
+def test_an_exported_model_reproduces_the_test_score(recipe, tracklets):
+    values = recipe({"tracklets": tracklets}, rounds=1, frames=2, precision="fp64")
     run, config = train("spue_plus", values), SpuePlusConfig.model_validate(values)
     predict, dataset = export(config, run.kept_weights()).predict, config.data.read()
 
@@ -129,7 +160,8 @@ def test_keys_that_are_called_unused_have_no_effect():
     labelling = {"camera_norm": False, "neighbours": 0}
     training = {"centroids": False, "adam_lr": 1, "temperature": 1}
     for config, changes in [
-        (plus(rounds=1), never),
+        (plus(rounds=1), never | {"radius": 0.1, "proxies": False}),
+        (clustered(rounds=1), {"centroids": False, "expansion_rate": 0.1}),
         (plus({"labels": "all"}), labelling),
         (plus(rounds=0), training),
     ]:

@@ -12,6 +12,10 @@ CASES = {
     "uneven batches": ("spue_net", tiny({"val_identities": 2}, expansion_rate=0.5, batch_size=7)),
     "fewer rows than workers": ("pl", tiny(rounds=0, batch_size=2, backbone_lr=1e-4)),
     "late epochs, fused norms": ("pl", tiny(rounds=0, epochs=5, backbone="test_efficientnet")),
+    "clusters": (
+        "spue_plus",
+        tiny(clusters=True, neighbours=5, erase=True, rounds=2, batch_size=7),
+    ),
     "centroids": ("spue_plus", tiny(expansion_rate=0.5, batch_size=7)),
     "video": ("dgm", tiny({"tracklets": True}, frames=2)),
 }

@@ -28,7 +28,8 @@ def train(method, config, seed=0, **options):
 
 def largest_difference(weights, others):
     assert weights.keys() == others.keys()
-    return max(float((weights[name] - others[name]).abs().max()) for name in weights)
+    differences = (weights[name] - others[name] for name in weights)
+    return max(float(one.abs().max()) for one in differences if one.numel())
 
 
 def save_person(file, identity, camera, shot=0, frame=0):

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _TRIES = 10
+_GREY = 114
 
 
 def sample_frames(length: int, count: int, generator: torch.Generator) -> list[int]:
@@ -39,3 +40,18 @@ def apply_views(images: Tensor, views: Tensor) -> Tensor:
         return images
     grid = F.affine_grid(views, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
+
+
+def erase(clips: Tensor, draws: Tensor) -> Tensor:
+    """Clips [B, T, 3, H, W], about half of them with a grey box over a part.
+
+    `draws` are [B, 5], uniform from 0 to 1. A box's sides are 20% to 60% of the image's.
+    """
+    sides, places, covered = draws.split([2, 2, 1], 1)
+    sides = (0.2 + 0.4 * sides) * (covered < 0.5)
+    starts, within = places * (1 - sides), []
+    for axis, size in enumerate(clips.shape[-2:]):
+        middles = (torch.arange(size, device=clips.device) + 0.5) / size - starts[:, axis, None]
+        within.append((middles > 0) & (middles < sides[:, axis, None]))
+    box = within[0][:, None, None, :, None] & within[1][:, None, None, None, :]
+    return clips.masked_fill(box, _GREY)

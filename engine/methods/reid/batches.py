@@ -10,7 +10,7 @@ from torch import Tensor
 
 from engine.method import Run
 from engine.methods.parallel import shard
-from engine.methods.reid.augment import apply_views, random_views, sample_frames
+from engine.methods.reid.augment import apply_views, erase, random_views, sample_frames
 from engine.methods.reid.config import ReidConfig
 from engine.methods.reid.decoding import Decoders
 from engine.methods.reid.encoder import Encoder
@@ -91,6 +91,11 @@ class Batches:
 
     def labelled_clips(self, rows: Tensor) -> Tensor:
         return self._clips("augmentation", rows)
+
+    def erased_clips(self, rows: Tensor) -> Tensor:
+        # It is for a network without dropout, whose checkpoints already hold that stream.
+        draws = torch.rand(len(rows), 5, generator=self._streams["dropout"])
+        return erase(self.labelled_clips(rows), self._mine(draws))
 
     def labelled(self, rows: Tensor) -> IdentityBatch:
         count, width = len(rows), self._config.head_width

@@ -65,11 +65,11 @@ class BaseTrial(Generic[Net]):
             name: value.to("cpu", copy=True) for name, value in self.network.state_dict().items()
         }
 
-    def scores(self) -> dict[str, float]:
+    def scores(self, test: bool = True) -> dict[str, float]:
         """The network's `val_` metrics, if identities are held out, and its `test_` metrics."""
         sets = {
             "val": (self._held.query, self._held.gallery),
-            "test": (self._dataset.query, self._dataset.gallery),
+            "test": (self._dataset.query if test else (), self._dataset.gallery),
         }
         return {
             f"{split}_{name}": value
@@ -83,9 +83,10 @@ class BaseTrial(Generic[Net]):
         metrics: dict[str, float] = {"pseudo_labels": len(selection.rows)}
         if self.config.formulation().gaussian:
             metrics["subset_a"] = selection.in_subset_a
-        if len(selection.rows):
+        # A cluster without a labelled sample names nobody, and so is neither right nor wrong.
+        if naming := int((selection.labels < len(self.labelled)).sum()):
             right = selection.labels == self._withheld_labels[selection.rows]
-            metrics["pseudo_label_precision"] = 100 * int(right.sum()) / len(right)
+            metrics["pseudo_label_precision"] = 100 * int(right.sum()) / naming
         return metrics
 
     def _lesson(self, selection: Selection) -> Lesson:

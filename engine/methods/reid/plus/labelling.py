@@ -9,6 +9,7 @@ _SHARED_VARIANCE = 0.2
 _SHARPNESS = 6
 _DAMPING = 0.99
 _HOPS = 20
+_HANDICAP = 0.05
 _ROWS_AT_ONCE = 1024
 
 
@@ -27,22 +28,35 @@ def standardise(features: Tensor, cameras: Tensor) -> Tensor:
     return F.normalize(centred)
 
 
+def nearest_others(
+    features: Tensor, neighbours: int, cameras: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each unit vector's highest cosines with the others, and their rows: [N, D] -> two [N, k].
+
+    With `cameras`, a cosine within one camera counts for less, since a shared scene raises it.
+    """
+    found = []
+    for start in range(0, len(features), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        cosines = features[rows] @ features.T
+        if cameras is not None:
+            cosines -= _HANDICAP * (cameras[rows, None] == cameras)
+        cosines.diagonal(start).fill_(-torch.inf)
+        found.append(cosines.topk(min(neighbours, len(features) - 1)))
+    cosines, chosen = (torch.cat(part).cpu() for part in zip(*found, strict=True))
+    return cosines, chosen
+
+
 def neighbour_graph(features: Tensor, neighbours: int) -> Tensor:
     """D^-½ W D^-½, where W joins each unit vector to its nearest: [N, D] -> sparse [N, N].
 
     An edge weighs its cosine to the sixth power, and twice that if both ends chose it.
     """
-    count = len(features)
-    neighbours = min(neighbours, count - 1)
-    found = []
-    for start in range(0, count, _ROWS_AT_ONCE):
-        cosines = features[start : start + _ROWS_AT_ONCE] @ features.T
-        cosines.diagonal(start).fill_(-torch.inf)
-        found.append(cosines.topk(neighbours))
-    cosines, chosen = (torch.cat(part).flatten().cpu() for part in zip(*found, strict=True))
-    edges = torch.stack([torch.arange(count).repeat_interleave(neighbours), chosen])
+    cosines, chosen = nearest_others(features, neighbours)
+    count, neighbours = chosen.shape
+    edges = torch.stack([torch.arange(count).repeat_interleave(neighbours), chosen.flatten()])
     edges = torch.cat([edges, edges.flip(0)], 1)
-    weights = (cosines.double().clamp(min=0) ** _SHARPNESS).repeat(2)
+    weights = (cosines.flatten().double().clamp(min=0) ** _SHARPNESS).repeat(2)
     degrees = weights.new_zeros(count).index_add(0, edges[0], weights).clamp(min=1e-30)
     weights = weights / degrees[edges].prod(0).sqrt()
     return torch.sparse_coo_tensor(edges, weights, (count, count), check_invariants=True).coalesce()

@@ -21,8 +21,10 @@ class CentroidNetwork(Encoder):
                 blank = torch.zeros(1, 3, *config.image_size)
                 self.pooled_width = self.eval()._features(blank).shape[1]
         self.neck = nn.BatchNorm1d(self.pooled_width)
-        vectors = F.normalize(torch.randn(classes, self.pooled_width))
-        self.centroids = nn.Parameter(vectors, requires_grad=not config.centroids)
+        # Clusters change in number, so their fitting keeps their vectors.
+        vectors = F.normalize(torch.randn(0 if config.clustered else classes, self.pooled_width))
+        learnt = not (config.centroids or config.clustered)
+        self.centroids = nn.Parameter(vectors, requires_grad=learnt)
         self.to(dtype_of(config))
 
     def embedding(self, pooled: Tensor) -> Tensor:
