@@ -33,11 +33,14 @@ _IMAGES = {
 }
 _VIDEO = _IMAGES | {"data": _IMAGES["data"] | {"tracklets": True}, "frames": 2}
 _ROUNDS = {"expansion_rate": 0.5}
+_CLUSTERS = {"clusters": True, "neighbours": 4, "rounds": 2, "carry": True, "erase": True}
 
 PACKED = ("standard", "coteaching", "coteaching_plus", "jocor", "jocot", "jocot_plus")
 CASES = {
     **{name: (name, _TABLE) for name in PACKED},
     **{name: (name, _IMAGES | _ROUNDS) for name in ("spue_net", "spue_plus", "pl", "eug")},
+    "jocot_plus, jitter": ("jocot_plus", _TABLE | {"jitter": 0.7}),
+    "spue_plus, clusters": ("spue_plus", _IMAGES | _CLUSTERS),
     "dgm": ("dgm", _IMAGES),
     "stepwise, video": ("stepwise", _VIDEO),
     "spue_net, video": ("spue_net", _VIDEO | _ROUNDS),

@@ -3,12 +3,15 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pytest import approx
+from sklearn.neighbors import NearestNeighbors
 
 from engine.method import Run, find_method
 from engine.methods.noisy_labels import member as members
+from engine.methods.noisy_labels import neighbours
 from engine.methods.noisy_labels.data import Data
 from engine.methods.noisy_labels.plus import beliefs
 from engine.methods.noisy_labels.plus.folds import deal
+from engine.methods.noisy_labels.plus.pack import jitter
 from tests.noisy_labels.reference import network
 from tests.noisy_labels.samples import blobs, distance, flat, train, write_csv
 
@@ -79,11 +82,13 @@ def train_plainly(values, seed):
         believed = torch.tensor(beliefs.believe(probs.numpy(), own.labels, config.confusions)[0])
         believed = believed if config.relabel else believed * given
         wanted = given.lerp(believed, min(1, 2 * epoch / config.epochs))
+        others, shares = jitter(own, config.jitter, epoch)
+        moved = x + torch.from_numpy(shares[:, None] * (own.standardised(others) - x.numpy()))
         for batch in torch.from_numpy(own.order(epoch)).split(config.batch_size):
             optimizer.zero_grad()
             for fold, net in enumerate(nets):
                 rows = batch if count == 1 else batch[folds[batch.numpy()] != fold]
-                loss = F.cross_entropy(net(x[rows]), wanted[rows], reduction="sum")
+                loss = F.cross_entropy(net(moved[rows]), wanted[rows], reduction="sum")
                 (loss / max(1, len(rows))).backward()
             optimizer.step()
     return torch.nn.utils.parameters_to_vector(parameters)
@@ -96,6 +101,29 @@ def test_a_member_equals_plain_pytorch(without, small, tmp_path):
     pack = [(small, 0), (small | {"noise": {"type": "pairflip", "rate": 0.3}, "lr": 0.003}, 1)]
     for (values, seed), run in zip(pack, train("jocot_plus", *pack), strict=True):
         assert (flat(run.kept_weights()) - train_plainly(values, seed)).abs().max() < 1e-8
+
+
+def test_jitter_equals_plain_pytorch_and_spares_the_rest_of_the_pack(small):
+    small |= {"group_folds": False}
+    pack = [(small | {"jitter": 0.7}, 0), (small, 0), (small | {"jitter": 0.2}, 1)]
+    runs = train("jocot_plus", *pack)
+    for (values, seed), run in zip(pack, runs, strict=True):
+        assert (flat(run.kept_weights()) - train_plainly(values, seed)).abs().max() < 1e-8
+    assert distance(runs[0], runs[1]) > 1e-3
+
+
+def test_neighbours_are_scikit_learns_and_lie_outside_the_group(monkeypatch):
+    monkeypatch.setattr(neighbours, "_ROWS_AT_ONCE", 16)
+    points, groups = np.random.default_rng(0).random((60, 3)), np.arange(60) // 30
+    expected = NearestNeighbors(n_neighbors=10).fit(points).kneighbors()[1]
+    assert (neighbours.nearest_rows(points, None, 0) == expected).all()
+    assert (neighbours.nearest_rows(points, 0 * groups, 0) == expected).all()
+    outside = 30 + NearestNeighbors(n_neighbors=10).fit(points[30:]).kneighbors(points[:30])[1]
+    assert (neighbours.nearest_rows(points, groups, 0)[:30] == outside).all()
+    monkeypatch.setattr(neighbours, "_CANDIDATES", 20)
+    sampled = neighbours.nearest_rows(points, None, 0)
+    assert len(np.unique(sampled)) <= 20
+    assert (sampled != np.arange(60)[:, None]).all()
 
 
 def test_neither_the_true_labels_nor_the_rate_reach_a_weight(small, monkeypatch):

@@ -23,6 +23,8 @@ class Rows(NamedTuple):
     labels: Tensor
     real: Tensor
     counts: list[int]
+    moves: tuple[Tensor, Tensor] | None = None
+    """The numbers of other rows, and how far each row's features move towards that one's."""
 
 
 class Features:
@@ -63,7 +65,11 @@ class Features:
         per_batch = members * size * self._raw.shape[1]
         span = size * max(1, _GATHERED[self._device.type] // per_batch)
         for start in range(0, longest, span):
-            block = self._gather(rows.numbers[: _busy(rows, start), start : start + span])
+            part = slice(_busy(rows, start)), slice(start, start + span)
+            block = self._gather(rows.numbers[part])
+            if rows.moves:
+                others, shares = (one[part] for one in rows.moves)
+                block.lerp_(self._gather(others), shares[..., None].to(block))
             for offset in range(0, block.shape[1], size):
                 batch = block[: _busy(rows, start + offset), offset : offset + size]
                 yield slice(start + offset, start + offset + batch.shape[1]), batch

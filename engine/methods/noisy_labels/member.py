@@ -1,5 +1,7 @@
 """One trial of a pack: its rows, its noisy labels and its random streams."""
 
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 import torch
@@ -7,6 +9,7 @@ import torch
 from engine.method import Run
 from engine.methods.noisy_labels.config import JocotConfig, StandardConfig
 from engine.methods.noisy_labels.equations import consensus
+from engine.methods.noisy_labels.neighbours import nearest_rows
 from engine.methods.noisy_labels.networks import initial_weights
 from engine.methods.noisy_labels.noise import confuse, corrupt
 from engine.methods.noisy_labels.split import Dataset
@@ -37,6 +40,17 @@ class Member:
     def order(self, epoch: int) -> np.ndarray:
         """An epoch's rows, as positions among the training rows. Both teachers get the same."""
         return np.random.default_rng([self.run.rng("order"), epoch]).permutation(self.usable)
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """Each training row's, if the table has any."""
+        return None if self.table.groups is None else self.table.groups[self.split.train]
+
+    @cached_property
+    def neighbours(self) -> np.ndarray:
+        """[R, k], as positions among the training rows."""
+        features = self.standardised(self.split.train)
+        return nearest_rows(features, self.groups, self.run.rng("neighbours"))
 
     def initial_weights(self) -> torch.Tensor:
         """[N, P]. The four teacher networks all differ, and the student starts as `standard`."""

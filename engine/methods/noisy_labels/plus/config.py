@@ -12,7 +12,7 @@ class JocotPlusConfig(StandardConfig):
 
     version = 1
     kind = "jocot_plus"
-    added = {**StandardConfig.added, "group_folds": False}  # noqa: RUF012
+    added = {**StandardConfig.added, "group_folds": False, "jitter": 0.0}  # noqa: RUF012
 
     folds: int = Field(4, ge=1, le=32)
     """How many networks. Each judges the fold that it leaves out, or if alone, every row."""
@@ -24,6 +24,8 @@ class JocotPlusConfig(StandardConfig):
     """Trains on a doubted row's likelier labels. Otherwise the row only counts for less."""
     ensemble: bool = True
     """Predicts by the networks' mean probabilities. Otherwise their accuracies are averaged."""
+    jitter: float = Field(0.0, ge=0, allow_inf_nan=False)
+    """Moves each training row along the line to a near one, by a share with this spread."""
 
     @property
     def networks(self) -> int:  # type: ignore[override]

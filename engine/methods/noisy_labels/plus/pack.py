@@ -31,6 +31,9 @@ class RelabellingPack(StackedPack):
         count, longest = self._training.numbers.shape
         self._targets = self.stack.weights.new_zeros(count, 1, members[0].widths[-1], longest)
         self._taught = self._training.real.new_zeros(count, self._config.networks, longest)
+        if any(config.jitter for config in self._configs):
+            moves = self._rows.numbers.clone(), self.stack.weights.new_zeros(count, longest)
+            self._rows = self._rows._replace(moves=moves)
 
     @cached_property
     def beliefs(self) -> list[Beliefs]:
@@ -69,6 +72,10 @@ class RelabellingPack(StackedPack):
             taught = (self._folds[index][order] != networks[:, None]) | (len(networks) == 1)
             self._targets[index, 0, :, : len(order)].copy_(torch.from_numpy(wanted).T)
             self._taught[index, :, : len(order)].copy_(torch.from_numpy(taught))
+            if self._rows.moves and (spread := self._configs[index].jitter):
+                drawn = jitter(member, spread, epoch)
+                for held, values in zip(self._rows.moves, drawn, strict=True):
+                    held[index, : len(order)].copy_(torch.from_numpy(values[order]))
         return self._towards_targets
 
     def _towards_targets(self, log_probs: Tensor, batch: Batch) -> Lesson:
@@ -91,7 +98,14 @@ class RelabellingPack(StackedPack):
         return probs[:, 0].mT.cpu().contiguous().numpy()
 
 
+def jitter(member: Member, spread: float, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each training row, a neighbour's row in the table, and how far to move towards it."""
+    rng = np.random.default_rng([member.run.rng("jitter"), epoch])
+    count, choices = member.neighbours.shape
+    chosen = member.neighbours[np.arange(count), rng.integers(choices, size=count)]
+    return member.split.train[chosen], rng.normal(0, spread, count)
+
+
 def _folds(member: Member, config: JocotPlusConfig) -> np.ndarray:
-    groups = member.table.groups if config.group_folds else None
-    groups = None if groups is None else groups[member.split.train]
+    groups = member.groups if config.group_folds else None
     return deal(member.labels, groups, config.folds, member.run.rng("folds"))
