@@ -1,1 +1,1 @@
-"""Other answers to wrong labels, as plain functions. The extra `rivals` has their libraries."""
+"""Rivals of the built-in methods, as plain functions. The extra `rivals` has their libraries."""

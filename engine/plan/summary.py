@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from engine.method.config import objective_field
+from engine.method.config import objective_field, unused_keys
 from engine.plan.cell import CellPlan
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
@@ -177,10 +177,10 @@ def _differing_keys(plan: Plan, one: CellPlan, other: CellPlan) -> Iterator[str]
     same_method = one.cell.method.name == other.cell.method.name
     if not same_method:
         yield "method"
-    mine, theirs = (
-        plan.any_recipe(p.cell, searching=False).settings | dict(p.cell.space) for p in (one, other)
-    )
-    for key in mine | theirs:
+    recipes = [(plan.any_recipe(p.cell, searching=False), p.cell.space) for p in (one, other)]
+    mine, theirs = (recipe.settings | dict(space) for recipe, space in recipes)
+    unused = {key for recipe, _ in recipes for key in unused_keys(recipe.config)}
+    for key in (key for key in mine | theirs if key not in unused):
         if (same_method or (key in mine and key in theirs)) and mine.get(key) != theirs.get(key):
             yield key
 

@@ -36,5 +36,5 @@ def test_each_classical_rival_beats_the_commonest_class(data):
     labels = Rows(*given).test[1]
     assert floor in [pytest.approx(100 * (labels == c).mean()) for c in range(3)]
     results = [rival(*given) for rival in (classical.svm, classical.cleanlab, classical.clean_rows)]
-    for scores in (*results, [*classical.trees(*given)][0]):
+    for scores in (*results, next(classical.trees(*given))):
         assert scores["test_accuracy"] > floor + 30

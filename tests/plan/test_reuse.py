@@ -70,6 +70,11 @@ def test_the_plan_warns_of_a_variant_that_changes_nothing(project):
     assert "C differs from A in: y" in lines
 
 
+def test_a_key_that_one_side_does_not_use_is_no_difference(project):
+    spec = project.write("s.yaml", "{method: jocot_plus, variants: {A: , B: {folds: 1}}}")
+    assert "B differs from A in: folds" in describe(plan_of(spec))
+
+
 def test_rerun_retrains_the_cells_and_what_depends_on_them_anywhere(project):
     spec = with_toy(project, SPEC)
     other = project.write("other.yaml", "{method: toy.py:student, config: {x: 0.2, boost: 2}}")
