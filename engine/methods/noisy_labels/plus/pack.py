@@ -103,7 +103,7 @@ def jitter(member: Member, spread: float, epoch: int) -> tuple[np.ndarray, np.nd
     rng = np.random.default_rng([member.run.rng("jitter"), epoch])
     count, choices = member.neighbours.shape
     chosen = member.neighbours[np.arange(count), rng.integers(choices, size=count)]
-    return member.split.train[chosen], rng.normal(0, spread, count)
+    return member.split.train[chosen], rng.normal(0, spread, (count,))
 
 
 def _folds(member: Member, config: JocotPlusConfig) -> np.ndarray:
