@@ -33,7 +33,7 @@ profiles:
   demo: &demo
     search: {space: {lambda: [0.3, 0.7]}}
   ddp: *demo
-  # Data that took no part in development. docs/jocot-plus.md says how to make the files.
+  # Other data. docs/results.md says how to make the files.
   upfall:
     config:
       data: {format: table, path: upfall.parquet, group: recording}

@@ -29,6 +29,7 @@ report:
   columns: [dataset, metric]
   curves: [pseudo_label_precision]
 profiles:
+  fp32: null
   # For making choices: 200 identities train, 100 more of the training set score, and no test is run.
   validation:
     config: {image_size: [64, 32], rounds: 5, late_round: 5, test: never}
