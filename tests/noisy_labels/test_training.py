@@ -74,6 +74,15 @@ def test_gathering_an_epoch_in_pieces_changes_nothing(small, monkeypatch):
     assert max(map(distance, whole, train("jocot", *members))) < 1e-12
 
 
+@pytest.mark.parametrize("scaling", [{}, {"divide_by": 2}], ids=["for each seed", "for all"])
+def test_copies_of_the_table_change_nothing(scaling, small, monkeypatch):
+    members = unlike_members("jocor", small | {"data": small["data"] | scaling})
+    monkeypatch.setattr(batches, "_ROWS_AT_ONCE", 7)
+    copied = train("jocor", *members)
+    monkeypatch.setattr(batches, "_COPIED", {"cpu": 0, "cuda": 0})
+    assert max(map(distance, copied, train("jocor", *members))) == 0
+
+
 @pytest.mark.parametrize("select", ["last", "best_val"])
 @pytest.mark.parametrize("method", METHODS)
 def test_resuming_from_any_epoch_equals_an_unbroken_run(method, select, small):

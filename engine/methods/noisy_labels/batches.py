@@ -12,8 +12,9 @@ from engine.methods.noisy_labels.networks import COMPUTE_TYPES
 
 # Rows are gathered this many numbers at a time: within a CPU's cache, or a whole epoch on a GPU.
 _GATHERED = {"cpu": 2**17, "cuda": 2**27}
-# Each split has a standardised copy of the table, if together they hold at most this many numbers.
-_COPIED = {"cpu": 2**25, "cuda": 2**27}
+# Each standardisation has its copy of the table, if together they hold at most this many numbers.
+_COPIED = {"cpu": 2**26, "cuda": 2**27}
+_ROWS_AT_ONCE = 4096
 
 
 class Rows(NamedTuple):
@@ -38,12 +39,14 @@ class Features:
         self._mean = self._tensor(np.stack([m.split.mean for m in members]))[:, None]
         self._scale = self._tensor(np.stack([m.split.scale for m in members]))[:, None]
         self._copies: Tensor | None = None
-        seeds = [member.run.seed for member in members]
-        splits = list(dict.fromkeys(seeds))
-        if len(splits) * self._raw.numel() <= _COPIED[self._device.type]:
-            owners = map(seeds.index, splits)
-            self._copies = torch.cat([self._standardised(self._raw.clone(), m) for m in owners])
-            starts = [[splits.index(seed) * len(self._raw)] for seed in seeds]
+        kinds = [(m.split.mean.tobytes(), m.split.scale.tobytes()) for m in members]
+        distinct = list(dict.fromkeys(kinds))
+        if len(distinct) * self._raw.numel() <= _COPIED[self._device.type]:
+            owners, blocks = map(kinds.index, distinct), self._raw.split(_ROWS_AT_ONCE)
+            self._copies = torch.cat(
+                [self._standardised(block.clone(), m) for m in owners for block in blocks]
+            )
+            starts = [[distinct.index(kind) * len(self._raw)] for kind in kinds]
             self._starts = self._tensor(np.array(starts))
 
     def rows(self, numbers: Sequence[np.ndarray], labels: Sequence[np.ndarray]) -> Rows:
