@@ -32,6 +32,28 @@ report:
   rows: [variant]
   columns: [noise]
 profiles:
+  # Co-teaching+ with each of the two ways in which its authors' loss is not plain cross-entropy.
+  losses:
+    variants:
+      Both: {method: coteaching_plus, extra_softmax: true, extra_mean: true}
+      Extra softmax: {method: coteaching_plus, extra_softmax: true}
+      Extra mean: {method: coteaching_plus, extra_mean: true}
+      Neither: {method: coteaching_plus}
+    baseline: Both
+    grid:
+      noise:
+        symmetric 0.5: {noise.rate: 0.5}
+    seeds: 2
+  # The first ten epochs of the table's least stable cell, on more seeds.
+  start:
+    config: {epochs: 10, decay_from: 0.95, mean_of_last: 1}
+    variants:
+      Co-teaching+: {method: coteaching_plus, extra_softmax: true, extra_mean: true}
+    baseline: Co-teaching+
+    grid:
+      noise:
+        symmetric 0.8: {noise.rate: 0.8}
+    seeds: 10
   # The skeletons that ship with engine, in place of MNIST, with small networks and short training.
   demo: &demo
     config:
