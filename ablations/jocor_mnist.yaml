@@ -14,8 +14,8 @@ config:
 variants:
   Standard: {method: standard}
   Co-teaching: {method: coteaching}
-  Co-teaching+: {method: coteaching_plus, extra_softmax: true, extra_mean: true}
-  JoCoR: {lambda: 0.95}
+  Co-teaching+: &authors {method: coteaching_plus, extra_softmax: true, extra_mean: true}
+  JoCoR: &jocor {lambda: 0.95}
 baseline: JoCoR
 grid:
   noise:
@@ -35,7 +35,7 @@ profiles:
   # Co-teaching+ with each of the two ways in which its authors' loss is not plain cross-entropy.
   losses:
     variants:
-      Both: {method: coteaching_plus, extra_softmax: true, extra_mean: true}
+      Both: *authors
       Extra softmax: {method: coteaching_plus, extra_softmax: true}
       Extra mean: {method: coteaching_plus, extra_mean: true}
       Neither: {method: coteaching_plus}
@@ -44,12 +44,12 @@ profiles:
       noise:
         symmetric 0.5: {noise.rate: 0.5}
     seeds: 2
-  # The first ten epochs of the table's least stable cell, on more seeds.
+  # The first 20 epochs of the two cells that vary most, on more seeds. Nothing decays so early.
   start:
-    config: {epochs: 10, decay_from: 0.95, mean_of_last: 1}
+    config: {epochs: 20, decay_from: 0.99, mean_of_last: 1}
     variants:
-      Co-teaching+: {method: coteaching_plus, extra_softmax: true, extra_mean: true}
-    baseline: Co-teaching+
+      Co-teaching+: *authors
+      JoCoR: *jocor
     grid:
       noise:
         symmetric 0.8: {noise.rate: 0.8}

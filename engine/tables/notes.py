@@ -134,7 +134,15 @@ def caveats(sweep: SweepRecord, cells: Sequence[CellRecord]) -> list[str]:
         f"{listed(old, 6, '; ')}. Run the sweep without --where."
     )
     own = dict.fromkeys(caveat for cell in cells for caveat in cell.caveats)
-    return [*[mixed] * bool(old), *sweep.doubts, *own]
+    return [*[mixed] * bool(old), *sweep.doubts, *(_placed(caveat, cells) for caveat in own)]
+
+
+def _placed(caveat: str, cells: Sequence[CellRecord]) -> str:
+    """With the variants that it is about, if their method has others in the table."""
+    about = {cell.variant: cell.method for cell in cells if caveat in cell.caveats}
+    if all(cell.variant in about for cell in cells if cell.method in about.values()):
+        return caveat
+    return f"{caveat} This applies to: {listed(list(about), 6, '; ')}."
 
 
 def _seedless(frame: Frame, cells: Mapping[Position, CellRecord]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from engine.method import InputError, MissingData, find_method
 from engine.methods.noisy_labels import published
 from engine.methods.noisy_labels.data import Data
 from tests.conftest import ROOT
-from tests.driver import plan_of
+from tests.driver import drive, plan_of
 from tests.noisy_labels.reference import train_plainly
 from tests.noisy_labels.samples import distance, flat, train
 
@@ -105,7 +105,22 @@ def test_the_spec_has_the_papers_figures_only_on_its_data_and_protocol(project, 
     assert figures("config.epochs=20") == figures("config.data.val_rows=10") == []
 
 
-def test_a_table_says_which_loss_coteaching_plus_had():
-    config = find_method("coteaching_plus").config
-    assert "without its authors' extra_softmax and extra_mean" in str(config().caveats())
-    assert "its authors' loss" in str(config(extra_softmax=True, extra_mean=True).caveats())
+def test_a_table_says_which_loss_each_coteaching_plus_had(project):
+    write_mnist(project.folder / "data/MNIST")
+    project.write(
+        "spec.yaml",
+        """
+        method: coteaching_plus
+        config: {data: {format: mnist}, hidden: [4], epochs: 2, mean_of_last: 2}
+        variants:
+          Plain: {}
+          Theirs: {extra_softmax: true, extra_mean: true}
+          Standard: {method: standard}
+        """,
+    )
+    drive("spec.yaml")
+    notes = " ".join(project.invoke("report", "spec").stdout.split())
+    assert "extra_softmax and extra_mean, and may be weaker. This applies to: Plain." in notes
+    assert "a softmax before the cross-entropy. This applies to: Theirs." in notes
+    assert "Accuracy is the mean of 2 epochs" in notes
+    assert notes.count("This applies to") == 2
