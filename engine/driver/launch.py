@@ -36,7 +36,8 @@ def train_missing(
     ray: ExitStack, plan: Plan, context: Context, request: Request, recorder: Recorder, log: Path
 ) -> Capacity:
     """Ray, if it is used, stays connected until `ray` ends."""
-    capacities = _capacities(ray, plan, request, recorder.watcher.notice, log)
+    notice = recorder.watcher.notice
+    capacities = _capacities(ray, plan, request, notice, log)
     with ExitStack() as stack:
         recorder.save()
         stack.callback(recorder.save_if_possible)
@@ -45,7 +46,9 @@ def train_missing(
             train_first(plan, context, capacities, claims)
             return capacities[0]
         for resources, capacity in _turns(plan, capacities):
-            dispatcher = Dispatcher(plan, context, capacity, claims, recorder.tick, resources)
+            dispatcher = Dispatcher(
+                plan, context, capacity, claims, recorder.tick, resources, notice
+            )
             if dispatcher.finished:
                 pass
             elif request.inline:
@@ -58,7 +61,7 @@ def train_missing(
                 on_cluster = bool(request.address)
                 examines_gpus = on_cluster and resources.gpus == "auto" and capacity.gpus > 0
                 terms = Terms(context.secrets, resources.workers == "auto", examines_gpus)
-                lookout = Lookout(dispatcher, claims, recorder.watcher.notice, on_cluster)
+                lookout = Lookout(dispatcher, claims, notice, on_cluster)
                 run_on_tune(dispatcher, lookout, terms)
             for trial in dispatcher.left_out:
                 plan.ledger.give_back(trial.key)

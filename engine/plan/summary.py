@@ -162,7 +162,7 @@ def _differences(plan: Plan) -> Iterator[str]:
     baseline = plan.sweep.baseline
     at = {repr(p.cell.grid): p for p in plan.cells if p.cell.variant == baseline}
     differing: dict[str, dict[str, None]] = {}
-    for planned in plan.cells:
+    for planned in plan.chosen:
         if planned.cell.variant != baseline and (other := at.get(repr(planned.cell.grid))):
             keys = differing.setdefault(planned.cell.variant, {})
             keys |= dict.fromkeys(_differing_keys(plan, planned, other))

@@ -29,10 +29,12 @@ class Dispatcher:
         claims: Claims,
         tick: Callable[[int], None],
         resources: Resources | None = None,
+        notice: Callable[[str], None] | None = None,
     ) -> None:
         """It deals the trials of the cells that ask for `resources`, by default the first cell's.
 
-        `tick` is called often, with the number of trials that are training.
+        `tick` is called often, with the number of trials that are training. `notice` is told, once,
+        that there is nothing to do but wait for another driver.
         """
         resources = resources or plan.resources[0]
         self.left_out: list[Trial] = []
@@ -47,7 +49,7 @@ class Dispatcher:
         """Those of `running` that their launcher has yet to find room for, and since when."""
         self.elsewhere: list[Trial] = []
         """Trials that another driver has claimed."""
-        self._tick = tick
+        self._tick, self._notice = tick, notice
         self._plan = plan
         self._context = replace(
             context,
@@ -77,6 +79,9 @@ class Dispatcher:
         return not (self.running or self._claimed or self.elsewhere or self._queue)
 
     def tick(self) -> None:
+        if self._notice and self.elsewhere and not (self.running or self._claimed or self._queue):
+            self._notice("Waiting for trials that another sweep on this store has claimed.")
+            self._notice = None
         placed = (task for name, task in self.running.items() if name not in self.unplaced)
         self._tick(sum(len(pack) for task in placed for pack in task.packs))
 

@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 from engine.api.status import status_of_sweep
+from engine.driver.watcher import Watcher
 from engine.plan.retraining import plan_rerun
 from engine.plan.summary import describe
 from engine.store import Store
+from engine.store.claims import driving
 from engine.store.sweeps import load_snapshot
 from tests.conftest import ROOT
 from tests.driver import drive, journal, plan_of, with_toy
@@ -63,11 +65,30 @@ def test_where_trains_only_those_cells_and_keeps_the_rest_in_the_sweep(project):
     assert [len(values) for values in driven.values().values()] == [2, 0, 2, 2]
 
 
+def test_a_sweep_says_that_it_waits_for_what_another_has_claimed(project, monkeypatch):
+    spec, heard = with_toy(project, SPEC), []
+    with driving(Store("runs"), "other") as claims:
+        keys = claims.claim(list(plan_of(spec).ledger.needed))
+
+        def hear(_, text):
+            if text.startswith("Waiting") or "0 running" in text:
+                heard.append(text)
+                claims.drop(keys)
+                claims.beat()
+
+        monkeypatch.setattr(Watcher, "notice", hear)
+        assert drive(spec).counts.trained == 8
+    assert heard[0] == "Waiting for trials that another sweep on this store has claimed."
+    assert heard[0] not in heard[1:]
+
+
 def test_the_plan_warns_of_a_variant_that_changes_nothing(project):
     spec = with_toy(project, "{method: toy.py:train, variants: {A: , B: {momentum: 1}, C: {y: 1}}}")
     lines = describe(plan_of(spec))
     assert "Warning: B does not differ from A in any effective setting." in lines
     assert "C differs from A in: y" in lines
+    chosen = describe(plan_of(spec, where=["variant=C"]))
+    assert [line for line in chosen if " from A " in line] == ["C differs from A in: y"]
 
 
 def test_a_key_that_one_side_does_not_use_is_no_difference(project):
