@@ -76,7 +76,7 @@ def test_a_sweep_outlives_the_laptop_and_is_attached_to_stopped_and_resumed(lab)
 
     lab.laptop.spaces.kill()
     lab.laptop.boot()
-    assert "held: 2 running" in lab.run("engine", "status", "held").stdout
+    wait_until(lambda: "held: 2 running" in lab.run("engine", "status", "held").stdout, seconds=60)
     assert "other than this" in lab.run(*held, "--set", "seeds=3", code=2).stderr
     as_bob = lab.run("engine", "stop", "held", env={"ENGINE_OWNER": "bob"}, code=2)
     assert "belongs to alice" in as_bob.stderr

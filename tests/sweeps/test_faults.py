@@ -1,6 +1,7 @@
 """Faults, on real Ray where it plays a part. The cure for each is the same sweep, run again."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -64,7 +65,8 @@ def test_after_kill_9_the_same_command_finishes_and_repeats_nothing(project, dat
 def test_ctrl_c_is_exit_130_and_says_how_to_resume(project, database):
     driver = project.start("sweep", with_toy(project, LONG.replace("0.25", "1000")))
     wait_until(lambda: len(journal(project)), driver)
-    assert "running" in project.invoke("status", "spec").stdout
+    # The driver says only once a second which trials have a worker.
+    wait_until(lambda: re.match(r"spec: \d running", project.invoke("status").stdout), driver, 60)
     os.killpg(driver.pid, signal.SIGINT)
     stdout, stderr = driver.communicate(timeout=120)
     assert (driver.returncode, stdout) == (130, "")
