@@ -11,12 +11,14 @@ CHECKOUT = f"{HOME}/checkout"
 
 _AWAIT_WORKER = """
 import time, ray
-ray.init("auto")
+ray.init("auto", log_to_driver=False)  # or the autoscaler's news would be printed too
 for _ in range(600):
-    if sum(node["Alive"] for node in ray.nodes()) == 2:
+    if len(alive := [node for node in ray.nodes() if node["Alive"]]) == 2:
         break
     time.sleep(1)
-print(ray.cluster_resources()["CPU"] / 2)
+else:
+    raise SystemExit("the worker did not join")
+print(alive[0]["Resources"]["CPU"])
 """
 _ON_LAPTOP = {"cwd": CHECKOUT, "path": f"{CHECKOUT}/.venv/bin:"}
 
@@ -80,7 +82,7 @@ class Lab:
     def await_worker(self):
         """Returns the CPUs that a node has."""
         python = f"{HOME}/engine-node/.venv/bin/python"
-        return float(self.head.run(python, "-c", _AWAIT_WORKER).stdout.split()[-1])
+        return float(self.head.run(python, "-c", _AWAIT_WORKER).stdout)
 
     def _check_out(self):
         for name in ("engine", "ablations", "clusters"):
