@@ -9,16 +9,13 @@ from tests.conftest import ROOT
 
 CHECKOUT = f"{HOME}/checkout"
 
-_AWAIT_WORKER = """
-import time, ray
+_AWAIT_WORKER = f"""
+import ray
 ray.init("auto", log_to_driver=False)  # or the autoscaler's news would be printed too
-for _ in range(600):
-    if len(alive := [node for node in ray.nodes() if node["Alive"]]) == 2:
-        break
-    time.sleep(1)
-else:
-    raise SystemExit("the worker did not join")
-print(alive[0]["Resources"]["CPU"])
+# Ray lists a killed host as alive for half a minute, so the worker must answer.
+ask = ray.remote(num_cpus=0, resources={{"node:{ADDRESSES["worker"]}": 0.001}}, max_retries=-1)
+worker = ray.get(ask(lambda: ray.get_runtime_context().get_node_id()).remote(), timeout=600)
+print(*(node["Resources"]["CPU"] for node in ray.nodes() if node["NodeID"] == worker))
 """
 _ON_LAPTOP = {"cwd": CHECKOUT, "path": f"{CHECKOUT}/.venv/bin:"}
 
