@@ -180,7 +180,7 @@ def _warnings(record: SweepRecord, code: CodeSnapshot) -> Iterator[str]:
             "Add it yourself, or run the sweep again from its project's folder and export that."
         )
     if code.unstored:
-        yield f"Left out, as large or ignored files: {listed(sorted(code.unstored))}."
+        yield f"Left out, as large, ignored or cluster files: {listed(sorted(code.unstored))}."
 
 
 def _write_zip(root: Path, file: Path) -> None:

@@ -1,6 +1,7 @@
 """Sorting a project's files: which are stored, which stay in place, and which are shared."""
 
 import os
+import re
 import subprocess
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
@@ -26,6 +27,7 @@ MOST_UNSTORED = 2_000
 """An ignored folder with more entries is shared, and so are all past five times as many."""
 
 _NOT_PROJECTS = (STORE_MARKER, "pyvenv.cfg", "conda-meta")
+_CLUSTER_KEYS = re.compile(r"""(?m)^["']?(cluster_name|provider)["']? *:""")
 
 _Rules = Sequence[tuple[str, GitIgnoreSpec]]
 """Each with the path of its folder and a slash, from the top down."""
@@ -37,7 +39,7 @@ class Survey:
 
     stored: dict[str, os.stat_result] = field(default_factory=dict)
     unstored: dict[str, os.stat_result] = field(default_factory=dict)
-    """Hidden, ignored and large files, and those that trials left."""
+    """Hidden, ignored and large files, cluster files, and those that trials left."""
     folders: list[str] = field(default_factory=list)
     linked: list[str] = field(default_factory=list)
     """Folders that every trial sees as they are."""
@@ -168,7 +170,9 @@ class _Walk:
             is_small = stat.st_size <= SMALL_BYTES or path.endswith(".py")
             is_wanted = self._whole or (self._include and self._include.match_file(path))
             is_output = entry.path in self._made or is_own_output(stat)
-            is_stored = is_wanted or (is_small and not hidden and not is_output)
+            is_stored = is_wanted or (
+                is_small and not (hidden or is_output or _is_cluster_file(entry))
+            )
             (found.stored if is_stored else found.unstored)[path] = stat
 
     def _is_named(self, folder: str) -> bool:
@@ -205,6 +209,14 @@ def entries_under(folder: str) -> Iterator[os.DirEntry[str]]:
             for entry in entries:
                 yield entry
                 waiting += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+
+
+def _is_cluster_file(entry: os.DirEntry[str]) -> bool:
+    """Its URIs may hold credentials. It is not parsed, since a half-edited one holds them too."""
+    if ".yaml" not in entry.name and ".yml" not in entry.name:
+        return False
+    text = Path(entry.path).read_text(encoding="utf-8-sig", errors="replace")
+    return len(set(_CLUSTER_KEYS.findall(text))) == 2
 
 
 def _sparing(rule: GitIgnoreSpec, folder: str) -> GitIgnoreSpec:

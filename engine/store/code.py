@@ -21,7 +21,7 @@ class CodeSnapshot(Record):
     """The name of each one's content."""
     executable: list[str] = []  # noqa: RUF012
     unstored: dict[str, str] = {}  # noqa: RUF012
-    """The size and time of each large or ignored file."""
+    """The size and time of each large, ignored or cluster file."""
 
 
 class Reads(Record):

@@ -1,11 +1,15 @@
 """Each trial works in a folder of its own, made from a snapshot."""
 
+import io
 import os
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
 
+from engine.cluster.bundle import bundle_of
+from engine.spec import read_spec
 from engine.store import Store
 from engine.store.code import CodeSnapshot, read_record
 from engine.store.kept import fetch_kept
@@ -82,6 +86,21 @@ def test_the_snapshot_leaves_out_what_is_hidden_ignored_or_no_part_of_the_projec
     assert set(stored_files(driven)) == {"configs/a.yaml", "m.py", "spec.yaml"}
     assert not any(b"secret" in f.read_bytes() for f in Path("runs").rglob("*") if f.is_file())
     assert "local.yaml" in stored_files(drive("spec.yaml", sets=["project.include=[local.yaml]"]))
+
+
+@pytest.mark.parametrize("name", ["cluster.yaml", "clusters/old.yml", "cluster.yaml.bak"])
+@pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_a_cluster_files_credentials_reach_neither_a_store_nor_a_job(project, name, start, newline):
+    lines = ["cluster_name: lab", '"provider": {type: local}', "metadata:", "  engine:"]
+    project.write(name, start + newline.join([*lines, "    storage: s3://me:hunter2@results"]))
+    project.write("kmeans.yaml", "cluster_name: digits\ndata: {provider: openml}")
+    write_method(project, 'run.report({"v": 1})')
+    assert set(stored_files(drive("spec.yaml"))) == {"kmeans.yaml", "m.py", "spec.yaml"}
+    assert not any(b"hunter2" in f.read_bytes() for f in Path("runs").rglob("*") if f.is_file())
+    with zipfile.ZipFile(io.BytesIO(bundle_of(read_spec(Path("spec.yaml")), []).archive)) as job:
+        assert [file for file in job.namelist() if b"digits" in job.read(file)]
+        assert not [file for file in job.namelist() if b"hunter2" in job.read(file)]
+    assert name in stored_files(drive("spec.yaml", sets=[f"project.include=[{name}]"]))
 
 
 def test_the_git_root_is_the_root_and_the_commit_is_recorded(project, monkeypatch):
