@@ -213,7 +213,7 @@ def entries_under(folder: str) -> Iterator[os.DirEntry[str]]:
 
 def _is_cluster_file(entry: os.DirEntry[str]) -> bool:
     """Its URIs may hold credentials. It is not parsed, since a half-edited one holds them too."""
-    if ".yaml" not in entry.name and ".yml" not in entry.name:
+    if not re.search(r"(?i)\.ya?ml", entry.name):
         return False
     text = Path(entry.path).read_text(encoding="utf-8-sig", errors="replace")
     return len(set(_CLUSTER_KEYS.findall(text))) == 2

@@ -88,7 +88,7 @@ def test_the_snapshot_leaves_out_what_is_hidden_ignored_or_no_part_of_the_projec
     assert "local.yaml" in stored_files(drive("spec.yaml", sets=["project.include=[local.yaml]"]))
 
 
-@pytest.mark.parametrize("name", ["cluster.yaml", "clusters/old.yml", "cluster.yaml.bak"])
+@pytest.mark.parametrize("name", ["cluster.yaml", "clusters/OLD.YML", "cluster.yaml.bak"])
 @pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_a_cluster_files_credentials_reach_neither_a_store_nor_a_job(project, name, start, newline):
     lines = ["cluster_name: lab", '"provider": {type: local}', "metadata:", "  engine:"]
