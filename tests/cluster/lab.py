@@ -10,12 +10,15 @@ from tests.conftest import ROOT
 CHECKOUT = f"{HOME}/checkout"
 
 _AWAIT_WORKER = f"""
-import ray
-ray.init("auto", log_to_driver=False)  # or the autoscaler's news would be printed too
+import os, ray
+answer = open(os.dup(1), "w")
+os.dup2(2, 1)  # Ray prints its news of nodes whenever it comes
+ray.init("auto")
 # Ray lists a killed host as alive for half a minute, so the worker must answer.
 ask = ray.remote(num_cpus=0, resources={{"node:{ADDRESSES["worker"]}": 0.001}}, max_retries=-1)
 worker = ray.get(ask(lambda: ray.get_runtime_context().get_node_id()).remote(), timeout=600)
-print(*(node["Resources"]["CPU"] for node in ray.nodes() if node["NodeID"] == worker))
+(cpus,) = (node["Resources"]["CPU"] for node in ray.nodes() if node["NodeID"] == worker)
+print(cpus, file=answer, flush=True)
 """
 _ON_LAPTOP = {"cwd": CHECKOUT, "path": f"{CHECKOUT}/.venv/bin:"}
 
