@@ -16,3 +16,6 @@ report:
   columns: [dataset, metric]
   percent: [expansion_rate]
   order: [w/o C&U, w/o C, SPUE-Net]
+profiles:
+  cpu:
+    grid: {expansion_rate: [0.3, 0.2]}

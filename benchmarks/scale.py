@@ -23,6 +23,7 @@ from engine.plan.plan import Plan
 from engine.schedule.capacity import Capacity
 from engine.schedule.dispatch import Dispatcher
 from engine.schedule.queue import Task
+from engine.schedule.timings import Timings
 from engine.store import Result, Store
 from engine.store.claims import Claims
 from engine.tracking.layout import Layout
@@ -109,10 +110,15 @@ def simulate(spec: str, gpus: int, folder: str) -> str:
     store = Bucket(folder, clock)
     with patch("time.monotonic", clock):
         plan = Plan(sweep, store)
-        recorder = Recorder(plan, store, "", Silent())
+        recorder = Recorder(plan, store, "", Silent(), Timings())
         context = Context(store, sweep.data_root, 0, [], [])
         dispatcher = Dispatcher(
-            plan, context, Capacity(gpus, 1, 1), Claims(store, ""), recorder.tick
+            plan,
+            context,
+            Capacity(gpus, 1, 1),
+            Claims(store, ""),
+            recorder.tick,
+            forecast=recorder.forecast,
         )
         dispatcher.rooms = {str(node): 1 for node in range(gpus)}
         while not dispatcher.finished:

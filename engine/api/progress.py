@@ -13,7 +13,7 @@ from engine.tables.numbers import value_text
 
 QUIET_SECONDS = 30
 _QUIET_STEPS = 3
-"""A trial is quiet once it has been silent for that long, and for this many of its own steps."""
+"""A quiet trial has not computed for that long, nor said anything for this many of its steps."""
 
 
 def progress_of(
@@ -30,10 +30,13 @@ def progress_of(
     told = store.each(lambda stint: _latest(store, stint, shown), stints)
     events = {stint.id: by_key for stint, by_key in zip(stints, told, strict=True)}
     heard: dict[str, float] = {}
+    busy: set[str] = set()
+    now = time.time()
     for stint in activity.live:  # any rank counts
         heard |= {key: max(heard.get(key, 0), stint.heard_at) for key in stint.reruns}
+        busy.update(stint.reruns if now - stint.busy_at < QUIET_SECONDS else ())
     return {
-        key: _describe(events[stint.id][key], shown.get(key, []), time.time() - heard[key])
+        key: _describe(events[stint.id][key], shown.get(key, []), now - heard[key], key in busy)
         for key, stint in running.items()
     }
 
@@ -54,14 +57,19 @@ def _latest(store: Store, stint: Stint, shown: Mapping[str, list[str]]) -> dict[
         length *= 4
 
 
-def _describe(events: list[Event], shown: list[str], silence: float) -> tuple[bool, str]:
+def _describe(
+    events: list[Event], shown: list[str], silence: float, is_busy: bool
+) -> tuple[bool, str]:
     latest = {k: v for event in events if event.kind == "step" for k, v in event.values.items()}
     steps = events[-1].step + (events[-1].kind == "step") if events else 0
     words = [f"step {steps}" if steps else "no step yet"]
     if metric := next((name for name in (*shown, *latest) if name in latest), None):
         words.append(f"{metric} {value_text(latest[metric])}")
     longest = max((b.time - a.time for a, b in pairwise(events[-20:])), default=0) / 1000
-    if is_quiet := silence > max(QUIET_SECONDS, _QUIET_STEPS * longest):
+    is_silent = silence > max(QUIET_SECONDS, _QUIET_STEPS * longest)
+    if is_silent and is_busy:
+        words.append(f"computing, and silent for {duration(silence)}")
+    elif is_silent:
         usual = f", though its steps took at most {duration(max(1, longest))}" if latest else ""
         words.append(f"quiet for {duration(silence)}{usual}")
-    return is_quiet, ", ".join(words)
+    return is_silent and not is_busy, ", ".join(words)

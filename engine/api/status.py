@@ -83,8 +83,8 @@ def _running(snapshot: Snapshot, store: Store, activity: Activity) -> list[str]:
     lines += [f"  and {len(keys) - _MOST_RUNNING} more"] * (len(keys) > _MOST_RUNNING)
     if any(is_quiet for is_quiet, _ in progress.values()):
         lines.append(
-            "  A quiet trial has printed and reported nothing, and may hang. `engine logs` has its "
-            "last words, and resources.timeout would end it."
+            "  A quiet trial is not computing, printing or reporting, and may hang. `engine logs` "
+            "has its last words, and resources.timeout would end it."
         )
     return lines
 

@@ -39,7 +39,9 @@ class LiveWatcher(Watcher):
     def notice(self, text: str) -> None:
         self._console.print(Text(text), soft_wrap=True)
 
-    def progress(self, counts: Counts, running: int, snapshot: Callable[[], Snapshot]) -> None:
+    def progress(
+        self, counts: Counts, running: int, left: float | None, snapshot: Callable[[], Snapshot]
+    ) -> None:
         if counts != self._counts:
             self._counts = counts
             try:
@@ -48,18 +50,18 @@ class LiveWatcher(Watcher):
                 self._lines = [line for t in tables for line in ("", *table_lines(t, width, True))]
             except Exception:  # a picture of the work must not end the work
                 log.exception("The live table could not be drawn.")
-        self._live.update(self._view(counts, running))
+        self._live.update(self._view(counts, running, left))
         self._live.start()
         self._live.refresh()
 
     def close(self) -> None:
         self._live.stop()
 
-    def _view(self, counts: Counts, running: int) -> RenderableType:
+    def _view(self, counts: Counts, running: int, left: float | None) -> RenderableType:
         bar = Table.grid(padding=(0, 1))
         bar.add_row(
             ProgressBar(counts.trials, counts.trials - counts.left, width=self._console.width // 3),
-            Text(self.time_left(counts)),
+            Text(self.time_left(counts, left)),
         )
         room = max(0, self._console.height - 4)
         lines = self._lines if len(self._lines) <= room else [*self._lines[:room], "…"]

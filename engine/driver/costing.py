@@ -24,16 +24,17 @@ from engine.worker.task import SentTrial
 
 def cost_of(
     plan: Plan, store: Store, on_cluster: bool, probe: bool, watcher: Watcher
-) -> Estimate | None:
-    """None if there is nothing to train."""
+) -> tuple[Estimate | None, Timings]:
+    """None if there is nothing to train, and the timings that it went by."""
     if not (work := work_left(plan)):
-        return None
+        return None, Timings()
     timings = timings_for(plan, store, work)
     if probe:
         plan.check()
         _probe(plan, store, on_cluster, work, timings, watcher.notice)
     on_gpu = any(timing.gpus for timing in map(timings.of, work) if timing)
-    return estimate(work, timings, read_pace(store, plan.sweep.resources, on_cluster, on_gpu))
+    pace = read_pace(store, plan.sweep.resources, on_cluster, on_gpu)
+    return estimate(work, timings, pace), timings
 
 
 def _probe(

@@ -47,7 +47,7 @@ def train_missing(
             return capacities[0]
         for resources, capacity in _turns(plan, capacities):
             dispatcher = Dispatcher(
-                plan, context, capacity, claims, recorder.tick, resources, notice
+                plan, context, capacity, claims, recorder.tick, resources, notice, recorder.forecast
             )
             if dispatcher.finished:
                 pass

@@ -10,6 +10,9 @@ from engine.driver.watcher import Watcher
 from engine.plan.plan import Plan
 from engine.plan.record import record_of, snapshot_of_plan
 from engine.plan.summary import count
+from engine.schedule.dispatch import TimeLeft
+from engine.schedule.forecast import Forecast
+from engine.schedule.timings import Timings
 from engine.store import Snapshot, Store, StoreError, SweepRecord
 from engine.store.claims import turn
 from engine.store.decisions import Vouches, settle_reruns, write_rerun, write_vouches
@@ -20,8 +23,11 @@ SAVE_SECONDS = 5
 
 
 class Recorder:
-    def __init__(self, plan: Plan, store: Store, command: str, watcher: Watcher) -> None:
+    def __init__(
+        self, plan: Plan, store: Store, command: str, watcher: Watcher, timings: Timings
+    ) -> None:
         self.watcher = watcher
+        self.forecast = Forecast(plan, timings)
         self.on_news: Callable[[], None] = lambda: None
         self._plan = plan
         self._store = store
@@ -70,7 +76,7 @@ class Recorder:
         with suppress(StoreError):
             self.save(Store(self._store.uri))
 
-    def tick(self, running: int) -> None:
+    def tick(self, running: int, left: TimeLeft) -> None:
         started = time.monotonic()
         if started < self._tick_at:
             return
@@ -80,7 +86,7 @@ class Recorder:
             if self._plan.sweep.adaptive or any(planned.study for planned in self._plan.cells):
                 self.save()
             self.on_news()
-        self.watcher.progress(count(self._plan), running, self.snapshot)
+        self.watcher.progress(count(self._plan), running, left(), self.snapshot)
         # However large the sweep, this takes a small share of the driver's time.
         self._tick_at = time.monotonic() + min(30, max(0.5, 20 * (time.monotonic() - started)))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from engine.driver.context import context_of
 from engine.driver.costing import cost_of
 from engine.driver.doubts import Doubts, download_advice
+from engine.driver.hardware import SweepHardware
 from engine.driver.launch import check_launch, train_missing
 from engine.driver.recorder import Recorder
 from engine.driver.request import Request, owner
@@ -55,12 +56,13 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         raise InputError("give only one of --rerun and --same-results.")
     reuse = Reuse(sweep, store, request.same_results)
     _require_owner(reuse.previous, store)
-    plan = Plan(sweep, store, chosen, notice=watcher.notice, reuse=reuse)
+    hardware = SweepHardware(sweep, request, reuse.previous, watcher.notice)
+    plan = Plan(sweep, store, chosen, notice=watcher.notice, reuse=reuse, hardware=hardware)
     notes = retraining_notes(plan, store, guard=not (request.rerun or request.dry_run))
     if request.rerun:
         plan, affected = plan_rerun(plan, store)
         notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
-    cost = cost_of(plan, store, bool(request.address), request.probe, watcher)
+    cost, timings = cost_of(plan, store, bool(request.address), request.probe, watcher)
     notes += [*Doubts(plan, store).sentences(), *filter(None, [reuse.taken.warning])]
     lines = [*describe(plan), *notes, *([str(cost)] if cost else [])]
     outcome = Outcome(sweep.name, count(plan), lines, [p.cell.id for p in plan.chosen], store)
@@ -75,6 +77,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     plan.check()
     context = context_of(sweep, store, reuse.taken.project) if plan.ledger.missing() else None
     if context:
+        hardware.check(plan)
         check_launch(plan, context, request, watcher.notice)
     watcher.notice("\n".join(lines))
     try:
@@ -82,7 +85,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     except StoreError as error:
         raise InputError(str(error)) from None
     store.patience = OUTAGE_SECONDS
-    recorder = Recorder(plan, store, request.command(), watcher)
+    recorder = Recorder(plan, store, request.command(), watcher, timings)
     recorder.begin()
     log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
     with mirroring(store, sweep.name, log_file, trains=context is not None) as mirror:
@@ -92,7 +95,6 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
                 tidy(context.project)
                 ray.callback(tidy, context.project)
             if context and (request.debug or Allowance(plan, store).allows_any()):
-                watcher.begin(cost.wall_seconds if cost and cost.known else None)
                 slots = train_missing(ray, plan, context, request, recorder, log_file).slots
             record = recorder.end()
             mirror.last_call()  # it works while Ray shuts down

@@ -3,7 +3,7 @@
 Importing it loads no torch, Ray, Optuna or MLflow.
 """
 
-from engine.method.config import Config, Description, Metric, Need, Objective, Published
+from engine.method.config import Config, Description, Hardware, Metric, Need, Objective, Published
 from engine.method.data import DataPath, digest_files, is_stray
 from engine.method.errors import InputError, MissingData, nearest
 from engine.method.export import Exported
@@ -15,6 +15,7 @@ __all__ = [
     "DataPath",
     "Description",
     "Exported",
+    "Hardware",
     "InputError",
     "Method",
     "Metric",

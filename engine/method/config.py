@@ -4,9 +4,9 @@ import inspect
 import keyword
 import re
 import warnings
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from typing import Any, ClassVar, Literal, NamedTuple, cast
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, cast
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -121,6 +121,18 @@ class Published(NamedTuple):
     values: dict[str, float]
 
 
+class Hardware(Protocol):
+    """What all the devices that a sweep trains on can do, which `Config.for_hardware` is told.
+
+    >>> def for_hardware(self, hardware):
+    ...     return {"amp": hardware.bf16} if self.amp == "auto" else {}
+    """
+
+    @property
+    def bf16(self) -> bool:
+        """Whether they are known to compute in bf16 without emulating it."""
+
+
 def spec_key(field: str) -> str:
     return field[:-1] if field.endswith("_") and keyword.iskeyword(field[:-1]) else field
 
@@ -204,6 +216,17 @@ class Config(BaseModel):
         """How many steps a trial reports, if known. Pruning then compares equal fractions."""
         return None
 
+    def step_work(self) -> Sequence[float]:
+        """Each step's relative length, if they differ. Only estimates of time go by it."""
+        return ()
+
+    def for_hardware(self, hardware: Hardware) -> Mapping[str, Any]:
+        """The values that settings such as `precision: auto` stand for, by key.
+
+        They take those settings' place in trials' keys and configs, and tables name them.
+        """
+        return {}
+
     def contents(self) -> Mapping[str, str]:
         """Digests that stand for fields in a trial's key, by field name.
 
@@ -218,6 +241,9 @@ class Config(BaseModel):
         It runs before anything is trained, and only if something will be. Sections are asked too,
         once a plan, and the `key` of their errors is relative to the section.
         """
+
+    def check_selection(self) -> None:
+        """Raises `InputError` if a step other than the last could not be this config's result."""
 
     def check_objective(self, metric: str) -> None:
         """Raises `InputError` if this config could not report `metric` to a search."""

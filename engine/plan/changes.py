@@ -2,10 +2,11 @@
 
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from engine.method import Method
 from engine.method.made import Made
@@ -13,6 +14,7 @@ from engine.method.shipped import as_users, current_shipment, locate
 from engine.plan import fingerprints as prints
 from engine.plan.code import is_spec
 from engine.plan.project import Project
+from engine.plan.recipes import Recipe
 from engine.store import Snapshot, Store
 from engine.store.code import CodeSnapshot, Reads, name_of, read_content, read_record
 
@@ -96,6 +98,17 @@ class Changes:
                 ):
                     changed[name] = now
         return changed
+
+    def of_checkpoint(
+        self, found: Mapping[str, Any], recipe: Recipe, upstream: Mapping[str, str]
+    ) -> list[str]:
+        """What has changed since it was saved, as the user would name it. If nothing, it holds."""
+        method = recipe.method
+        if "reads" not in found:
+            return [f"the code of {method.name}"] * (found["code"] != recipe.code_digest())
+        changed = self.among(Reads(**found["reads"]), method, found["host"] == socket.gethostname())
+        names = sorted({self.shown(name, method) for name in changed})
+        return names or ["an upstream trial"] * (found["upstream"] != upstream)
 
     def paths_read(self, name: str, method: Method) -> set[str]:
         reads, folder = read_record(self._store, name, Reads), code_folder(method)

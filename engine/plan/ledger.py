@@ -122,11 +122,12 @@ class Ledger:
         return paused.steps if paused and paused.pauses else 0
 
     def share_left(self, trial: Trial) -> float:
-        """Of a missing trial's steps, those that it is expected to train next."""
-        if not (length := trial.recipe.steps):
+        """Of a missing trial's work, the share that it is expected to do next."""
+        if not (recipe := trial.recipe).steps:
             return 1
-        start = max(self.paused_at(trial), self.shared_steps(trial))
-        return max(1, self._end_of(trial) - start) / length
+        end = self._end_of(trial)
+        start = min(end - 1, max(self.paused_at(trial), self.shared_steps(trial)))
+        return (recipe.work(end) - recipe.work(start)) / recipe.work()
 
     def shared_steps(self, trial: Trial) -> int:
         """Those that another of its line has trained for it, or will."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from engine.method import Config, InputError, Metric, Objective
+from engine.method.config import Hardware
 from engine.plan.cell import CellPlan
 from engine.plan.ledger import Ledger
 from engine.plan.recipes import Recipe, Recipes
@@ -36,11 +37,12 @@ class Plan:
         rerun_at: int = 0,
         notice: Callable[[str], None] | None = None,
         reuse: Reuse | None = None,
+        hardware: Hardware | None = None,
     ) -> None:
         """Cells that are not `chosen` are looked up in the store, but not trained."""
         self.sweep = sweep
         self.recipes = Recipes(
-            DataRoot(sweep.data_root, notice), sweep.environment, False, sweep.makers
+            DataRoot(sweep.data_root, notice), sweep.environment, False, sweep.makers, hardware
         )
         self.ledger = Ledger(store, reuse or Reuse(sweep, store), rerun, rerun_at)
         self.cells: list[CellPlan] = []

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from engine.method import Config, DataPath, InputError, Method, MissingData, Objective, find_method
-from engine.method.config import hooks_of, own_objective, sections, unused_keys
+from engine.method.config import Hardware, hooks_of, own_objective, sections, unused_keys
 from engine.method.data import digest_path
 from engine.plan.code import code_digest
 from engine.spec.length import Claims
@@ -37,6 +37,8 @@ class Recipe:
     """As declared, or `code` if what a trial reads decides whether it is reused."""
     values: dict[str, Any]
     """The input that `config` was validated from."""
+    chosen: dict[str, Any]
+    """What stands in `values` for settings that depend on the hardware."""
     config: Config
     settings: dict[str, Any]
     """The settings that have an effect, by dotted key."""
@@ -71,6 +73,11 @@ class Recipe:
         """How many it reports, as its method says or else the spec's `length`."""
         steps = self.hooks.steps()
         return self.settings.get(self.claims.length or "") if steps is None else steps
+
+    def work(self, steps: int | None = None) -> float:
+        """Of its first `steps` steps, or of all. A step is 1, unless its method says otherwise."""
+        steps = (self.steps or 1) if steps is None else steps
+        return sum(each[:steps]) if (each := self.hooks.step_work()) else steps
 
     @property
     def epochs_key(self) -> str:
@@ -155,8 +162,10 @@ class Recipes:
         environment: Mapping[str, str],
         fetch: bool = True,
         makers: Sequence[str] = (),
+        hardware: Hardware | None = None,
     ) -> None:
         """Without `fetch` they are for planning, and a bucket's data may not be on this machine."""
+        self.hardware = hardware
         self._environment = dict(environment)
         self.data = data_root if isinstance(data_root, DataRoot) else DataRoot(data_root)
         self._fetch = fetch
@@ -202,6 +211,10 @@ class Recipes:
         if depth > MAX_CHAIN:
             raise InputError(f"the needs() of {method.name} go in a circle.")
         config = validate(method.config, values, self.data.place)
+        chosen = dict(hooks_of(config).for_hardware(self.hardware)) if self.hardware else {}
+        if chosen:
+            values = nest_over(values, method.config, chosen)
+            config = validate(method.config, values, self.data.place)
         own = own_objective(config)
         # An upstream trial goes by its own objective, as it does where it is a table's row.
         objective = (own or objective) if depth else (objective or own)
@@ -233,6 +246,7 @@ class Recipes:
             version="code" if version is None else str(version),
             code_digest=code,
             values=values,
+            chosen=chosen,
             config=config,
             settings={key: _plain(value) for key, value in fields.items()},
             keyed=keyed,
@@ -247,6 +261,8 @@ class Recipes:
             missing=next(filter(None, (missing, *(n.missing for n in needs.values()))), None),
         )
         _check_length(recipe)
+        if recipe.best_by:
+            recipe.hooks.check_selection()
         return recipe
 
     def _asker(self, question: str, config: Config, code: Callable[[], str]) -> str:

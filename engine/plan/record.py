@@ -37,7 +37,7 @@ def record_of(
         wanted.update(trials[key].needs if key in wanted else ())
     trials = {key: trial for key, trial in trials.items() if key in wanted}
     project = plan.ledger.reuse.taken.project
-    spec = plan.sweep.spec.plain()
+    spec, hardware = plan.sweep.spec.plain(), plan.recipes.hardware
     # An edit that retrains makes a revision, and one that does not makes none.
     firsts = (next(iter(cell.trial_keys()), "") for cell in cells)
     code = [key for key in firsts if "-" in key]
@@ -46,6 +46,7 @@ def record_of(
         owner=owner,
         revision=digest([spec, [cell.digest for cell in cells], *code])[:12],
         command=command,
+        bf16=hardware.bf16 if hardware and any(p.recipe.chosen for p in plan.cells) else None,
         spec=spec,
         baseline=plan.sweep.baseline,
         seeds=plan.sweep.seeds,
@@ -102,6 +103,9 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
     is_settled = planned.keys is not None and not recipe.missing
     results = filter(None, map(plan.ledger.results.get, planned.keys or ()))
     found = (text for r in results for text in recipe.hooks.result_caveats(r.last or r.metrics))
+    chosen = (
+        f"`{key}: auto` chose {value} for the devices." for key, value in recipe.chosen.items()
+    )
     return CellRecord(
         id=cell.id,
         label=cell.label,
@@ -120,7 +124,7 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         objective=recipe.objective,
         select=recipe.select,
         primary=primary_metrics(recipe.config),
-        caveats=list(dict.fromkeys([*recipe.hooks.caveats(), *found])),
+        caveats=list(dict.fromkeys([*recipe.hooks.caveats(), *chosen, *found])),
         directions={name: m.direction for name, m in metrics.items() if m.direction},
         last_step=[name for name, metric in metrics.items() if metric.last],
         published=recipe.hooks.published_figures(cell.method.name) if is_settled else None,

@@ -10,7 +10,7 @@ from engine.plan.plan import Plan
 from engine.plan.trial import Trial
 from engine.store import Store
 from engine.store.sweeps import read_sweep, sweep_names
-from engine.store.trials import Damaged, read_result
+from engine.store.trials import Damaged, read_checkpoint, read_result, stored_keys
 
 GUARDED_SECONDS = 600
 """An edit to a method without a version retrains no more finished work than this unasked."""
@@ -53,6 +53,32 @@ def retraining_notes(plan: Plan, store: Store, guard: bool) -> list[str]:
     return [
         f"{count} finished trial{' is' if count == 1 else 's are'} retrained, as {cause}."
         for cause, count in causes.items()
+    ] + _dropped_checkpoints(plan, store)
+
+
+def _dropped_checkpoints(plan: Plan, store: Store) -> list[str]:
+    """Of trials that the last run left unfinished. Reading one is slow, so it takes an edit."""
+    ledger, previous = plan.ledger, plan.ledger.reuse.previous
+    if previous is None or not (missing := ledger.missing()):
+        return []
+    is_edited = previous.snapshot != ledger.reuse.taken.project.snapshot
+    earlier = {(t.settings, t.seed): key for key, t in previous.trials.items()}
+    begun, causes = set(stored_keys(store)), Counter[str]()
+    for trial in (trial for trial in missing if not trial.recipe.missing):
+        key = earlier.get((trial.recipe.settings_digest, trial.seed))
+        if key not in begun or (key == trial.key and not is_edited):
+            continue
+        if not (found := read_checkpoint(store, key)):
+            continue
+        if key not in (trial.key, *trial.other_keys):
+            same_data = previous.trials[key].data == trial.recipe.data_digest
+            causes["a method's version" if same_data else "the data"] += 1
+        elif changed := ledger.reuse.changes.of_checkpoint(found, trial.recipe, trial.upstream):
+            causes[listed(changed)] += 1
+    return [
+        f"{count} unfinished trial{' starts' if count == 1 else 's start'} again, as {cause} "
+        "changed since the last checkpoint."
+        for cause, count in causes.items()
     ]
 
 
@@ -82,7 +108,13 @@ def plan_rerun(plan: Plan, store: Store) -> tuple[Plan, list[str]]:
             if record and name != plan.sweep.name and not outdated.isdisjoint(record.trials):
                 affected.append(name)
     return Plan(
-        plan.sweep, store, cells, rerun=keys, rerun_at=time.time_ns(), reuse=ledger.reuse
+        plan.sweep,
+        store,
+        cells,
+        rerun=keys,
+        rerun_at=time.time_ns(),
+        reuse=ledger.reuse,
+        hardware=plan.recipes.hardware,
     ), affected
 
 

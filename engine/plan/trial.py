@@ -39,3 +39,8 @@ class Trial:
     """Whether something needs it trained to the end."""
     weights: bool = False
     rules: list[Rule] = field(default_factory=list)
+
+    @property
+    def upstream(self) -> dict[str, str]:
+        """The keys of its needs, by name."""
+        return {name: need.key for name, need in zip(self.recipe.needs, self.needs, strict=True)}

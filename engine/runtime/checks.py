@@ -1,6 +1,7 @@
 """Checks before launch: whether each node that is up could train the sweep's trials."""
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,13 +19,16 @@ from engine.runtime.connect import connected
 from engine.runtime.nodes import Node, await_listed_machines, cluster_node_types, nodes_seen
 from engine.runtime.versions import mismatch, node_versions, own_sources
 from engine.schedule.capacity import capacity_of
+from engine.spec.resources import Resources
 from engine.store import Store, StoreError
 from engine.store.files import redact
-from engine.worker.devices import gpu_refusal
+from engine.worker.devices import gpu_refusal, has_bf16
 from engine.worker.task import Context, SentTrial
 
 PATIENCE_SECONDS = 15
 """A node that takes longer than this is named, and still waited for."""
+_GPU_WITH_BF16 = re.compile(r"G?[ABHL]\d|RTX-PRO")
+"""Ampere and later, as Ray names them: A10G, L4, H100, GB200."""
 
 
 def check_cluster(
@@ -33,6 +37,30 @@ def check_cluster(
     """Raises `InputError`, and leaves the store as it was."""
     with connected(address, False, Path(os.devnull)):
         _check(plan, context, notice)
+
+
+def cluster_has_bf16(
+    address: str, asked: Sequence[Resources], notice: Callable[[str], None]
+) -> bool:
+    """Whether every node that could train is known to. One that may be launched goes by its GPU."""
+    answers = []
+    with connected(address, False, Path(os.devnull)):
+        await_listed_machines(notice)
+        kinds, up = cluster_node_types(), [node for node in nodes_seen() if node.alive]
+        for resources in asked:
+            try:
+                capacity = capacity_of(kinds, resources)
+            except InputError:  # the launch says so, with the spec's line
+                return False
+            on_gpu = capacity.gpus > 0
+            nodes = [node for node in up if capacity.room(node.cpus, node.gpus)]
+            answers += [answer for _, answer in _ask(nodes, notice, has_bf16, on_gpu)]
+            answers += [
+                on_gpu and bool(_GPU_WITH_BF16.match(kind.declared_gpu))
+                for kind in kinds
+                if kind.declared_gpu is not None and capacity.room(kind.cpus, kind.gpus)
+            ]
+    return bool(answers) and all(answers)
 
 
 def _check(plan: Plan, context: Context, notice: Callable[[str], None]) -> None:

@@ -46,15 +46,25 @@ def cluster_node_types() -> list[NodeType]:
 
 
 def node_types_of(nodes: Sequence[Node], config: Mapping[str, Any]) -> list[NodeType]:
-    """From the autoscaler's `config` where it gives the workers' sizes, else the nodes now up."""
-    up = [(node, NodeType(node.name, node.cpus, node.gpus)) for node in nodes if node.alive]
+    """From the autoscaler's `config` where it gives the workers' sizes, else the nodes now up.
+
+    A machine that `config` lists counts while it is down too, since the autoscaler starts it again.
+    """
+    listed = {*(config.get("provider", {}).get("worker_ips") or ())}
+    back = {node.address for node in nodes if node.alive}
+    lost = {n.address: n for n in nodes if n.address not in back and listed & {n.address, n.name}}
+    counted = [*(node for node in nodes if node.alive), *lost.values()]
+    up = [(node, NodeType(node.name, node.cpus, node.gpus)) for node in counted]
     declared = []
     limit = config.get("max_workers")
     for name, kind in config.get("available_node_types", {}).items():
         sizes = kind.get("resources") or {}
         most = min(n for n in (kind.get("max_workers", limit or 0), limit) if n is not None)
         if most and ("CPU" in sizes or "GPU" in sizes):
-            declared.append(NodeType(name, sizes.get("CPU", 0), sizes.get("GPU", 0), most))
+            gpu = next(
+                (s.partition(":")[2] for s in sizes if s.startswith("accelerator_type:")), ""
+            )
+            declared.append(NodeType(name, sizes.get("CPU", 0), sizes.get("GPU", 0), most, gpu))
     if not declared:
         return [kind for _, kind in up]
     return [*(kind for node, kind in up if node.is_head and kind.cpus), *_within(declared, limit)]

@@ -14,6 +14,8 @@ class NodeType(NamedTuple):
     gpus: float
     most: int = 1
     """How many such nodes there can be."""
+    declared_gpu: str | None = None
+    """For nodes that an autoscaler launches: Ray's name for their GPU, or else empty."""
 
 
 class Capacity(NamedTuple):

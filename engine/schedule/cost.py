@@ -102,7 +102,13 @@ def timings_for(plan: Plan, store: Store, work: Collection[Recipe]) -> Timings:
     return timings
 
 
-def estimate(work: Mapping[Recipe, float], timings: Timings, pace: Pace) -> Estimate:
+def estimate(
+    work: Mapping[Recipe, float],
+    timings: Timings,
+    pace: Pace,
+    most_left: Mapping[Recipe, float] | None = None,
+) -> Estimate:
+    """`most_left` is the largest share that one trial of a recipe has to go, if not all."""
     found = {recipe: timing for recipe in work if (timing := timings.of(recipe))}
     company: dict[object, int] = defaultdict(int)
     for recipe, count in work.items():
@@ -110,7 +116,10 @@ def estimate(work: Mapping[Recipe, float], timings: Timings, pace: Pace) -> Esti
     packed = {r: _in_pack(r, timing, company[_stack(r)]) for r, timing in found.items()}
 
     # By digest, since a row of the table and the same trial upstream are two Recipes.
-    lasting = {r.digest: timing.seconds * timing.pack_size for r, timing in packed.items()}
+    lasting = {
+        r.digest: timing.seconds * timing.pack_size * (most_left or {}).get(r, 1)
+        for r, timing in packed.items()
+    }
 
     def chain_seconds(recipe: Recipe) -> float:
         own = lasting.get(recipe.digest, 0.0)

@@ -5,19 +5,24 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from engine.plan.plan import Plan
 from engine.plan.trial import Trial
 from engine.schedule.allowance import Allowance
 from engine.schedule.capacity import Capacity
 from engine.schedule.deaths import MAX_DEATHS, Deaths
+from engine.schedule.forecast import Forecast
 from engine.schedule.queue import Queue, Task
+from engine.schedule.timings import Timings
 from engine.spec.resources import Resources
 from engine.store import Failure, Result, StoreError
 from engine.store.claims import Claims
 from engine.store.trials import write_failure
 from engine.worker.failures import MEMORY_ADVICE, failure
 from engine.worker.task import Context, Outcomes, SentTask, SentTrial
+
+TimeLeft = Callable[[], float | None]
 
 
 class Dispatcher:
@@ -27,14 +32,15 @@ class Dispatcher:
         context: Context,
         capacity: Capacity,
         claims: Claims,
-        tick: Callable[[int], None],
+        tick: Callable[[int, TimeLeft], None],
         resources: Resources | None = None,
         notice: Callable[[str], None] | None = None,
+        forecast: Forecast | None = None,
     ) -> None:
         """It deals the trials of the cells that ask for `resources`, by default the first cell's.
 
-        `tick` is called often, with the number of trials that are training. `notice` is told, once,
-        that there is nothing to do but wait for another driver.
+        `tick` is called often, with the number of trials that are training and what gives the time
+        left. `notice` is told, once, that there is nothing to do but wait for another driver.
         """
         resources = resources or plan.resources[0]
         self.left_out: list[Trial] = []
@@ -51,6 +57,7 @@ class Dispatcher:
         """Trials that another driver has claimed."""
         self._tick, self._notice = tick, notice
         self._plan = plan
+        self._forecast = forecast or Forecast(plan, Timings())
         self._context = replace(
             context,
             cpus=capacity.cpus,
@@ -82,8 +89,13 @@ class Dispatcher:
         if self._notice and self.elsewhere and not (self.running or self._claimed or self._queue):
             self._notice("Waiting for trials that another sweep on this store has claimed.")
             self._notice = None
-        placed = (task for name, task in self.running.items() if name not in self.unplaced)
-        self._tick(sum(len(pack) for task in placed for pack in task.packs))
+        placed = [
+            (task, time.monotonic() - self._started_at[name])
+            for name, task in self.running.items()
+            if name not in self.unplaced
+        ]
+        left = partial(self._forecast.seconds_left, placed, sum(self.rooms.values()))
+        self._tick(sum(len(pack) for task, _ in placed for pack in task.packs), left)
 
     def next_task(self, name: str) -> SentTask | None:
         """A task for a free slot, to be settled under `name`."""
@@ -115,6 +127,8 @@ class Dispatcher:
         held *= self.unplaced.pop(name, None) is None
         nodes = self._nodes.pop(name, ())
         self._allowance.spend(outcomes.values(), held * (self.capacity.gpus or 1))
+        results = [outcome for outcome in outcomes.values() if isinstance(outcome, Result)]
+        self._forecast.observe(results, held / task.workers)
         for pack in task.packs:
             for trial in pack:
                 outcome = outcomes.get(trial.key)

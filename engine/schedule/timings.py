@@ -104,7 +104,7 @@ def _length_ratio(recipe: Recipe, result: Result) -> float:
     """Epochs are either the steps themselves, or what each step consists of."""
     mine, theirs = recipe.settings.get(recipe.epochs_key), result.config.get(recipe.epochs_key)
     steps = recipe.steps
-    ratio = steps / max(1, result.steps) if steps else 1.0
+    ratio = recipe.work() / (result.work or max(1, result.steps)) if steps else 1.0
     if isinstance(mine, int) and isinstance(theirs, int) and mine != steps:
         ratio *= max(1, mine) / max(1, theirs)
     return ratio

@@ -75,6 +75,8 @@ class Result(Record):
     resumed_at: int = 0
     resumed_seconds: float = 0
     """The steps, and the part of `seconds`, that it took over from a stored state."""
+    work: float | None = None
+    """The sum of `Config.step_work`, where steps differ in length."""
 
     @property
     def own_share(self) -> float:
@@ -196,6 +198,8 @@ class SweepRecord(Record):
     revision: str
     command: str
     """What reproduces it."""
+    bf16: bool | None = None
+    """Whether its devices had bf16 when a setting that is `auto` first asked."""
     spec: dict[str, Any]
     """The spec with its overlays applied."""
     baseline: str

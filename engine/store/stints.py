@@ -18,6 +18,7 @@ from engine.store.files import Store
 SEGMENT_BYTES = 2**18
 PREFIX = "stint-"
 """Of the files that stints leave in a trial's folder."""
+_BUSY = "busy"
 _LINES_AT_ONCE = 1000
 
 Stream = Literal["log", "events"]
@@ -45,6 +46,8 @@ class Stint:
     parts: dict[str, list[tuple[str, int]]] = field(default_factory=lambda: defaultdict(list))
     """For each stream, the paths and sizes of its segments."""
     heard_at: float = 0
+    busy_at: float = 0
+    """When its processes were last seen to compute."""
 
     @classmethod
     def begin(cls, reruns: dict[str, int], driver: str, rank: int) -> "Stint":
@@ -100,6 +103,11 @@ def announce(store: Store, stint: Stint) -> None:
     store.write(f"live/{stint.id}.trials", json.dumps([stint.reruns, stint.driver]).encode())
 
 
+def note_busy(store: Store, stint: Stint) -> None:
+    store.write(path := f"live/{stint.id}.{_BUSY}", b"")
+    stint.parts[_BUSY] = [(path, 0)]
+
+
 def write_segment(store: Store, stint: Stint, stream: Stream, index: int, content: bytes) -> None:
     store.write(path := f"live/{stint.id}.{stream}.{index:06}", content)
     stint.parts[stream][index:] = [(path, len(content))]
@@ -146,7 +154,10 @@ def live_stints(store: Store, known: Iterable[Stint] = ()) -> list[Stint]:
     for entry in entries:
         id, _, rest = entry.base_name.partition(".")
         if (stint := stints.get(id)) and entry.extension != "part":
-            stint.heard_at = max(stint.heard_at, entry.mtime_ns / 1e9)
+            if rest == _BUSY:
+                stint.busy_at = entry.mtime_ns / 1e9
+            else:
+                stint.heard_at = max(stint.heard_at, entry.mtime_ns / 1e9)
             if rest != "trials":
                 stint.parts[rest.partition(".")[0]].append((f"live/{entry.base_name}", entry.size))
     return list(stints.values())

@@ -138,9 +138,10 @@ def caveats(sweep: SweepRecord, cells: Sequence[CellRecord]) -> list[str]:
 
 
 def _placed(caveat: str, cells: Sequence[CellRecord]) -> str:
-    """With the variants that it is about, if their method has others in the table."""
+    """With the variants that it is about, if the table has others of their method, or it warns."""
     about = {cell.variant: cell.method for cell in cells if caveat in cell.caveats}
-    if all(cell.variant in about for cell in cells if cell.method in about.values()):
+    others = (c for c in cells if c.method in about.values() or caveat.startswith("Warning"))
+    if all(cell.variant in about for cell in others):
         return caveat
     return f"{caveat} This applies to: {listed(list(about), 6, '; ')}."
 

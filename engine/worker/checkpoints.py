@@ -1,20 +1,18 @@
 """One trial's stored states: the one that it begins from, and those that it leaves."""
 
 import logging
-import socket
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.plan.changes import Changes
+from engine.plan.changes import Changes, listed
 from engine.plan.lines import line_of, stem_of
 from engine.plan.project import Project
 from engine.plan.recipes import Recipe
 from engine.store import Store, StoreError
 from engine.store import trials as stored
-from engine.store.code import Reads
 from engine.store.kept import Keeper
 from engine.store.values import dump_value
 from engine.store.waypoints import Waypoint, write_waypoint
@@ -86,16 +84,12 @@ class Checkpoints:
                     self.source, self.found = waypoint.key, found
 
     def _holds(self, key: str, found: Checkpoint) -> bool:
-        if "reads" not in found:
-            holds = found["code"] == self._recipe.code_digest()
-        else:
-            changes = Changes(self._project, self._store)
-            reads, same_host = Reads(**found["reads"]), found["host"] == socket.gethostname()
-            holds = found["upstream"] == self._trial.upstream and not changes.among(
-                reads, self._recipe.method, same_host
-            )
+        changes = Changes(self._project, self._store)
+        if changed := changes.of_checkpoint(found, self._recipe, self._trial.upstream):
+            log.warning("A checkpoint is passed over, as %s changed.", listed(changed))
+            return False
         sizes = (self._store.size(f"trials/{key}/{f['name']}") == f["size"] for f in _files(found))
-        return holds and all(sizes)
+        return all(sizes)
 
     def _write(self, content: bytes, replaced: set[str]) -> None:
         stored.write_checkpoint(self._store, self._trial.key, content)

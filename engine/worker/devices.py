@@ -9,13 +9,15 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 PATIENCE_SECONDS = 180
 
-_ANSWER = "engine GPU:"
+_CPU_INFO = Path("/proc/cpuinfo")
+_ANSWER, _BF16 = "engine GPU:", "engine GPU without bf16"
 
 
 class Gpus(NamedTuple):
@@ -23,6 +25,8 @@ class Gpus(NamedTuple):
     """As `CUDA_VISIBLE_DEVICES` names them."""
     problem: str = ""
     """Why the first of the others does not work."""
+    bf16: bool = False
+    """Whether all the usable ones compute in it."""
 
 
 def examine_gpus(counted: int = 0) -> Gpus:
@@ -38,12 +42,20 @@ def usable_gpus() -> list[str]:
     return examine_gpus().usable
 
 
+def has_bf16(on_gpu: bool) -> bool:
+    """Whether this machine's GPUs, or else its CPU, compute in bf16 without emulating it."""
+    if on_gpu:
+        return examine_gpus(counted=1).bf16
+    words = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
+    return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(words)
+
+
 def gpu_refusal() -> str | None:
     """On a cluster's node: why a GPU that this process sees must not be trained on."""
     if problem := examine_gpus(counted=1).problem:
         return (
-            f"Ray counts a GPU on which CUDA does not work ({problem}). Give the node a driver "
-            "that suits its torch, or set resources.gpus to 0."
+            f"Ray counts a GPU on which CUDA does not work ({problem}). Give the node a torch and "
+            "a driver that suit it, or set resources.gpus to 0."
         )
     return None
 
@@ -70,17 +82,35 @@ def _examine(names: tuple[str, ...]) -> Gpus:
     crash = done.stderr.strip().rpartition("\n")[2] or "a CUDA operation ended its process"
     causes = [problems.get(name, crash) for name in names]
     usable = [name for name, cause in zip(names, causes, strict=True) if not cause]
-    return Gpus(usable, next(filter(None, causes), ""))
+    return Gpus(usable, next(filter(None, causes), ""), bool(usable) and _BF16 not in done.stdout)
 
 
 def _problem() -> str:
     import torch
 
+    cause = ""
     try:
         (torch.ones(2, device="cuda") * 2).sum().item()
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
-        return "" if "out of memory" in cause else cause.rstrip(".")  # others may have filled it
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0].rstrip(".")
+    if cause and "out of memory" not in cause:  # others may have filled it
+        return _too_old() or cause
+    if not torch.cuda.is_bf16_supported(including_emulation=False):
+        os.write(1, _BF16.encode())
+    return ""
+
+
+def _too_old() -> str:
+    import torch
+
+    with suppress(Exception):  # without a working driver, nothing is known of the GPU
+        major, minor = torch.cuda.get_device_capability()
+        oldest = min(map(int, re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))))
+        if 10 * major + minor < oldest:
+            return (
+                f"its compute capability is {major}.{minor}, and this torch needs {oldest / 10}: "
+                "install the builds of torch and torchvision for CUDA 12.6, which need 5.0"
+            )
     return ""
 
 

@@ -166,6 +166,7 @@ class Member:
             pauses=self._pauses(run),
             resumed_at=self._resumed_at,
             resumed_seconds=self._earlier_seconds,
+            work=sum(recipe.hooks.step_work()) or None,
         )
         outputs = {} if run.pruned else run.outputs
         is_paused = run.pruned and any(isinstance(rule, Pause) for rule in trial.rules)

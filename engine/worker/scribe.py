@@ -7,7 +7,8 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count
@@ -21,6 +22,7 @@ from engine.store.stints import (
     Stint,
     Stream,
     announce,
+    note_busy,
     now,
     put_away,
     withdraw,
@@ -32,6 +34,8 @@ from engine.worker.output import Output
 from engine.worker.task import Context, Outcomes, SentTrial
 
 SEND_SECONDS = 3
+BUSY_SECONDS, _BUSY_SHARE = 10, 0.05
+"""So often, a pack that has used that share of a core is noted as computing."""
 
 _STREAMS: tuple[Stream, Stream] = ("log", "events")
 _SEARCH_ARTIFACT_BYTES = 10 * SMALL_BYTES
@@ -63,13 +67,14 @@ class Scribe:
         self._unsent: dict[str, Path] = {}
         self._artifacts: dict[tuple[str, str], str] = {}
         self._numbers = count()
+        self._cpu = time.monotonic(), 0.0
         self._is_announced = self._has_more_than_steps = False
 
     @property
     def has_called_mlflow(self) -> bool:
         return self._calls.folder.exists()
 
-    def send(self) -> None:
+    def send(self, cpu_seconds: Callable[[], float]) -> None:
         """While the pack trains. What the store refuses goes with the next call."""
         with suppress(StoreError, OSError):
             self._gather(to_the_end=False)
@@ -80,6 +85,7 @@ class Scribe:
                 while (sent := self._stint.size(stream)) < text.seek(0, os.SEEK_END):
                     text.seek((index := sent // SEGMENT_BYTES) * SEGMENT_BYTES)
                     write_segment(self._store, self._stint, stream, index, text.read(SEGMENT_BYTES))
+            self._note_if_busy(cpu_seconds)
 
     def end(self, outcomes: Outcomes) -> None:
         """A short stint that only reported leaves nothing, since its result has all of it."""
@@ -102,6 +108,13 @@ class Scribe:
                 os.truncate(self._told, 0)
             if self.has_called_mlflow:
                 shutil.rmtree(self._calls.folder, ignore_errors=True)
+
+    def _note_if_busy(self, cpu_seconds: Callable[[], float]) -> None:
+        then, used = self._cpu
+        if (passed := time.monotonic() - then) >= BUSY_SECONDS:
+            self._cpu = time.monotonic(), cpu_seconds()
+            if abs(self._cpu[1] - used) >= _BUSY_SHARE * passed:
+                note_busy(self._store, self._stint)
 
     def _gather(self, to_the_end: bool) -> None:
         if self._output and (printed := self._output.take(to_the_end)):

@@ -84,7 +84,7 @@ class Slot:
         notes = scribe.Scribe(pack, context, placement.rank, folder.own, self._output)
         try:
             call = execute, pack, context, placement, folder
-            meanwhile = scribe.SEND_SECONDS, notes.send
+            meanwhile = scribe.SEND_SECONDS, partial(notes.send, warm.cpu_seconds)
             outcomes, cause = warm.call(*call, seconds=context.timeout, meanwhile=meanwhile)
         except TimeoutError:
             outcomes, cause = {}, timed_out(context.timeout)

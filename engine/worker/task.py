@@ -52,7 +52,7 @@ class SentTrial:
             trial.key,
             recipe.key(trial.seed),
             trial.other_keys,
-            {name: need.key for name, need in zip(recipe.needs, trial.needs, strict=True)},
+            trial.upstream,
             recipe.method.reference,
             recipe.values,
             recipe.objective,

@@ -66,6 +66,15 @@ class WarmProcess:
     def has_fork(self) -> bool:
         return self._fork is not None
 
+    def cpu_seconds(self) -> float:
+        """What the fork, and all that it started, have used."""
+        seconds = 0.0
+        with suppress(psutil.Error):
+            for process in psutil.Process(self._process.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    seconds += sum(process.cpu_times()[:4])
+        return seconds
+
     def fork(self, preload: Collection[str], secrets: Mapping[str, str], output: int) -> None:
         """It has this process's folder and environment, and prints to the descriptor `output`."""
         self.end_fork()

@@ -112,6 +112,14 @@ def test_a_labs_listed_workers_are_awaited():
     assert machines_to_come([HEAD, worker], config) == []
 
 
+def test_a_labs_worker_counts_once_while_it_rejoins():
+    config = prepare_config(yaml.safe_load(filled("clusters/lab.yaml")))
+    lost = Node("1", "worker", "filled-WORKER-IP", 8, 1, alive=False, is_head=False)
+    for nodes in ([lost], [lost, lost._replace(id="2")], [lost, lost._replace(alive=True)]):
+        assert capacity_of(node_types_of([HEAD, *nodes], config), Resources()) == (1, 8, 1)
+    assert len(node_types_of([HEAD, lost._replace(address="unlisted")], config)) == 1
+
+
 def test_cluster_yaml_counts_only_once_it_is_filled_in(project):
     project.write("cluster.yaml", (ROOT / "cluster.yaml").read_text())
     assert choose_place().is_local

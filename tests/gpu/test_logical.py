@@ -1,6 +1,8 @@
 """Sweeps on this machine's GPUs, which are logical ones: see `logical/sitecustomize.py`."""
 
+import re
 import subprocess
+from functools import cache
 
 import pytest
 
@@ -32,10 +34,24 @@ def train(config: Config, run):
 def test_nothing_is_started_where_nothing_suggests_a_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.delattr(subprocess, "run")
-    assert devices.examine_gpus() == ([], "")
+    assert devices.examine_gpus() == devices.Gpus([])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     monkeypatch.setattr(devices, "_installed", lambda: 0)
-    assert devices.examine_gpus() == ([], "")
+    assert devices.examine_gpus() == devices.Gpus([])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("capability", "broken", "bf16", "problem"),
+    [("8.6", "", True, "^$"), ("7.5", "", False, "^$"), ("7.0", "0", False, "7.0.*7.5.*CUDA 12.6")],
+)
+def test_what_a_gpu_can_do_goes_by_its_age(monkeypatch, capability, broken, bf16, problem):
+    gpus = {"CUDA_VISIBLE_DEVICES": "0", "GPU_CAPABILITY": capability, "BROKEN_GPUS": broken}
+    for name, value in (LOGICAL | gpus).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(devices, "_examine", cache(devices._examine.__wrapped__))
+    assert devices.has_bf16(on_gpu=True) == bf16
+    assert re.search(problem, devices.examine_gpus().problem)
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ class Config(engine.Config):
     epochs: int = 4
     stateful: bool = False
     calls_mlflow: bool = False
+    computes: bool = False
 
     def steps(self):
         return self.epochs
@@ -48,7 +49,7 @@ def train(config: Config, run):
         call_mlflow(config, run)
     for epoch in range(run.step, config.epochs):
         while exists(f"hold-{epoch}"):
-            time.sleep(0.02)
+            sum(range(10**6)) if config.computes else time.sleep(0.02)
         if exists(f"break-{epoch}") and config.x:
             raise RuntimeError("it broke")
         for batch in range(3):

@@ -100,6 +100,19 @@ def test_status_and_logs_follow_a_trial_and_point_out_a_quiet_one(project, talke
     assert first + b"".join(followed) == engine.trials("spec")[0].log.encode()
 
 
+def test_a_silent_trial_that_computes_is_not_quiet(project, talker, monkeypatch):
+    store = Store("runs")
+    monkeypatch.setattr("engine.worker.scribe.BUSY_SECONDS", 0.5)
+    with training(talker("config: {computes: true}, seeds: 1"), monkeypatch, 2):
+        wait_until(lambda: has_sent(1))
+        for file in Path("runs/live").iterdir():
+            os.utime(file, (0, file.stat().st_mtime - 7200))
+        wait_until(lambda: "computing, and" in status_of_sweep(load_snapshot(store, "spec"), store))
+        status = status_of_sweep(load_snapshot(store, "spec"), store)
+        assert "computing, and silent for 2" in status and "hang" not in status
+    assert not any(Path("runs/live").glob("*"))
+
+
 @pytest.mark.slow
 def test_a_resumed_trial_is_the_same_run_with_no_point_twice(project, talker, mirror):
     Path("break-3").touch()

@@ -9,8 +9,10 @@ from pytest import approx
 from engine.methods.noisy_labels.data import Data
 from engine.methods.noisy_labels.equations import small_loss_per_class
 from engine.methods.noisy_labels.scores import mostly_rejected, prediction_scores
+from engine.tables.notes import caveats
 from tests.driver import drive
 from tests.noisy_labels.samples import distance, train
+from tests.tables.made_up import made_up
 
 
 def test_scores_by_hand():
@@ -74,9 +76,24 @@ def test_a_rejected_class_is_warned_of_and_selection_per_class_keeps_it(project)
           epochs: 40
         """,
     )
-    warning = "jocot rejected most training rows of class 'fall'"
+    warning = "rejected most training rows of class 'fall'"
     assert drive("spec.yaml").values("test_recall/fall") == {"jocot": [0]}
     assert warning in " ".join(project.invoke("report", "spec").stdout.split())
     mended = drive("spec.yaml", sets=["config.per_class=true", "name=spec"])
     assert mended.values("test_recall/fall")["jocot"][0] > 70
     assert "rejected most" not in " ".join(project.invoke("report", "spec").stdout.split())
+
+
+def test_the_warning_stands_once_and_names_its_variants(project):
+    spec = """
+    config: {noise: {type: symmetric, rate: 0.2}}
+    variants: {A: {method: coteaching}, B: {method: jocor}, C: {method: standard}}
+    """
+
+    def metrics(config, seed, progress=1.0):
+        rejected = {f"rejected_share/{seed}": 90} if "forget_rate" in config else {}
+        return {"val_accuracy": 50, "test_accuracy": 50 + seed} | rejected
+
+    snapshot, _ = made_up(project.folder, spec, metrics)
+    (said,) = (text for text in caveats(snapshot.sweep, snapshot.sweep.cells) if "rejected" in text)
+    assert said.endswith("This applies to: A; B.")

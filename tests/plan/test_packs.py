@@ -108,7 +108,7 @@ def dispatcher_of(project, text, slots, rooms):
         context_of(plan.sweep, store, plan.ledger.reuse.taken.project),
         Claims(store, "spec"),
     )
-    dispatcher = Dispatcher(plan, context, Capacity(slots, 1, 1), claims, lambda running: None)
+    dispatcher = Dispatcher(plan, context, Capacity(slots, 1, 1), claims, lambda *_: None)
     dispatcher.rooms = rooms
     return dispatcher
 

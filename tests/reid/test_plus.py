@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -15,6 +16,7 @@ from engine.methods.reid.plus.stripes import stripe_means
 from engine.methods.reid.ranking import Embedded
 from engine.methods.reid.samples import cameras, identities
 from engine.methods.reid.synthetic import draw, synthetic_dataset
+from tests.driver import plan_of
 from tests.reid.brute_force import reference_scores
 from tests.reid.tiny import largest_difference, tiny, train
 
@@ -177,3 +179,11 @@ def test_a_backbone_without_early_stages_is_explained():
     config = SpuePlusConfig.model_validate(plus(backbone="vit_tiny_r_s16_p8_224"))
     with pytest.raises(InputError, match="Set stripes: 0"):
         config.model_copy(update={"image_size": (64, 32)}).check()
+
+
+def test_a_best_round_must_have_its_own_test_score(project):
+    config = plus({"val_identities": 2}, test="last")
+    spec = project.write("spec.yaml", json.dumps({"method": "spue_plus", "config": config}))
+    assert plan_of(spec).ledger.missing()
+    with pytest.raises(InputError, match="Set `test: each`"):
+        plan_of(spec, sets=["select=best_val"])

@@ -182,3 +182,10 @@ def test_validation_identities_leave_training():
     assert (len(held.train), len(held.query), len(held.gallery)) == (30, 9, 18)
     assert not {s.identity for s in held.train} & {s.identity for s in held.gallery}
     assert held != hold_out(samples, 3, seed=1)
+
+
+def test_frozen_norms_keep_their_statistics_and_learn_their_scales():
+    weights = train("pl", tiny(rounds=0, freeze_norms=True)).kept_weights()
+    moved = {k.partition(".")[0] for k, v in weights.items() if "running_mean" in k and v.any()}
+    assert moved == {"mean", "exclusive"}
+    assert (weights["backbone.bn1.weight"] != 1).all()

@@ -57,8 +57,7 @@ def test_the_live_view_shows_counts_and_the_table_so_far(tmp_path):
     snapshot, _ = made_up(tmp_path, SPEC, fate=lambda _, seed: "missing" if seed else None)
     screen = io.StringIO()
     watcher = LiveWatcher(Console(file=screen, force_terminal=True, width=90, _environ={}))
-    watcher.begin(600)
-    watcher.progress(counts(0), 3, lambda: snapshot)
+    watcher.progress(counts(0), 3, 600, lambda: snapshot)
     watcher.notice("[bold]a notice")
     watcher.close()
     for part in ("2/12 trials", "3 running", "10 min left", "[red]B", "(n=1)", "[bold]a notice"):
@@ -70,9 +69,8 @@ def test_without_a_terminal_a_plain_line_comes_now_and_then(monkeypatch, capsys)
     now = [0.0]
     monkeypatch.setattr(plain.time, "monotonic", lambda: now[0])
     with watching() as watcher:
-        watcher.begin(None)
-        for now[0], trained in ((10, 0), (31, 0), (40, 5), (62, 5)):
-            watcher.progress(counts(trained), 1, pytest.fail)
+        for now[0], trained, left in ((10, 0, None), (31, 0, None), (40, 5, 40), (62, 5, 18)):
+            watcher.progress(counts(trained), 1, left, pytest.fail)
     assert capsys.readouterr().err.splitlines() == [
         "2/12 trials: 0 trained, 2 reused, 0 failed, 1 running; time left unknown",
         "7/12 trials: 5 trained, 2 reused, 0 failed, 1 running; about 18 s left",

@@ -24,7 +24,7 @@ SEARCH = "search: {space: {lr: {low: 0.1, high: 0.9}}, trials: 7}\n"
 
 
 def cost(folder, spec, with_probe=False):
-    return cost_of(*plan_for(folder, spec), not with_probe, with_probe, Watcher())
+    return cost_of(*plan_for(folder, spec), not with_probe, with_probe, Watcher())[0]
 
 
 def test_cost_is_unknown_until_a_like_trial_is_stored(tmp_path):
@@ -95,7 +95,7 @@ def seeds_trained(folder, spec, hours, fails=lambda trial: False):
     store.create()
     with driving(store, "spec") as claims:
         context = Context(store, folder, 1e9, [], [])
-        dispatcher = Dispatcher(plan, context, Capacity(3, 1, 1), claims, lambda running: None)
+        dispatcher = Dispatcher(plan, context, Capacity(3, 1, 1), claims, lambda *_: None)
         names = map(str, range(10_000))
         while not dispatcher.finished:
             while dispatcher.next_task(next(names)):

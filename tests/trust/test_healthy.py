@@ -92,6 +92,28 @@ def test_a_passing_error_keeps_the_checkpoint_and_the_files(project, monkeypatch
     assert (outside(project) / "starts").read_text().split() == starts.split()
 
 
+@pytest.mark.parametrize(("edited", "starts"), [("m.py", 0), ("unread.py", 9)])
+def test_the_plan_says_when_an_edit_costs_a_checkpoint(
+    project, monkeypatch, capsys, edited, starts
+):
+    monkeypatch.setenv("ENGINE_CHECKPOINT_SECONDS", "0")
+    body = """
+    for epoch in range(run.step, 10):
+        if epoch == 9 and os.environ.get("BROKEN"):
+            raise OSError(116, "Stale file handle")
+        run.report({"v": epoch}, state={})
+    """
+    write_method(project, body, spec="project: {}")
+    monkeypatch.setenv("BROKEN", "1")
+    assert "Stale file handle" in reason()
+    monkeypatch.delenv("BROKEN")
+    with (project.folder / edited).open("a") as file:
+        file.write("\nEDIT = 1\n")
+    (result,) = drive("spec.yaml").snapshot.results.values()
+    note = "1 unfinished trial starts again, as m.py changed"
+    assert (result.resumed_at, note in capsys.readouterr().err) == (starts, starts == 0)
+
+
 @pytest.mark.slow
 def test_a_timeout_ends_a_trial_and_its_children(project):
     body = """

@@ -144,7 +144,7 @@ class StandardConfig(Config):
         which = {"some class" if self.noise.rate else f"class {name!r}" for name in names}
         can_mend = not getattr(self, "per_class", True)
         return [
-            f"Warning: in one trial or more, {self.kind} rejected most training rows of {one}, "
+            f"Warning: in one trial or more, the method rejected most training rows of {one}, "
             "and may seldom predict it. See test_balanced_accuracy"
             + (", and try per_class: true." if can_mend else ".")
             for one in sorted(which)

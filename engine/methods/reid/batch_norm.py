@@ -1,4 +1,4 @@
-"""Batch normalisation over the rows of all workers, where they have no GPUs."""
+"""Batch normalisation on CPUs: over the rows of all workers, and of two batches in one pass."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +22,23 @@ class GlobalBatchNorm(TorchFunctionMode):
     ) -> Any:
         if func is F.batch_norm and kwargs["training"]:
             return _batch_norm(*args, **kwargs)
+        return func(*args, **(kwargs or {}))
+
+
+class TwoBatches(TorchFunctionMode):
+    """Inside this context, the `first` rows and the rest each have their own statistics."""
+
+    def __init__(self, first: int) -> None:
+        super().__init__()
+        self._first = first
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is F.batch_norm and kwargs["training"]:
+            rows, *rest = args
+            parts = rows.split([self._first, len(rows) - self._first])
+            return torch.cat([func(part, *rest, **kwargs) for part in parts])
         return func(*args, **(kwargs or {}))
 
 

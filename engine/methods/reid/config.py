@@ -1,6 +1,6 @@
 """The settings of each re-ID method, and what the planner asks of them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from engine.method import (
     Config,
     DataPath,
+    Hardware,
     InputError,
     Metric,
     MissingData,
@@ -48,7 +49,7 @@ class ReidConfig(Config):
         "pseudo_label_precision": Metric("maximize", true_labels=True),
     }
     reuse_process: ClassVar[bool] = True
-    added: ClassVar[Mapping[str, Any]] = {"fast_gpu": False}
+    added: ClassVar[Mapping[str, Any]] = {"fast_gpu": False, "freeze_norms": False}
 
     # A mapping, so that the default is validated, and its path resolved under the data root.
     data: Data = Field(default_factory=dict)  # type: ignore[assignment]
@@ -63,6 +64,8 @@ class ReidConfig(Config):
     """The width of the identity head. The exclusive head is twice as wide."""
     freeze_early: bool = False
     """Freezes the backbone down to stride 8 (conv1 to layer2). The default is true for video."""
+    freeze_norms: bool = False
+    """The backbone's batch norms keep their pretrained statistics, which suits short rounds."""
     frames: int = Field(default=16, ge=1)
     """The frames drawn from a tracklet for one training step."""
     lr: float = Field(default=0.1, gt=0, allow_inf_nan=False)
@@ -73,8 +76,8 @@ class ReidConfig(Config):
     """Epochs in each round. 0 scores the untrained features."""
     batch_size: int = Field(default=16, ge=2)
     """Images or tracklets in a batch, over all workers. The default is 8 for video."""
-    precision: Literal["fp32", "bf16", "fp64"] = "fp32"
-    """The arithmetic. bf16 applies to the backbone only."""
+    precision: Literal["fp32", "bf16", "fp64", "auto"] = "fp32"
+    """The arithmetic. bf16 applies to the backbone only. auto is bf16 where the devices have it."""
     fast_gpu: bool = False
     """Untested on a GPU: still images kept on the device, channels-last, autotuned convolutions."""
 
@@ -100,8 +103,13 @@ class ReidConfig(Config):
     def unused(self) -> Collection[str]:
         keys = set() if self.data.video and self.epochs else {"frames"}
         if self.epochs == 0:
-            keys |= {"lr", "backbone_lr", "batch_size", "freeze_early"}
+            keys |= {"lr", "backbone_lr", "batch_size", "freeze_early", "freeze_norms"}
         return keys
+
+    def for_hardware(self, hardware: Hardware) -> Mapping[str, Any]:
+        return (
+            {"precision": "bf16" if hardware.bf16 else "fp32"} if self.precision == "auto" else {}
+        )
 
     def max_workers(self) -> int:
         images = self.batch_size * (self.frames if self.data.video else 1)
@@ -201,6 +209,10 @@ class EugConfig(ReidConfig):
             return 1
         last = last_round(self.expansion_rate)
         return 1 + (last if self.rounds is None else min(last, self.rounds))
+
+    def step_work(self) -> Sequence[float]:
+        """A round trains on the share that it selects, and on a labelled twentieth or so."""
+        return [0.05 + min(1, round_ * self.expansion_rate) for round_ in range(self.steps())]
 
     def needs(self) -> Mapping[str, Need]:
         if self.steps() == 1:

@@ -1,16 +1,19 @@
 """What every re-ID network has: a backbone that turns pixels into pooled features."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Self
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Self
 
 import torch
 from timm.layers import DropPath, convert_sync_batchnorm
+from timm.models import ResNet
 from torch import Tensor, nn
 
 from engine.methods.reid.backbone import build_backbone, early_modules
+from engine.methods.reid.batch_norm import TwoBatches
 from engine.methods.reid.config import ReidConfig
 from engine.methods.reid.device import upload
+from engine.methods.reid.small_maps import SmallMapConvolutions
 
 
 class Encoder(nn.Module):
@@ -37,7 +40,10 @@ class Encoder(nn.Module):
             module.requires_grad_(False)
         # A backbone's own dropout would draw from the global generator.
         random = [m for m in self.backbone.modules() if isinstance(m, nn.Dropout | DropPath)]
-        self._never_training = frozen + random
+        norms = [m for m in self.backbone.modules() if isinstance(m, nn.BatchNorm2d)]
+        self._never_training = frozen + random + norms * config.freeze_norms
+        # Other backbones may fold patches into the rows that a batch norm sees.
+        self._norms_by_image = isinstance(self.backbone, ResNet)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -74,7 +80,7 @@ class Encoder(nn.Module):
         images = (self.place(images) - self.pixel_mean) / self.pixel_std
         if self._channels_last:
             images = images.contiguous(memory_format=torch.channels_last)
-        with torch.autocast(images.device.type, torch.bfloat16) if self._bf16 else nullcontext():
+        with self._arithmetic():
             return self._features(images).to(images.dtype)
 
     def pool(self, clips: Tensor) -> Tensor:
@@ -82,9 +88,22 @@ class Encoder(nn.Module):
         features = self.frame_features(clips.flatten(0, 1))
         return features.view(*clips.shape[:2], self.pooled_width).mean(1)
 
+    def pool_both(self, one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """`pool` of each. A CPU takes them in one pass, and so fetches the weights once."""
+        if not (one.is_cpu and self._norms_by_image):
+            return self.pool(one), self.pool(other)
+        with TwoBatches(one.shape[0] * one.shape[1]):
+            pooled = self.pool(torch.cat([one, other]))
+        return pooled[: len(one)], pooled[len(one) :]
+
     def embedding(self, pooled: Tensor) -> Tensor:
         """The unit vectors that rank and label samples, from their pooled features [N, D]."""
         raise NotImplementedError
+
+    def _arithmetic(self) -> AbstractContextManager[Any]:
+        if self._bf16:
+            return torch.autocast(self.pixel_mean.device.type, torch.bfloat16)
+        return SmallMapConvolutions() if self.pixel_mean.is_cpu else nullcontext()
 
     def _features(self, images: Tensor) -> Tensor:
         return self.backbone(images)

@@ -42,6 +42,9 @@ class Fitting(Loop):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._memory.copy_(state["memory"])
+        # The fused step pairs values by address, and another device may have laid them out.
+        for parameter, kept in self._optimizer.state.items():
+            kept["momentum_buffer"] = torch.empty_like(parameter).copy_(kept["momentum_buffer"])
 
     def _unselected_rows(self, iterations: range) -> Iterable[Tensor]:
         return map(self._index_order.rows, iterations)
@@ -83,4 +86,7 @@ def _optimizer(config: ReidConfig, network: Network) -> torch.optim.SGD:
         if parameter.requires_grad:
             (backbone if name.startswith("backbone.") else heads).append(parameter)
     groups = [{"params": backbone, "lr": config.backbone_lr}, {"params": heads, "lr": config.lr}]
-    return torch.optim.SGD(groups, momentum=0.5, weight_decay=5e-4, nesterov=True, foreach=True)
+    fused = network.pixel_mean.is_cpu
+    return torch.optim.SGD(
+        groups, momentum=0.5, weight_decay=5e-4, nesterov=True, fused=fused, foreach=not fused
+    )

@@ -34,7 +34,7 @@ class Outputs(NamedTuple):
     logits: Tensor
     mean: Tensor
     log_variance: Tensor | None
-    index_features: Tensor | None
+    index_features: Tensor | None = None
 
 
 class Network(Encoder):
@@ -43,14 +43,12 @@ class Network(Encoder):
     def __init__(self, config: ReidConfig, classes: int, pretrained: bool) -> None:
         super().__init__(config, pretrained)
         formulation, width = config.formulation(), config.head_width
-        self.mean = _projection(self.pooled_width, width)
+        self.mean = projection(self.pooled_width, width)
         self.classifier = nn.Linear(width, classes)
         nn.init.normal_(self.classifier.weight, std=0.001)
         nn.init.zeros_(self.classifier.bias)
-        self.exclusive = (
-            _projection(self.pooled_width, 2 * width) if formulation.gamma < 1 else None
-        )
-        self.log_variance = _projection(self.pooled_width, width) if formulation.gaussian else None
+        self.exclusive = projection(self.pooled_width, 2 * width) if formulation.gamma < 1 else None
+        self.log_variance = projection(self.pooled_width, width) if formulation.gaussian else None
         self._retrieves_mean = formulation.retrieves_mean
         self.to(dtype_of(config))
 
@@ -58,17 +56,21 @@ class Network(Encoder):
         return F.normalize(self.mean(pooled) if self._retrieves_mean else pooled)
 
     def forward(self, labelled: IdentityBatch, unselected: IndexBatch | None) -> Outputs:
-        pooled = self.pool(labelled.clips) * labelled.pooled_mask
+        if self.exclusive is None or unselected is None:
+            return self.identify(self.pool(labelled.clips), labelled)
+        pooled, indexed = self.pool_both(labelled.clips, unselected.clips)
+        index_features = F.normalize(self.exclusive(indexed)) * unselected.mask
+        return self.identify(pooled, labelled)._replace(index_features=index_features)
+
+    def identify(self, pooled: Tensor, batch: IdentityBatch) -> Outputs:
+        """The identity head, on pooled features [B, D]."""
+        pooled = pooled * batch.pooled_mask
         hidden = mean = self.mean(pooled)
-        log_variance = index_features = None
+        log_variance = None
         if self.log_variance is not None:
             log_variance = self.log_variance(pooled)
-            hidden = reparameterise(mean, log_variance, labelled.noise)
-        logits = self.classifier(hidden.relu() * labelled.hidden_mask)
-        if self.exclusive is not None and unselected is not None:
-            projected = self.exclusive(self.pool(unselected.clips))
-            index_features = F.normalize(projected) * unselected.mask
-        return Outputs(logits, mean, log_variance, index_features)
+            hidden = reparameterise(mean, log_variance, batch.noise)
+        return Outputs(self.classifier(hidden.relu() * batch.hidden_mask), mean, log_variance)
 
 
 def build_network(config: ReidConfig, classes: int, seed: int, pretrained: bool) -> Network:
@@ -77,7 +79,7 @@ def build_network(config: ReidConfig, classes: int, seed: int, pretrained: bool)
         return Network(config, classes, pretrained)
 
 
-def _projection(inputs: int, outputs: int) -> nn.Sequential:
+def projection(inputs: int, outputs: int) -> nn.Sequential:
     linear = nn.Linear(inputs, outputs)
     nn.init.kaiming_normal_(linear.weight, mode="fan_out")
     nn.init.zeros_(linear.bias)

@@ -20,6 +20,10 @@ def patch(torch):
         return real_ones(*size, device=None if device == "cuda" else device, **options)
 
     torch.ones = ones
+    capability = tuple(map(int, os.environ.get("GPU_CAPABILITY", "8.6").split(".")))
+    torch.cuda.get_device_capability = lambda device=None: capability
+    torch.cuda.get_arch_list = lambda: ["sm_75", "sm_80", "sm_120", "compute_120"]
+    torch.cuda.is_bf16_supported = lambda including_emulation=True: capability >= (8, 0)
     torch.cuda.set_device = lambda device: None
     torch.cuda.get_device_name = lambda device=None: "logical"
     torch.distributed.init_process_group = lambda backend, *arguments, device_id=None, **options: (

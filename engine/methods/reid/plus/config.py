@@ -1,6 +1,6 @@
 """The settings of `spue_plus`. Each idea is one key."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -67,6 +67,17 @@ class SpuePlusConfig(EugConfig):
         if self.clustered and self.rounds is not None:
             return 1 + self.rounds
         return super().steps()
+
+    def step_work(self) -> Sequence[float]:
+        return () if self.clustered else super().step_work()
+
+    def check_selection(self) -> None:
+        if self.test == "last" and self.steps() > 1:
+            raise InputError(
+                "under `select: best_val` any round may be the result, and `last` scores the test "
+                "set in only one. Set `test: each`.",
+                "test",
+            )
 
     def needs(self) -> Mapping[str, Need]:
         return {}
