@@ -6,6 +6,7 @@ A mistake in `report:` becomes a warning under the table, and never costs the ta
 import json
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -76,8 +77,9 @@ class Frame:
         results = (snapshot.results.get(key) for cell in sweep.cells for key in cell.keys or ())
         self.reported = list(dict.fromkeys(m for r in results if r for m in r.metrics))
         primary = list(dict.fromkeys(metric for cell in sweep.cells for metric in cell.primary))
+        declared = {metric for cell in sweep.cells for metric in cell.directions}
         self.metrics = (
-            self.known_metrics(self.layout.metrics, "report.metrics")
+            self.known_metrics(self.layout.metrics, "report.metrics", declared)
             or self.known_metrics(primary, "The method's primary")
             or self.reported
         )
@@ -98,7 +100,7 @@ class Frame:
             "margin",
         ):
             if isinstance(names := getattr(self.layout, key), list | dict):
-                self.known_metrics(list(names), f"report.{key}")
+                self.known_metrics(list(names), f"report.{key}", declared)
 
     @cached_property
     def seedless(self) -> set[Position]:
@@ -169,11 +171,13 @@ class Frame:
         )
         return found.pop() if len(found) == 1 else None
 
-    def known_metrics(self, names: list[str] | None, source: str) -> list[str]:
-        """Until a trial has finished, any name may be right."""
+    def known_metrics(
+        self, names: list[str] | None, source: str, declared: Collection[str] = ()
+    ) -> list[str]:
+        """Until a trial has finished, any name may be right. One that is `declared` is no typo."""
         names = list(dict.fromkeys(names or ()))
         unknown = [name for name in names if self.reported and name not in self.reported]
-        for name in unknown:
+        for name in (name for name in unknown if name not in declared):
             self.warnings.append(
                 f"{source}: no finished trial reports {name!r}. {offer(name, self.reported)}"
             )

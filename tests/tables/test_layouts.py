@@ -162,3 +162,11 @@ def test_a_column_of_chosen_values_has_one_number_of_places():
         ([0.01, 2.5e-6], ["1.000e-02", "2.500e-06"]),
     ):
         assert list(map(alike(column), column)) == texts
+
+
+def test_a_declared_metric_that_no_trial_reports_is_no_typo(tmp_path):
+    spec = "seeds: 1\nreport: {curves: [test_score, precision, precison], scale: {precision: 100}}"
+    snapshot, store = made_up(tmp_path, spec)
+    snapshot.sweep.cells[0].directions["precision"] = "maximize"
+    text = render(snapshot, "text", store)
+    assert "reports 'precison'" in text and "reports 'precision'" not in text
