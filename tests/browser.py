@@ -31,6 +31,10 @@ class Browser:
         self._call("Page.navigate", url="about:blank")  # or only the address's fragment changes
         self._call("Page.navigate", url=url)
 
+    def reload(self):
+        self.value("document.body.replaceChildren()")  # so that nothing is read of the old page
+        self._call("Page.reload")
+
     def resize(self, width, height):
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self._call("Emulation.setDeviceMetricsOverride", **size)
@@ -62,6 +66,18 @@ class Browser:
         traces = "p => p.data.map(({type, name, x, y}) => ({type, name, x, y}))"
         return self.value(f"[...document.querySelectorAll('.js-plotly-plot')].map({traces})") or []
 
+    def axes(self):
+        """Of the chart of compared runs: by axis, what each run's line is drawn at."""
+        found = self.until(
+            lambda: self.value("document.querySelector('.js-plotly-plot').data[0].dimensions")
+        )
+        # Plotly keeps one of each label, and so moves those that follow.
+        labels = {axis["label"]: list(dict.fromkeys(axis.get("ticktext", ()))) for axis in found}
+        return {
+            axis["label"]: [own[v] if (own := labels[axis["label"]]) else v for v in axis["values"]]
+            for axis in found
+        }
+
     def click(self, text):
         found = f"e => e.innerText.trim() == {json.dumps(text)}"
         things = "[...document.querySelectorAll('a, button, [role=tab]')]"
@@ -75,6 +91,12 @@ class Browser:
 
     def screenshot(self, file):
         Path(file).write_bytes(base64.b64decode(self._call("Page.captureScreenshot")["data"]))
+
+    def shoot(self, name):
+        """A screenshot, if `SCREENSHOTS` names a folder."""
+        if folder := os.environ.get("SCREENSHOTS"):
+            time.sleep(1)
+            self.screenshot(Path(folder, f"{name}.png"))
 
     def _call(self, method, **params):
         message = {"id": next(self._ids), "method": method, "params": params, **self._session}

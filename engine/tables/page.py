@@ -7,6 +7,7 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from engine.schedule.cost import duration
+from engine.spec.layout import VARIANT
 from engine.store import Snapshot, Store
 from engine.tables.figures import Drawing, drawings
 from engine.tables.numbers import counted
@@ -16,10 +17,11 @@ from engine.tables.table import Row, Table, Text, printable
 _WIDTH = 170
 
 
-def as_html(report: Report, store: Store, most_figures: int | None = None) -> str:
+def as_html(report: Report, store: Store | None, most_figures: int | None = None) -> str:
+    """Without the `store`, it has no section of figures."""
     snapshot = report.frame.snapshot
     notes: list[str] = []
-    found = list(drawings(report, store, notes))
+    found = list(drawings(report, store, notes)) if store else []
     if most_figures is not None and len(found) > most_figures:
         notes.append(
             f"These are {most_figures} of {len(found)} figures. "
@@ -32,6 +34,7 @@ def as_html(report: Report, store: Store, most_figures: int | None = None) -> st
     ]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["printable"] = printable
+    environment.filters["row_name"] = _row_name
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     return template.render(
         title=report.frame.title,
@@ -39,12 +42,18 @@ def as_html(report: Report, store: Store, most_figures: int | None = None) -> st
         sections=report.sections(),
         advice=report.advice,
         width=_WIDTH,
-        figures=figures,
+        figures=figures if store else None,
         figure_notes=notes,
         failures=_failures(snapshot),
         compute=_compute(snapshot),
         libraries=_libraries(snapshot),
     )
+
+
+def _row_name(row: Row, table: Table) -> str:
+    """In words that need no column heads."""
+    named = ((head, stub) for head, stub in zip(table.stub_heads, row.stubs, strict=True) if stub)
+    return ", ".join(stub if head in ("", VARIANT) else f"{head}: {stub}" for head, stub in named)
 
 
 def _some_of_each_kind(found: list[Drawing], count: int) -> list[Drawing]:
