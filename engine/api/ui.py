@@ -73,7 +73,7 @@ def _catch_up(
 
 def _print_links(base: str, mirrored: Mapping[str, Mirrored], sweep: str | None) -> str:
     """All of one sweep's links, or the first of each sweep's. Returns the one to open."""
-    by_sweep = {name: links_at(base, one, None) for name, one in mirrored.items()}
+    by_sweep = {name: links_at(base, one) for name, one in mirrored.items()}
     own = by_sweep.get(sweep or next(iter(by_sweep), "")) if sweep or len(by_sweep) == 1 else None
     links = own or {name: found["Runs"] for name, found in by_sweep.items() if found}
     print("\n".join([base, *(f"{name}: {link}" for name, link in links.items())]), flush=True)

@@ -101,7 +101,7 @@ def _show(outcome: "Outcome", as_json: bool, watcher: "Watcher") -> None:
     from engine.api.status import describe_failures
     from engine.cli.terminal import for_terminal
     from engine.tables import render
-    from engine.tracking.server import links
+    from engine.tracking.server import link_lines
 
     snapshot, counts = outcome.snapshot, outcome.counts
     if as_json:
@@ -129,5 +129,5 @@ def _show(outcome: "Outcome", as_json: bool, watcher: "Watcher") -> None:
             *failures,
             f"`engine status {outcome.name}` has the tracebacks. Run again to retry.",
         ]
-    lines += [*outcome.mirrored.warnings, *links(outcome.store, outcome.mirrored, outcome.cells)]
+    lines += [*outcome.mirrored.warnings, *link_lines(outcome.store, outcome.mirrored)]
     watcher.notice("\n".join(lines))

@@ -15,6 +15,7 @@ FORMATS = ("text", "md", "tex", "csv", "json", "html")
 
 _ARTIFACT_FIGURES = 6
 """A sweep waits for its artifacts, and a figure takes up to a second."""
+_RUNNING = "The sweep had not ended when this was written, so its numbers may yet change."
 
 
 def render(
@@ -41,16 +42,20 @@ def render(
     return as_markdown(report) if format == "md" else as_latex(report)
 
 
-def report_artifacts(snapshot: Snapshot, store: Store) -> dict[str, str]:
+def report_artifacts(snapshot: Snapshot, store: Store, is_running: bool = False) -> dict[str, str]:
     """The files, by name, that MLflow's `report` run holds."""
     from engine.tables.page import as_html
 
     report = Report(snapshot)
+    if is_running:
+        report.advice = [_RUNNING, *report.advice]
+    latex = as_latex(report)
     return {
         "table.txt": as_text(report),
         "table.md": as_markdown(report),
-        "table.tex": as_latex(report),
+        "table.tex": latex,
+        "table.tex.txt": latex,  # MLflow previews no .tex file
         "table.csv": as_csv(snapshot),
         "table.json": as_json(snapshot),
-        "report.html": as_html(report, store, _ARTIFACT_FIGURES),
+        "report.html": as_html(report, None if is_running else store, _ARTIFACT_FIGURES),
     }

@@ -1,7 +1,6 @@
 """Writing to any MLflow, through its client."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import nan
 
 from mlflow.entities import Metric, Param, RunTag, ViewType
 
@@ -11,6 +10,8 @@ from engine.tracking.entities import Experiment, ListedRun, Point, RunContents
 
 class ClientWriter:
     """A run that it has not finished writing is left RUNNING. It can remove or change no point."""
+
+    can_retract = False
 
     def __init__(self, uri: str) -> None:
         self.uri = uri
@@ -44,9 +45,8 @@ class ClientWriter:
             )
             for run in page:
                 info, data, is_deleted = run.info, run.data, run.info.lifecycle_stage == "deleted"
-                yield ListedRun(
-                    info.run_id, info.run_name, info.status, is_deleted, data.tags, data.metrics
-                )
+                own = data.tags, data.metrics, data.params
+                yield ListedRun(info.run_id, info.run_name, info.status, is_deleted, *own)
             if not (token := page.token):
                 return
 
@@ -61,9 +61,8 @@ class ClientWriter:
             client.log_batch(run_id, tags=[RunTag(*tag) for tag in run.identity.items()])
             held = client.get_run(run_id)
         latest = {m.key: m for m in held.data.to_proto().metrics}
-        gone = (latest.keys() & run.dropped) - {point[0] for point in run.points}
         points = list(run.points)
-        for name, value in {**dict.fromkeys(gone, nan), **run.values}.items():
+        for name, value in run.values.items():
             if (was := latest.get(name)) is None:
                 points.append((name, value, 0, run.ended))
             elif was.value != value:
@@ -83,9 +82,13 @@ class ClientWriter:
     def extend(self, run_id: str, points: Sequence[Point]) -> None:
         self._client.log_batch(run_id, [Metric(k, v, time, step) for k, v, step, time in points])
 
-    def relabel(self, run_id: str, name: str, tags: Mapping[str, str]) -> None:
+    def relabel(
+        self, run_id: str, name: str, tags: Mapping[str, str], params: Mapping[str, str]
+    ) -> None:
         self._client.update_run(run_id, name=name)
-        self._client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()])
+        self._client.log_batch(
+            run_id, [], [Param(*p) for p in params.items()], [RunTag(*t) for t in tags.items()]
+        )
 
     def delete(self, run_id: str, ended: int) -> None:
         self._client.set_terminated(run_id, "KILLED", ended)

@@ -21,6 +21,8 @@ class ListedRun(NamedTuple):
     deleted: bool
     tags: Mapping[str, str]
     metrics: Collection[str]
+    params: Mapping[str, str]
+    """The metrics and params are sure to be given only for a cell."""
 
 
 class RunContents(NamedTuple):
@@ -38,5 +40,6 @@ class RunContents(NamedTuple):
     """Metrics without steps, each of which takes the place of an earlier value."""
     dropped: Collection[str] = ()
     """Metrics whose earlier points no longer hold."""
+    dropped_params: Collection[str] = ()
     attach: Callable[[str], None] | None = None
     """Puts the run's artifacts at the URI that it is given."""

@@ -9,8 +9,9 @@ from typing import Any
 
 from engine.store.stints import Event
 from engine.tracking.entities import Point
-from engine.tracking.layout import MirroredRun, with_config
+from engine.tracking.layout import MirroredRun
 from engine.tracking.names import as_text, safe_key, safe_keys, short_digest
+from engine.tracking.settings import with_config
 from engine.tracking.thinning import Thinning, kept_steps
 
 _OWN_TAGS = {

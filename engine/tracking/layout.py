@@ -6,20 +6,29 @@ under the parent `shared`, and the run `report` holds the spec and the table.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import isfinite, nan
+from math import floor, isfinite, log10, nan
 from statistics import fmean, stdev
 from typing import Any
 
 from engine.store.records import CellRecord, Failure, Result, Snapshot
 from engine.tables.frame import Frame
-from engine.tracking.names import as_text, cell_names, short_digest, short_keys, suggestion_name
+from engine.tracking.colours import colours
+from engine.tracking.names import (
+    cell_names,
+    outdated_name,
+    short_digest,
+    short_keys,
+    suggestion_name,
+)
+from engine.tracking.settings import cell_params, with_config
 from engine.tracking.views import cell_note
 
 REPORT = "report"
 SNAPSHOT_ARTIFACT = "results.json"
 
 _COLOUR = "mlflow.runColor"
-_PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f3c8d", "#8c564b")
+_DIGITS = 7
+"""Of a cell's means and spreads. MLflow's lists print every digit that they are given."""
 _WINNER, _LOSER = "#d55e00", "#8fa8bd"
 
 
@@ -34,7 +43,9 @@ class MirroredRun:
     summary: Mapping[str, float] = field(default_factory=dict)
     """Metrics that sum up several trials, and so change as those finish."""
     attempt: str = ""
-    """What MLflow cannot change in a run: a trial's curves, or the values that a search chose."""
+    """Names a trial's curves, which MLflow cannot change."""
+    status: str = "FINISHED"
+    """A parent's. A trial's follows from its outcome."""
     key: str | None = None
     """Only a trial has one."""
     outcome: Result | Failure | None = None
@@ -60,22 +71,18 @@ class Layout:
                 for key in self._pruned.keys() & one.keys:
                     if self._pruned[key].steps in one.intermediate:
                         del self._pruned[key]
-        configs = [cell.config for cell in snapshot.sweep.cells]
-        self._differing = {
-            key
-            for key in set().union(*configs)
-            if len({as_text(config.get(key, nan)) for config in configs}) > 1
-        }
+        self._params = cell_params(snapshot.sweep.cells)
 
     def runs(self) -> list[MirroredRun]:
         """Parents come before their children."""
         sweep = self._snapshot.sweep
         runs = [MirroredRun(REPORT, REPORT, tags={"role": REPORT})]
-        for index, cell in enumerate(self.cells):
-            runs += self._cell_runs(cell, _PALETTE[index % len(_PALETTE)])
+        for cell, colour in zip(self.cells, colours(), strict=False):
+            runs += self._cell_runs(cell, colour)
         in_cells = {key for cell in sweep.cells for key in cell.trial_keys()}
         if upstream := [key for key in sweep.trials if key not in in_cells]:
-            runs.append(MirroredRun("shared", "shared", tags={"role": "shared"}))
+            status = self._status(upstream)
+            runs.append(MirroredRun("shared", "shared", tags={"role": "shared"}, status=status))
         for key in upstream:
             trial = sweep.trials[key]
             name = f"{trial.method} {key[:6]}, seed {trial.seed}"
@@ -92,16 +99,17 @@ class Layout:
             return {"role": role, "variant": cell.variant, "cell": cell.id, "settings": chosen}
 
         table = cell.params if cell.search else {}
-        differing = {key: value for key, value in cell.config.items() if key in self._differing}
         links = cell_note(self._experiment_id, self.frame, cell)
         note = {"mlflow.note.content": links} if links else {}
         yield MirroredRun(
             slot,
-            name,
-            params=with_config({"method": cell.method, **position}, differing | (table or {})),
-            tags=origin("cell", table) | note | {_COLOUR: colour},
+            outdated_name(name) if cell.outdated else name,
+            params=self._params[cell.id],
+            tags=origin("cell", table) | note | {"method": cell.method, _COLOUR: colour},
             summary=self._summary(cell),
-            attempt=short_digest(table) if table else "",
+            status=self._status(
+                cell.keys or (), searching=bool(cell.search and not cell.search.finished)
+            ),
         )
         if search := cell.search:
             short = short_keys(self.frame, search.space)
@@ -163,19 +171,25 @@ class Layout:
         for metric in dict.fromkeys([*self.frame.metrics, *reported]):
             values = [metrics[metric] for metrics in results if isfinite(metrics.get(metric, nan))]
             if values:
-                summary[f"mean/{metric}"] = fmean(values)
+                summary[f"mean/{metric}"] = _rounded(fmean(values))
             if len(values) > 1:
-                summary[f"sd/{metric}"] = stdev(values)
+                summary[f"sd/{metric}"] = _rounded(stdev(values))
         if results or any(map(snapshot.blocker, cell.trial_keys())):
             summary["seeds"] = len(results)
         return summary
+
+    def _status(self, keys: Sequence[str], searching: bool = False) -> str:
+        """Of a parent of the trials `keys`. RUNNING is kept for what a process is writing."""
+        snapshot = self._snapshot
+        unfinished = [key for key in keys if key not in snapshot.results]
+        if searching or not all(map(snapshot.blocker, unfinished)):
+            return "SCHEDULED"
+        return "FAILED" if len(unfinished) == len(keys) else "FINISHED"
 
 
 def slot_of(cell: CellRecord) -> str:
     return "cell/" + short_digest([cell.id, cell.digest])
 
 
-def with_config(params: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
-    """A setting may share its name with the seed, or with an axis that has other values."""
-    clashing = {key for key in config if key in params and params[key] != config[key]}
-    return {**params, **{f"config.{k}" if k in clashing else k: v for k, v in config.items()}}
+def _rounded(value: float) -> float:
+    return value and round(value, max(0, _DIGITS - 1 - floor(log10(abs(value)))))

@@ -13,6 +13,8 @@ from engine.tables.numbers import value_text
 
 T = TypeVar("T")
 
+_OUTDATED = "(outdated)"
+
 
 def cell_names(frame: Frame) -> dict[str, str]:
     """By cell id, such as `JoCoR pairflip 0.2`. A number goes bare only where it is the one."""
@@ -29,6 +31,11 @@ def cell_names(frame: Frame) -> dict[str, str]:
                 words.append(f"{key}={point.text}" if key else frame.label(point.text))
         names[cell.id] = " ".join(words) or cell.label
     return names
+
+
+def outdated_name(name: str) -> str:
+    """Earlier releases put the mark at the end, which MLflow cuts off."""
+    return f"{_OUTDATED} {name.removeprefix(_OUTDATED).removesuffix(_OUTDATED).strip()}"
 
 
 def suggestion_name(params: Mapping[str, Any], short: Mapping[str, str]) -> str:

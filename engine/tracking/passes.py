@@ -34,8 +34,6 @@ class Mirrored:
     """How the last pass went."""
 
     experiment_id: str | None = None
-    parents: dict[str, str] = field(default_factory=dict)
-    """Cell id to its parent run, in the order in which to compare them."""
     warnings: list[str] = field(default_factory=list)
     server: str | None = None
     """Where a cluster wrote it, if not to this machine's tracking URI."""
@@ -63,7 +61,7 @@ class SweepMirror:
         return self._mirror
 
     def sync(self, final: bool) -> Mirrored:
-        """A pass over the whole sweep. The `final` one writes the report too."""
+        """A pass over the whole sweep. Only the `final` one draws the report's figures."""
         try:
             mirror = self.open()
             with self._turn():
@@ -71,7 +69,8 @@ class SweepMirror:
                 mirror.sync(
                     snapshot,
                     activity := self._look(),
-                    (lambda: self._artifacts(snapshot)) if final else None,
+                    lambda: self._artifacts(snapshot, final),
+                    final,
                     self._log_model if snapshot.sweep.spec.get("log_models") else None,
                 )
                 mirror.follow(activity)
@@ -80,7 +79,7 @@ class SweepMirror:
         finally:
             self._synced_at = time.monotonic()
         self._has_news = mirror.is_behind
-        return Mirrored(mirror.experiment_id, mirror.parents, [*self._warnings], None, mirror.links)
+        return Mirrored(mirror.experiment_id, [*self._warnings], None, mirror.links)
 
     def keep_up(self, has_news: bool) -> bool:
         """Adds what running trials have said. Returns whether that took a whole pass.
@@ -135,10 +134,10 @@ class SweepMirror:
     def _turn(self) -> AbstractContextManager[None]:
         return turn(self._turns, f"mlflow/{self._name}")
 
-    def _artifacts(self, snapshot: Snapshot) -> dict[str, str]:
+    def _artifacts(self, snapshot: Snapshot, final: bool) -> dict[str, str]:
         return {
             "spec.yaml": spec_text(snapshot.sweep.spec),
-            **report_artifacts(snapshot, self._store),
+            **report_artifacts(snapshot, self._store, is_running=not final),
         }
 
     def _log_model(self, run_id: str, reference: str, result: Result) -> bool:
@@ -173,7 +172,7 @@ def if_level(store: Store, name: str) -> Mirrored | None:
             follow_move(uri)
             mirror = Mirror(writer, store, name, log.warning)
             if mirror.is_level(load_snapshot(store, name)):
-                return Mirrored(mirror.experiment_id, mirror.parents, links=mirror.links)
+                return Mirrored(mirror.experiment_id, links=mirror.links)
     return None
 
 

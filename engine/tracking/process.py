@@ -134,6 +134,7 @@ def _serve(driver: Connection) -> None:
     mend_after_kill(store)
     with suppress(Exception):
         import_module("engine.tables.page")  # now, and not while the user waits at the end
+    news.set()  # of the sweep itself: what it replaces is marked before its first trial starts
     pause = 0.0
     while not finishing.wait(pause):
         began = time.monotonic()

@@ -20,7 +20,10 @@ def find_run(uri: str, run_id: str) -> FoundRun:
     client = open_client(uri, create=False)
     run = client.get_run(run_id)
     sweep = sweep_of_experiment(uri, client.get_experiment(run.info.experiment_id).name)
-    return FoundRun(sweep, run.info.run_name, run.data.params.get("method"), run.data.tags)
+    tags, method = run.data.tags, run.data.params.get("method")
+    if tags.get("role") == "cell":  # whose params are labels
+        method = tags.get("method", method)
+    return FoundRun(sweep, run.info.run_name, method, tags)
 
 
 def mirrored_names(uri: str) -> list[str]:

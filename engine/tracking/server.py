@@ -1,14 +1,11 @@
 """MLflow's UI on a store's results, and links into it."""
 
-import json
 import logging
 import os
 import socket
 import warnings
-from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
 
 from engine.method import InputError
 from engine.method.made import cache_folder
@@ -17,42 +14,24 @@ from engine.store.claims import driving
 from engine.store.files import redact
 from engine.tracking.database import artifact_folder, quiet_environment, tracking_uri
 from engine.tracking.names import short_digest
+from engine.tracking.pages import amend
 from engine.tracking.passes import Mirrored
 
 PORT = 5000
 
-_MOST_COMPARED = 100
-"""Its link has 39 characters for each cell, and its page a column."""
-_FIRST_VISIT = """<script>
-localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
-localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
-</script>"""
-"""A new browser gets the GenAI pages, which show no runs, and a chat panel over the columns."""
 
-
-def links(store: Store, mirrored: Mirrored, cells: Sequence[str], port: int = PORT) -> list[str]:
-    """As `engine sweep` prints them."""
+def link_lines(store: Store, mirrored: Mirrored) -> list[str]:
+    """What `engine sweep` prints: the link to its cells, whose page links to the other views."""
     uri = mirrored.server or tracking_uri(store)
-    lines = [
-        f"{name}: {link}" for name, link in links_at(address(uri, port), mirrored, cells).items()
-    ]
-    is_served = is_server(uri) or not lines
-    return lines if is_served else ["In MLflow, once `engine ui` is running:", *lines]
+    if not (link := links_at(address(uri, PORT), mirrored).get("Runs")):
+        return []
+    return ["In MLflow:" if is_server(uri) else "In MLflow, once `engine ui` is running:", link]
 
 
-def links_at(base: str, mirrored: Mirrored, cells: Collection[str] | None) -> dict[str, str]:
-    """To a sweep's views, and to `cells`, or all, side by side."""
+def links_at(base: str, mirrored: Mirrored) -> dict[str, str]:
     if mirrored.experiment_id is None:
         return {}
-    found = list(mirrored.links.items())
-    chosen = mirrored.parents.keys() if cells is None else set(cells)
-    runs = [run for cell, run in mirrored.parents.items() if cell in chosen]
-    if 1 < len(runs) <= _MOST_COMPARED:
-        ids = (
-            quote(json.dumps(v, separators=(",", ":"))) for v in (runs, [mirrored.experiment_id])
-        )
-        found.insert(1, ("Side by side", "#/compare-runs?runs={}&experiments={}".format(*ids)))
-    return {name: f"{base}/{link}" for name, link in found}
+    return {name: f"{base}/{link}" for name, link in mirrored.links.items()}
 
 
 def address(uri: str, port: int) -> str:
@@ -105,6 +84,5 @@ def serve(uri: str, listener: socket.socket) -> None:
         from mlflow.server.fastapi_app import app
 
     logging.getLogger("mlflow.server.handlers").disabled = True  # an error for each artifact shown
-    index = Path(str(pages.static_folder), "index.html").read_text()
-    pages.view_functions["serve"] = lambda: index.replace("<head>", f"<head>{_FIRST_VISIT}", 1)
+    amend(pages)
     uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])

@@ -25,6 +25,7 @@ _PAIR = "(run_uuid, key, value) VALUES (?, ?, ?) ON CONFLICT (key, run_uuid) DO 
 _STATEMENTS = {
     "removed": "DELETE FROM metrics WHERE run_uuid = ? AND key = ?",
     "removed_latest": "DELETE FROM latest_metrics WHERE run_uuid = ? AND key = ?",
+    "removed_params": "DELETE FROM params WHERE run_uuid = ? AND key = ?",
     "runs": """
         INSERT INTO runs (
             run_uuid, name, status, start_time, end_time, experiment_id, artifact_uri,
@@ -49,6 +50,8 @@ _STATEMENTS = {
 
 class SqliteWriter:
     """As `ClientWriter`, but runs wait for `flush`, and what that can only supersede is removed."""
+
+    can_retract = True
 
     def __init__(self, uri: str, file: Path) -> None:
         self.uri = uri
@@ -105,18 +108,21 @@ class SqliteWriter:
                 f"FROM runs {chosen} ORDER BY start_time DESC, run_uuid",
                 values,
             ).fetchall()
-            for table in ("tags", "latest_metrics"):
+            for table in ("tags", "latest_metrics", "params"):
+                only = [] if table == "tags" else ["role", "cell"]
                 query = f"SELECT run_uuid, key, value FROM runs JOIN {table} USING (run_uuid)"
-                for run_id, name, value in database.execute(f"{query} {chosen}", values):
+                query += f" {chosen}{has_tag * bool(only)}"
+                for run_id, name, value in database.execute(query, [*values, *only]):
                     pairs[table, run_id][name] = value
         for run_id, name, status, is_deleted in runs:
-            own = pairs["tags", run_id], pairs["latest_metrics", run_id]
+            own = pairs["tags", run_id], pairs["latest_metrics", run_id], pairs["params", run_id]
             yield ListedRun(run_id, name, status, bool(is_deleted), *own)
 
     def put(self, experiment: Experiment, run_id: str | None, run: RunContents) -> str:
         rows = self._rows
         for statement in ("removed", "removed_latest") if run_id else ():
             rows[statement] += ((run_id, name) for name in (*run.values, *run.dropped))
+        rows["removed_params"] += ((run_id, name) for name in run.dropped_params)
         run_id = run_id or uuid.uuid4().hex
         artifacts = f"{experiment.artifact_location}/{run_id}/artifacts"
         if run.attach:
@@ -137,7 +143,10 @@ class SqliteWriter:
         if sum(map(len, self._rows.values())) >= _ROWS_AT_ONCE:
             self.flush()
 
-    def relabel(self, run_id: str, name: str, tags: Mapping[str, str]) -> None:
+    def relabel(
+        self, run_id: str, name: str, tags: Mapping[str, str], params: Mapping[str, str]
+    ) -> None:
+        self._rows["params"] += ((run_id, *param) for param in params.items())
         self._rows["names"].append((name, run_id))
         self._tag(run_id, name, tags)
 

@@ -4,6 +4,8 @@ Each run carries its slot and a digest of what it holds, so any database, new or
 put right by the same pass.
 """
 
+import math
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -16,15 +18,19 @@ from engine.tracking.database import artifact_folder, experiment_name, open_clie
 from engine.tracking.entities import Experiment
 from engine.tracking.held import HeldRuns
 from engine.tracking.layout import REPORT, SNAPSHOT_ARTIFACT, Layout, MirroredRun
-from engine.tracking.names import safe_keys, short_digest
+from engine.tracking.names import short_digest
 from engine.tracking.trials import TrialRuns
-from engine.tracking.views import OWN, VIEW_TAG, sweep_links, view_tags
+from engine.tracking.views import OWN, VIEW_TAG, is_own_note, sweep_links, sweep_note, view_tags
 from engine.tracking.writers import Writer
 
 LogModel = Callable[[str, str, Result], bool]
 """Takes a run, its method's reference and its result. False means that it is worth another try."""
 
 _NOTE = "mlflow.note.content"
+_FORM = 2
+"""Raised when runs are written in another way, so that those of earlier releases are rewritten."""
+_REPORT_SECONDS = 60
+"""Between the reports of a sweep that is still running."""
 
 
 class _Wanted(NamedTuple):
@@ -51,19 +57,19 @@ class Mirror:
         """By key, as of the last `sync`."""
         self.is_behind = False
         """Whether that left out trials which had only just ended."""
-        self.parents: dict[str, str] = {}
-        """The runs of the cells that can be compared, by cell id, with rivals together."""
         self.links: dict[str, str] = {}
         self.has_followed = False
+        self._reported_at = -math.inf
 
     def sync(
         self,
         snapshot: Snapshot,
         activity: Activity,
-        artifacts: Callable[[], Mapping[str, str]] | None,
+        artifacts: Callable[[], Mapping[str, str]],
+        final: bool,
         log_model: LogModel | None = None,
     ) -> None:
-        """`artifacts` are the report's, for the last pass. Read `activity` after `snapshot`."""
+        """`artifacts` are the report's. Read `activity` after `snapshot`."""
         experiment = self._experiment()
         wanted = _wanted(snapshot, experiment)
         layout, runs, contents, state = wanted
@@ -81,12 +87,12 @@ class Mirror:
             ):
                 continue
             if run.key is None:
-                self._write_parent(held, run, contents[run.slot])
+                held.put_parent(run, contents[run.slot])
             elif run.key in activity.claimed and not run.attempt:
                 self.is_behind |= run.outcome is not None
             elif (
                 run.key in activity.claimed
-                and not artifacts
+                and not final
                 and (not was or run.key in activity.running)
             ):
                 self.is_behind = True  # its worker may still be storing its log
@@ -98,13 +104,16 @@ class Mirror:
             held.outdate(held[slot])
         held.writer.flush()
         report = experiment.tags.get("engine.report")
-        if artifacts and not held[REPORT].deleted:
+        # An earlier sweep's report must not stand for this one while it runs.
+        is_due = report and time.monotonic() > self._reported_at + _REPORT_SECONDS
+        if (final or is_due) and not held[REPORT].deleted:
             report = held[REPORT].run_id
             texts = {SNAPSHOT_ARTIFACT: snapshot.model_dump_json(), **artifacts()}
             self._writer.attach_texts(report, texts)
+            self._reported_at = time.monotonic()
         self._note_links(layout, runs, held, report)
         self._write_views(experiment, layout, runs, held)
-        if artifacts:
+        if final:
             ended = (held.get(run.slot) for run in runs if run.outcome)
             level = all(was and (was.holds or was.deleted) for was in ended)
             level = level and all(was.status != "RUNNING" or was.deleted for was in held.values())
@@ -112,7 +121,7 @@ class Mirror:
             self._writer.tag_experiment(experiment, tags)
 
     def is_level(self, snapshot: Snapshot) -> bool:
-        """Whether `sync` would have nothing to write. If so, it has set `parents` and `links`."""
+        """Whether `sync` would have nothing to write. If so, it has set `links`."""
         experiment = self._writer.find_experiment(self._name)
         if experiment is None or experiment.deleted:
             return False
@@ -168,12 +177,6 @@ class Mirror:
             self._writer.tag_experiment(experiment, {"engine.state": ""})
         return self._held
 
-    def _write_parent(self, held: HeldRuns, run: MirroredRun, contents: str) -> None:
-        was, values = held.serving(run), safe_keys(run.summary)
-        dropped = was.summary - values.keys() if was else ()
-        tags, params = dict(run.tags), dict(run.params)
-        held.put(run, contents, "FINISHED", tags, params, values=values, dropped=dropped)
-
     def _write_trial(
         self,
         held: HeldRuns,
@@ -191,7 +194,7 @@ class Mirror:
         if (logged and logged.model_outputs) or log_model(
             written.run_id, run.reference, run.outcome
         ):
-            held.writer.relabel(written.run_id, run.name[:250], {"engine.holds": contents})
+            held.writer.relabel(written.run_id, run.name[:250], {"engine.holds": contents}, {})
             written.holds = contents
 
     def _note_links(
@@ -200,16 +203,16 @@ class Mirror:
         """One cell without a score would leave "Side by side" with no metric to chart."""
         cells = [run for run in runs if run.tags["role"] == "cell" and run.slot in held]
         scored = [run for run in cells if len(run.summary) > 1] or cells
-        self.parents = {run.tags["cell"]: held[run.slot].run_id for run in scored}
-        self.links = sweep_links(self.experiment_id, layout.frame, report)
+        compared = [held[run.slot].run_id for run in scored]
+        self.links = sweep_links(self.experiment_id, layout.frame, compared, report)
 
     def _write_views(
         self, experiment: Experiment, layout: Layout, runs: list[MirroredRun], held: HeldRuns
     ) -> None:
         cells = {r.tags["cell"]: held[r.slot].run_id for r in runs if r.tags["role"] == "cell"}
         tags = view_tags(layout.frame, layout.names, cells)
-        if (note := experiment.tags.get(_NOTE)) is None or note.startswith("[Runs](#"):
-            tags[_NOTE] = " · ".join(f"[{name}]({link})" for name, link in self.links.items())
+        if is_own_note(experiment.tags.get(_NOTE)):
+            tags[_NOTE] = sweep_note(self.links)
         changed = {name: text for name, text in tags.items() if experiment.tags.get(name) != text}
         gone = (name for name in experiment.tags.keys() - tags if name.startswith(VIEW_TAG + OWN))
         self._writer.tag_experiment(experiment, {**changed, **dict.fromkeys(gone)})
@@ -225,5 +228,5 @@ def _wanted(snapshot: Snapshot, experiment: Experiment) -> _Wanted:
 def _contents(run: MirroredRun, with_model: bool) -> str:
     outcome = run.outcome
     detail = outcome.failed_at if isinstance(outcome, Failure) else outcome and outcome.metrics
-    parts = [run.name, run.tags, run.summary, detail if run.key else run.params]
+    parts = [_FORM, run.name, run.status, run.tags, run.summary, detail if run.key else run.params]
     return f"{run.attempt}/{short_digest([*parts, with_model and bool(run.reference)])}"

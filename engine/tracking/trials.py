@@ -74,7 +74,7 @@ class TrialRuns:
         attached = stint.size("log"), dict(history.files)
         if time.monotonic() > followed.attach_at and (is_new or attached != followed.attached):
             news = dict(history.files.items() - followed.attached[1].items())
-            attach = self._attacher(stints, logged_files(self._store, run.key, news))
+            attach = partial(self._attach, stints, logged_files(self._store, run.key, news))
             followed.attached, followed.attach_at = attached, time.monotonic() + ARTIFACT_SECONDS
         if is_new or attach or any(event.kind not in ("step", "log", "files") for event in events):
             tags = {**history.tags(), **run.tags, "state": "running", "failure": ""}
@@ -99,8 +99,10 @@ class TrialRuns:
         last = [stint.id for stint in stints if stint.rank == 0][-1:]
         written = followed.history.count if held and followed and [followed.stint] == last else 0
         values, dropped, files = {}, set(), logged_files(store, run.key, history.files)
+        is_attached = False
         if held and result and held.holds.startswith(f"{result.attempt}/"):
-            points, stints, files = [], [], {}  # only its name, tags or values have changed
+            points, files = [], {}  # only its name, tags or values have changed
+            is_attached = any(stint.size("log") for stint in stints)  # older runs lack an empty log
         elif result:
             curve = read_curve_table(store, result).to_pydict()
             lacking, lost = history.finish(curve, result.chosen_step, ended)
@@ -129,21 +131,14 @@ class TrialRuns:
             points=points,
             values={name: value for name, value in values.items() if isfinite(value)},
             dropped=dropped,
-            attach=self._attacher(stints, files),
+            attach=None if is_attached else partial(self._attach, stints, files),
         )
-
-    def _attacher(
-        self, stints: Sequence[Stint], files: Mapping[str, Belonging]
-    ) -> Callable[[str], None] | None:
-        is_empty = not (files or any(stint.size("log") for stint in stints))
-        return None if is_empty else partial(self._attach, stints, files)
 
     def _attach(self, stints: Sequence[Stint], files: Mapping[str, Belonging], uri: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 copy_out(self._store, files, Path(folder))
-                if log := log_of(self._store, stints):
-                    Path(folder, LOG_ARTIFACT).write_bytes(log[-_LOG_BYTES:])
+                Path(folder, LOG_ARTIFACT).write_bytes(log_of(self._store, stints)[-_LOG_BYTES:])
                 upload(Path(folder), uri, self._held.writer.uri)
             except (
                 Exception

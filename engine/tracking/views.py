@@ -6,6 +6,7 @@ A view is an experiment's tag, in the form in which the UI saves one.
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from engine.store import CellRecord
 from engine.tables.frame import Frame
@@ -19,6 +20,10 @@ _CURRENT = "tags.outdated = 'false'"
 _MOST_METRICS, _MOST_PARAMS = 6, 12
 _MOST_CELLS, _MOST_SEARCHES = 60, 300
 """Beyond these, cells have no views of their own, since every page loads all views."""
+_MOST_COMPARED = 100
+"""Its link has 41 characters for each cell, and its page a column."""
+_LEAD = "The cells and trials of a sweep, as its store has them. Open one of its views:"
+"""The list of experiments shows a description's start as it was typed, Markdown and all."""
 _RUN_NAME = "tags.`mlflow.runName`"
 
 
@@ -41,11 +46,25 @@ def cell_note(experiment_id: str, frame: Frame, cell: CellRecord) -> str:
     )
 
 
-def sweep_links(experiment_id: str, frame: Frame, report: str | None) -> dict[str, str]:
-    links = {
-        "Runs": view_link(experiment_id, "cells"),
-        "Trials": view_link(experiment_id, "trials", charts=True),
-    }
+def sweep_note(links: Mapping[str, str]) -> str:
+    """The experiment's description, which stands above each of its lists."""
+    return f"{_LEAD} " + " · ".join(f"[{name}]({link})" for name, link in links.items())
+
+
+def is_own_note(note: str | None) -> bool:
+    """Whether the user has not written it. Earlier releases began with the links."""
+    return note is None or note.startswith((_LEAD, "[Runs](#"))
+
+
+def sweep_links(
+    experiment_id: str, frame: Frame, compared: Sequence[str], report: str | None
+) -> dict[str, str]:
+    """`compared` are the runs to put side by side. The first link fits a terminal's line."""
+    links = {"Runs": f"#/experiments/{experiment_id}/runs?viewStateShareKey={OWN}cells"}
+    if 1 < len(compared) <= _MOST_COMPARED:
+        ids = (quote(json.dumps(v, separators=(",", ":"))) for v in (compared, [experiment_id]))
+        links["Side by side"] = "#/compare-runs?runs={}&experiments={}".format(*ids)
+    links["Trials"] = view_link(experiment_id, "trials", charts=True)
     if any(cell.search for cell in frame.sweep.cells):
         links["Searches"] = view_link(experiment_id, "searches")
     return links | ({"Report": report_link(experiment_id, report)} if report else {})
@@ -69,7 +88,8 @@ def view_tags(frame: Frame, names: Mapping[str, str], parents: Mapping[str, str]
             "Cells",
             "tags.role = 'cell'",
             _best_first(frame, "mean", metrics[0]) if metrics else (_RUN_NAME, True),
-            _columns([*scores, "seeds"], [*frame.varying, *searched]),
+            # What the searches chose comes second, so that the other scores cannot push it away.
+            [*_columns(scores[:1], searched), *_columns([*scores[1:], "seeds"], frame.varying)],
             [_chart("BAR", mean) for mean in means],
         ),
         "trials": _view(
@@ -129,6 +149,7 @@ def _view(
     charts: Sequence[dict[str, Any]],
 ) -> dict[str, str]:
     """Ordered by anything but the start time, the list is flat, so no run hides in its parent."""
+    columns = list(dict.fromkeys(columns))
     section = {"uuid": "first", "name": name, "display": True, "isReordered": True, "columns": 2}
     state = {
         "searchFilter": f"{condition} and {_CURRENT}",

@@ -60,7 +60,7 @@ def test_a_failure_a_retry_and_a_rerun_leave_one_run_for_each_trial(project):
     Path("broken").touch()
     drive(spec)
     sync()
-    failed = [run for run in runs_of("spec") if run.info.status == "FAILED"]
+    failed = [run for run in runs_of("spec", "upstream") if run.info.status == "FAILED"]
     assert ["the toy broke" in run.data.tags["failure"] for run in failed] == [True] * 2
     Path("broken").unlink()
     for options in ({}, {"rerun": True}):
@@ -137,7 +137,7 @@ def test_a_sweep_with_nothing_to_train_starts_a_mirror_only_if_mlflow_is_behind(
     first = again()
     assert_mirrors(snapshot)
     Path("log").unlink()
-    assert again() == first and len(first.parents) == 2 and not Path("log").exists()
+    assert again() == first and "Side by side" in first.links and not Path("log").exists()
     drive(spec, sets=["seeds=1"])
     assert if_level(Store("runs"), "spec") is None
 
@@ -177,7 +177,7 @@ def dump(file):
         database.execute(f"update latest_metrics set timestamp = 0 where {cells}")
         slots = dict(database.execute("select run_uuid, value from tags where key='engine.slot'"))
         text = "\0".join(row for row in database.iterdump() if "engine.writer" not in row)
-    text = re.sub("[0-9a-f]{32}", lambda found: slots.get(found[0], found[0]), text)
+    text = re.sub("[0-9a-f]{32}(?![0-9a-f])", lambda found: slots.get(found[0], found[0]), text)
     return sorted(text.replace("/runs/mlflow-artifacts", "/mlflow-artifacts").split("\0"))
 
 
@@ -186,7 +186,7 @@ def test_runs_of_an_earlier_config_are_marked_outdated(project):
         drive(with_toy(project, f"{{method: toy.py:train, config: {{x: {x}}}}}"))
         sync()
     names = {run.data.params["x"]: run.info.run_name for run in runs_of("spec", "final")}
-    assert names == {"0.1": "seed 0, toy.py:train (outdated)", "0.2": "seed 0, toy.py:train"}
+    assert names == {"0.1": "(outdated) seed 0, toy.py:train", "0.2": "seed 0, toy.py:train"}
 
 
 def test_keys_that_mlflow_refuses_are_mended_and_kept_apart():

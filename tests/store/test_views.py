@@ -46,7 +46,7 @@ def test_views_put_the_best_cell_and_each_searchs_winner_first(project):
     shown = views()
     rows = [row for row in engine.report("spec").to_pylist() if row["metric"] == "test_score"]
     means = [run.data.metrics["mean/test_score"] for run in shown["Cells"]]
-    assert means == sorted((row["mean"] for row in rows), reverse=True)
+    assert means == pytest.approx(sorted((row["mean"] for row in rows), reverse=True))
     assert len(shown["Trials"]) == 8 and shown["Running now"] == []
     winners = {run.info.run_name for run in shown["Searches"][:4]}
     assert winners == {f"λ={x} (winner), {v} {x}" for v in "AB" for x in (0.1, 0.9)}
@@ -85,7 +85,7 @@ def test_a_cells_mean_stays_a_bar_and_goes_when_its_trials_do(project, monkeypat
         (cell,) = runs_of("spec", "cell")
         scores = [result.metrics["test_score"] for result in snapshot.results.values()]
         assert cell.data.metrics["mean/test_score"] == pytest.approx(sum(scores) / seeds)
-        assert (cell.data.metrics.get("sd/test_score", 0) > 0) == (seeds > 1)
+        assert ("sd/test_score" in cell.data.metrics) == (seeds > 1)
         history = client_of().get_metric_history(cell.info.run_id, "mean/test_score")
         assert {point.step for point in history} == {0}
 

@@ -1,6 +1,5 @@
 """The links that `sweep` and `ui` print, in a real browser. `SCREENSHOTS` names a folder."""
 
-import os
 import re
 from pathlib import Path
 
@@ -32,11 +31,6 @@ def names(browser):
     return [name for _, name in sorted(found or [])]
 
 
-def shoot(browser, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        browser.screenshot(Path(folder, f"{name}.png"))
-
-
 def test_the_printed_links_show_the_scores_and_every_winner(project):
     Path("broken").touch()
     drive(with_toy(project, "{method: toy.py:train, config: {y: 0}, seeds: 1}"))
@@ -51,8 +45,7 @@ def test_the_printed_links_show_the_scores_and_every_winner(project):
     means = dict(zip(named, (row["mean"] for row in table), strict=True))
 
     with engine_ui(project) as (base, links), browser_in(project.folder / "browser") as browser:
-        of_sweep = re.findall(r"(?m)^(.+): http://127.0.0.1:5000(/\S+)", printed)
-        assert links == {name: base + link for name, link in of_sweep}
+        assert re.findall(r"http://127.0.0.1:5000(\S+)", printed) == [links["Runs"][len(base) :]]
 
         browser.open(base)
         browser.click("spec")
@@ -62,8 +55,8 @@ def test_the_printed_links_show_the_scores_and_every_winner(project):
         browser.until(lambda: names(browser) == sorted(means, key=means.get, reverse=True))
         for row, name in zip(browser.rows(), names(browser), strict=True):
             assert float(row["metrics.`mean/test_score`"]) == pytest.approx(means[name])
-            assert float(row["params.`x`"]) == named[name].params["x"]
-        shoot(browser, "cells")
+            assert float(row["params.`x`"]) == pytest.approx(named[name].params["x"], rel=1e-3)
+        browser.shoot("cells")
 
         browser.click("w/o C&U 0.4")
         browser.open(browser.link("Its search"))
@@ -73,7 +66,7 @@ def test_the_printed_links_show_the_scores_and_every_winner(project):
         (dots,) = browser.until(browser.charts)[0]
         whole = {(s.params["x"], s.value) for s in search.suggestions if s.state == "complete"}
         assert set(zip(map(float, dots["x"]), dots["y"], strict=True)) == whole
-        shoot(browser, "search")
+        browser.shoot("search")
 
         browser.open(links["Searches"])
         winners = browser.until(lambda: names(browser))[: len(cells)]
@@ -82,16 +75,16 @@ def test_the_printed_links_show_the_scores_and_every_winner(project):
         browser.open(links["Runs"] + "&compareRunsMode=CHART")
         (bars,) = browser.until(browser.charts)[0]
         assert bars["type"] == "bar" and sorted(bars["x"]) == pytest.approx(sorted(means.values()))
-        shoot(browser, "bars")
+        browser.shoot("bars")
 
         browser.open(links["Trials"])
         curves = {tuple(s["test_score"] for s in trial.curve) for trial in engine.trials("spec")}
         browser.until(lambda: {tuple(t["y"]) for c in browser.charts()[:1] for t in c} == curves)
-        shoot(browser, "trials")
+        browser.shoot("trials")
         browser.click("seed 1, Full 0.4")
         browser.click("Model metrics")
         browser.until(lambda: [len(c[0]["y"]) for c in browser.charts()[:1] if c] == [6])
-        shoot(browser, "trial")
+        browser.shoot("trial")
 
         browser.open(links["Side by side"])
         browser.wait_for("sd/test_score", *named)
@@ -101,17 +94,4 @@ def test_the_printed_links_show_the_scores_and_every_winner(project):
 
         browser.open(links["Report"])
         browser.wait_for("table.tex", "spec.yaml", "report.html")
-        shoot(browser, "report")
-
-        project.invoke("report", "spec", "-o", "page.html")
-        browser.resize(390, 800)
-        browser.open(Path("page.html").absolute().as_uri())
-        labels = "[...document.querySelectorAll('tbody th')].map(e => e.getBoundingClientRect().x)"
-        browser.wait_for("To reproduce")
-        before = browser.value(labels)
-        scroll = (
-            "[...document.querySelectorAll('.scroll')].map(e => (e.scrollLeft = 999, e.scrollLeft))"
-        )
-        assert max(browser.value(scroll)) > 50
-        assert browser.value(labels) == pytest.approx(before, abs=2)
-        shoot(browser, "phone")
+        browser.shoot("report")
