@@ -31,18 +31,6 @@ profiles:
   # The methods' own arithmetic, with repeatable convolutions.
   fp32:
     config: &exact {precision: fp32, fast_gpu: false}
-  # Real images at a size for CPUs. Rounds this short need the pretrained batch-norm statistics.
-  cpu:
-    config:
-      <<: *exact
-      backbone: resnet18.tv_in1k
-      image_size: [64, 32]
-      freeze_norms: true
-      backbone_lr: 0.001
-      epochs: 3
-    grid:
-      dataset:
-        Market-1501: {data.format: market1501, data.identities: 200}
   # Small drawn people and an untrained toy network: it shows the engine at work, and no more.
   demo: &demo
     config:

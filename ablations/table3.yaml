@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../spec.schema.json
 # SPUE-Net's Table 3: without co-operative learning (C), and without uncertainty (U) as well.
-extends: _reid.yaml
+extends: _reid_cpu.yaml
 variants:
   SPUE-Net: {}
   w/o C: {alpha: 1}

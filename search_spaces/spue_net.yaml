@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../spec.schema.json
 # SPUE-Net's λ, γ, α and ER, chosen on training identities that the search's trials hold out.
 # The winner then trains on all of them.
-extends: ../ablations/_reid.yaml
+extends: ../ablations/_reid_cpu.yaml
 variants:
   SPUE-Net: {}
 search:

@@ -2,7 +2,9 @@
 
 import copy
 
+import pytest
 import torch
+import torch.nn.functional as F
 from torch.distributions import Normal, kl_divergence
 
 from engine.method import Run
@@ -14,11 +16,12 @@ from engine.methods.reid.network import build_network
 from tests.reid.tiny import largest_difference, tiny
 
 
-def test_a_round_matches_a_plain_loop():
+@pytest.mark.parametrize("uncertain", [4, 6, 7])
+def test_a_round_matches_a_plain_loop(uncertain):
     config = SpueNetConfig.model_validate(tiny(epochs=5, batch_size=6, precision="fp64"))
     samples, run = config.data.read().train, Run(0)
     labels = torch.arange(7) % 5
-    lesson = Lesson(samples[:28:4], labels, uncertain=4, unselected=samples[1:27:2])
+    lesson = Lesson(samples[:28:4], labels, uncertain, unselected=samples[1:27:2])
     frames = open_frames(config.data, config.image_size)
     network = build_network(config, 5, seed=0, pretrained=False)
     plain = copy.deepcopy(network).train()
@@ -26,6 +29,19 @@ def test_a_round_matches_a_plain_loop():
 
     def pooled(clips):
         return plain.backbone((clips[:, 0] - plain.pixel_mean) / plain.pixel_std)
+
+    def head(layers, dropped, rows):
+        linear, norm = layers
+        values = linear(dropped)
+        together = F.batch_norm(
+            values, norm.running_mean, norm.running_var, norm.weight, norm.bias, True
+        )
+        if min((rows < uncertain).sum(), (rows >= uncertain).sum()) < 2:
+            return together
+        apart = torch.empty_like(values)
+        for part in (rows < uncertain, rows >= uncertain):
+            apart[part] = F.batch_norm(values[part], None, None, norm.weight, norm.bias, True)
+        return apart
 
     batches = Batches(config, lesson, plain, frames, run)
     order, index_order = Order(7, 6, run, "order/0"), Order(13, 6, run, "index order/0")
@@ -37,12 +53,13 @@ def test_a_round_matches_a_plain_loop():
         rows = order.rows(epoch)
         batch = batches.labelled(rows)
         dropped = pooled(batch.clips) * batch.pooled_mask
-        mean, sigma = plain.mean(dropped), plain.log_variance(dropped).exp().sqrt()
+        mean, sigma = head(plain.mean, dropped, rows), head(plain.log_variance, dropped, rows)
+        sigma = sigma.exp().sqrt()
         loss = 0
         for i, row in enumerate(rows):
             hidden = mean[i]
-            assert bool(batch.noise[i].any()) == (row < 4)
-            if row < 4:
+            assert bool(batch.noise[i].any()) == (row < uncertain)
+            if row < uncertain:
                 hidden = mean[i] + batch.noise[i] * sigma[i]
                 loss += 0.01 * kl_divergence(Normal(mean[i], sigma[i]), Normal(0, 1)).sum() / 6
             logits = plain.classifier(hidden.relu() * batch.hidden_mask[i])
@@ -61,7 +78,11 @@ def test_a_round_matches_a_plain_loop():
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-    assert largest_difference(network.state_dict(), plain.state_dict()) < 1e-8
+    ours, theirs = (
+        {name: values for name, values in one.state_dict().items() if values.is_floating_point()}
+        for one in (network, plain)
+    )
+    assert largest_difference(ours, theirs) < 1e-8
 
 
 def test_each_pass_is_a_new_shuffle_without_its_partial_batch():

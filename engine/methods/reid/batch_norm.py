@@ -1,4 +1,4 @@
-"""Batch normalisation on CPUs: over the rows of all workers, and of two batches in one pass."""
+"""Batch normalisation over other rows than a module's input: all workers', or a part of them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 
@@ -40,6 +40,27 @@ class TwoBatches(TorchFunctionMode):
             parts = rows.split([self._first, len(rows) - self._first])
             return torch.cat([func(part, *rest, **kwargs) for part in parts])
         return func(*args, **(kwargs or {}))
+
+
+def norm_apart(norm: nn.BatchNorm1d, rows: Tensor, inside: Tensor, shared: bool) -> Tensor:
+    """Trains `norm` on [B, d], with own statistics for the rows `inside` [B] and for the rest.
+
+    Where either has under two rows, they go together. If `shared`, all workers' rows count.
+    """
+    values = rows.double()
+    parts = torch.stack([inside, ~inside]).double()
+    moments = parts @ torch.stack([torch.ones_like(values), values, values.square()])
+    moments = _SumOverWorkers.apply(moments) if shared else moments
+    whole = moments.sum(1, keepdim=True)
+    counts, sums, squares = parts.T @ torch.where(moments[0].min() < 2, whole, moments)
+    mean = sums / counts
+    normal = (values - mean) * ((squares / counts - mean.square()).clamp(min=0) + norm.eps).rsqrt()
+    with torch.no_grad():
+        assert norm.running_mean is not None and norm.running_var is not None and norm.momentum
+        count, total, square = whole[:, 0]
+        norm.running_mean.lerp_((total / count).to(rows), norm.momentum)
+        norm.running_var.lerp_(((square - total**2 / count) / (count - 1)).to(rows), norm.momentum)
+    return torch.addcmul(norm.bias, normal.to(rows), norm.weight)
 
 
 class _SumOverWorkers(torch.autograd.Function):

@@ -246,6 +246,7 @@ class PlConfig(EugConfig):
 class SpueNetConfig(PlConfig):
     """PL, and a Gaussian embedding of the labelled samples and the surest pseudo-labelled ones."""
 
+    version: ClassVar[int] = 2
     method_name: ClassVar[str] = "spue_net"
 
     alpha: float = Field(default=0.3, ge=0, le=1)

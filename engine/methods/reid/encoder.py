@@ -21,6 +21,8 @@ class Encoder(nn.Module):
 
     pixel_mean: Tensor
     pixel_std: Tensor
+    is_shared = False
+    """Whether other workers train on other rows of each batch."""
 
     def __init__(self, config: ReidConfig, pretrained: bool) -> None:
         super().__init__()

@@ -5,9 +5,13 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from engine.methods.reid.batch_norm import norm_apart
 from engine.methods.reid.config import ReidConfig
 from engine.methods.reid.encoder import Encoder, dtype_of, seeded
 from engine.methods.reid.losses import reparameterise
+
+_FIRST_LOG_VARIANCE = -4
+"""Noise as large as μ, from the first step on, drowns what little one label can teach."""
 
 
 class IdentityBatch(NamedTuple):
@@ -49,6 +53,9 @@ class Network(Encoder):
         nn.init.zeros_(self.classifier.bias)
         self.exclusive = projection(self.pooled_width, 2 * width) if formulation.gamma < 1 else None
         self.log_variance = projection(self.pooled_width, width) if formulation.gaussian else None
+        if self.log_variance is not None:
+            nn.init.zeros_(self.log_variance[1].weight)
+            nn.init.constant_(self.log_variance[1].bias, _FIRST_LOG_VARIANCE)
         self._retrieves_mean = formulation.retrieves_mean
         self.to(dtype_of(config))
 
@@ -63,12 +70,17 @@ class Network(Encoder):
         return self.identify(pooled, labelled)._replace(index_features=index_features)
 
     def identify(self, pooled: Tensor, batch: IdentityBatch) -> Outputs:
-        """The identity head, on pooled features [B, D]."""
-        pooled = pooled * batch.pooled_mask
-        hidden = mean = self.mean(pooled)
-        log_variance = None
-        if self.log_variance is not None:
-            log_variance = self.log_variance(pooled)
+        """The identity head in training, on pooled features [B, D]."""
+        pooled, log_variance = pooled * batch.pooled_mask, None
+        if self.log_variance is None:
+            hidden = mean = self.mean(pooled)
+        else:
+            # Under one norm, the KL term would fall by pushing subset B's features outwards.
+            is_gaussian = batch.noise.any(1)
+            mean, log_variance = (
+                norm_apart(norm, linear(pooled), is_gaussian, self.is_shared)
+                for linear, norm in (self.mean, self.log_variance)
+            )
             hidden = reparameterise(mean, log_variance, batch.noise)
         return Outputs(self.classifier(hidden.relu() * batch.hidden_mask), mean, log_variance)
 

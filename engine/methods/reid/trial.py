@@ -55,6 +55,7 @@ class BaseTrial(Generic[Net]):
         self._first_weights = self.weights()
         self._model: nn.Module = self.network
         if run.world_size > 1:
+            self.network.is_shared = True
             if run.device.type == "cuda":
                 self.network.synchronise_norms()
             # The exclusive head rests in a round's late epochs.
