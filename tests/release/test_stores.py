@@ -87,7 +87,8 @@ def rounded(rows, keys, digits):
 
 def test_it_is_extended_without_retraining(release):
     before = sorted(Path("runs/trials").rglob("*"))
-    assert [drive(f"{name}.yaml").counts.trained for name in SWEEPS] == [0, 0]
+    assert drive("mine.yaml").counts.trained == 0
+    assert drive("papers.yaml", where=["variant=JoCoT"]).counts.trained == 0
     engine.best("mine", output="final.yaml")
     assert drive("final.yaml").counts.trained == 0
     assert engine.outputs("mine", "guesses").num_rows == 4
@@ -108,6 +109,13 @@ def test_it_is_extended_without_retraining(release):
         == drive("final.yaml", "anew", **third).values("test_loss")["Alone"]
     )
     assert drive("mine.yaml", sets=["seeds=3", "search.trials=7"]).counts.failed == 0
+
+
+def test_a_method_with_a_new_version_is_trained_again_and_loses_nothing(release, capsys):
+    before = set(Path("runs/trials").rglob("*"))
+    assert drive("papers.yaml").counts.trained == 2
+    assert "as the version of spue_net changed" in capsys.readouterr().err
+    assert before < set(Path("runs/trials").rglob("*"))
 
 
 def test_a_store_from_a_later_release_is_refused_untouched(release, project):
