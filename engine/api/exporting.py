@@ -16,6 +16,7 @@ from engine.spec.writer import spec_text
 from engine.store import Result, Snapshot, Store, SweepRecord
 from engine.store.code import FOLDER, CodeSnapshot, read_content, read_record
 from engine.store.draws import path_of
+from engine.store.files import default_storage
 from engine.store.metrics import with_evaluations
 from engine.store.sweeps import safe_name, write_evaluations, write_sweep
 from engine.store.trials import Damaged, write_failure
@@ -46,7 +47,7 @@ def export(snapshot: Snapshot, store: Store, file: Path, weights: bool) -> list[
         code = _write_code(snapshot.sweep, store, root)
         launch = root / ((snapshot.sweep.launch or ".") if code.files else ".")
         record = _with_spec(snapshot.sweep, code, root, launch)
-        _write_store(snapshot, record, store, Store(str(launch / "runs")), weights)
+        _write_store(snapshot, record, store, Store(str(default_storage(launch))), weights)
         _write_reports(snapshot.model_copy(update={"sweep": record}), store, root / EXPORTED)
         warnings = list(_warnings(snapshot.sweep, code))
         guide = _GUIDE.format(

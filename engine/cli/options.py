@@ -10,10 +10,11 @@ from typer import Argument, Option
 def stored_sweeps(incomplete: str) -> list[str]:
     """For the shell's completion, which has no time to ask a cluster or a bucket."""
     from engine.store import Store
+    from engine.store.files import default_storage
     from engine.store.sweeps import sweep_names
     from engine.store.tags import tag_names
 
-    folder = os.environ.get("ENGINE_STORAGE") or "runs"
+    folder = os.environ.get("ENGINE_STORAGE") or str(default_storage())
     names = [] if "://" in folder else [*sweep_names(Store(folder)), *tag_names(Store(folder))]
     return [name for name in names if name.startswith(incomplete)]
 

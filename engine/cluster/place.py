@@ -7,7 +7,7 @@ from pathlib import Path
 from engine.cluster import NoAnswer
 from engine.cluster.file import DEFAULT_FILE, ClusterFile, read_cluster
 from engine.method import InputError
-from engine.store.files import STORE_MARKER, redact
+from engine.store.files import STORE_MARKER, default_storage, redact
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Place:
 
     def storage(self, given: str | Path | None) -> str:
         named = given or os.environ.get("ENGINE_STORAGE") or (self.file and self.file.storage)
-        return str(named or "runs")
+        return str(named or default_storage())
 
     def mlflow(self, storage: str | Path | None) -> str | None:
         """The cluster file's MLflow, which mirrors that file's store and no other."""

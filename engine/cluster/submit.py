@@ -26,7 +26,7 @@ from engine.runtime.connect import WORKER_ENVIRONMENT
 from engine.runtime.versions import ADVICE, mismatch, own_sources, own_versions
 from engine.spec import Spec, read_spec
 from engine.store import Store, StoreError, open_store
-from engine.store.files import redact
+from engine.store.files import default_storage, redact
 
 POLL_SECONDS = 1
 RECONNECT_SECONDS = 120
@@ -156,7 +156,7 @@ def _order(place: Place, request: Request, spec: Spec) -> Order:
 
 
 def _own_folders() -> list[Path]:
-    return [Path(folder).resolve() for folder in ("runs", default_data_root())]
+    return [Path(folder).resolve() for folder in (default_storage(), default_data_root())]
 
 
 def _anchored(path: str | Path) -> str:
@@ -244,7 +244,7 @@ def _store_if_readable(storage: str | None, place: Place, dry_run: bool) -> Stor
     if not (dry_run or lies_on_cluster(storage, place)):
         with suppress(InputError):
             return open_store(place.storage(storage))
-    return Store("runs")
+    return Store(str(default_storage()))
 
 
 def _aim_links(outcome: Outcome, order: Order) -> None:

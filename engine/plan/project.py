@@ -25,6 +25,7 @@ from engine.spec import Spec, Sweep
 from engine.spec.project import ProjectOptions
 from engine.store import Store
 from engine.store.code import CodeSnapshot, name_of, packed, write_contents
+from engine.store.files import default_storage
 
 
 class StoredCode(NamedTuple):
@@ -113,7 +114,7 @@ def take_snapshot(sweep: Sweep, store: Store) -> Taken:
     """Files are read here and now. Nothing is written."""
     launch, options = Path.cwd(), _options(sweep.spec)
     data_root = sweep.data_root.resolve() if isinstance(sweep.data_root, Path) else None
-    stores = [launch / "runs", *([store.folder.resolve()] if store.folder else [])]
+    stores = [default_storage(launch), *([store.folder.resolve()] if store.folder else [])]
     is_own = not all(cell.method.is_built_in for cell in sweep.cells)
     found = Found(launch, [], None, None)
     if is_own:

@@ -115,7 +115,7 @@ def _ask(
 
 def _check_store(store: Store, nodes: Sequence[Node], notice: Callable[[str], None]) -> None:
     """The head writes a file, which every node must find, and write one of its own beside."""
-    probe = f"probe-{uuid.uuid4().hex}"
+    probe = f".probe-{uuid.uuid4().hex}"
     folders = [store.folder, *store.folder.parents] if store.folder else []
     made = [folder for folder in folders if not folder.exists()]
     try:

@@ -223,18 +223,38 @@ class Store:
                 time.sleep(2)
 
 
+def default_storage(launch: Path = Path()) -> Path:
+    """`runs`, unless that folder is someone else's."""
+    runs, inside = launch / "runs", launch / "runs" / "engine"
+    if (runs / STORE_MARKER).exists() or not runs.is_dir():
+        return runs
+    return inside if _others_files([entry.name for entry in runs.iterdir()]) else runs
+
+
+def _others_files(names: list[str]) -> list[str]:
+    """Of a folder's. One that serves a bucket's store holds MLflow's files, and logs."""
+    own = (".", STORE_MARKER, "lost+found", "mlflow", *["logs"] * ("mlflow.db" in names))
+    return [] if STORE_MARKER in names else sorted(n for n in names if not n.startswith(own))
+
+
 def open_store(uri: str | Path | None = None) -> Store:
-    """The store at `uri`, `ENGINE_STORAGE` or `./runs`. Nothing is written."""
-    store = Store(str(uri or os.environ.get("ENGINE_STORAGE") or "runs"))
+    """The store at `uri`, at `ENGINE_STORAGE` or in the default folder. Nothing is written."""
+    store = Store(str(uri or os.environ.get("ENGINE_STORAGE") or default_storage()))
     try:
         marker = store.read(STORE_MARKER)
+        entries = store.entries("") if marker is None else []
     except StoreError as error:
         raise InputError(str(error)) from None
+    if others := _others_files([entry.base_name for entry in entries]):
+        raise InputError(
+            f"{store} is no store, and holds other files, such as {others[0]}. Give --storage a "
+            "new or empty folder."
+        )
     try:
         version = json.loads(marker or b"{}").get("format", FORMAT)
     except ValueError:
         raise InputError(
-            f"{STORE_MARKER} in {store} is damaged. If this release wrote the store, delete "
+            f"{STORE_MARKER} in {store} is damaged. If this release wrote the store, empty "
             "that file."
         ) from None
     if version > FORMAT:

@@ -1,6 +1,7 @@
 """What a store holds, and removing what no sweep uses."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
@@ -16,6 +17,10 @@ from engine.store.stints import live_stints, put_away_abandoned
 from engine.store.sweeps import folder_of, read_sweep, sweep_names
 from engine.store.tags import files_of_tag, read_tag, tag_names
 from engine.store.trials import CHECKPOINT, WAYPOINT, Damaged, read_result
+
+# A store's folder may hold its user's files too. The engine's are named by hashes.
+_OF_A_TRIAL = re.compile(r"([0-9a-f]{24}[0-9a-f-][0-9a-f]{7})/")
+_OF_CODE = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{8}\.part)?")
 
 
 class Holding(NamedTuple):
@@ -48,7 +53,8 @@ class Inventory:
         self.sizes: Counter[str] = Counter()
         """Bytes, by trial."""
         for path, size in store.files_under("trials"):
-            self.sizes[path.partition("/")[0]] += size
+            if own := _OF_A_TRIAL.match(path):
+                self.sizes[own[1]] += size
         self.sweeps = {name: self._holding(name) for name in sweep_names(store)}
         """Tags are among them, as `SWEEP@TAG`."""
         self._tags = {name: tag for name in tag_names(store) if (tag := read_tag(store, name))}
@@ -149,7 +155,7 @@ class Inventory:
     def _unused_code(self) -> list[str]:
         """What no sweep or result names. A checkpoint holds its own list of reads."""
         store = self._store
-        if not (names := {name for name, _ in store.files_under(code.FOLDER)}):
+        if not (names := {n for n, _ in store.files_under(code.FOLDER) if _OF_CODE.fullmatch(n)}):
             return []
         paths = [f"trials/{key}/{name}.json" for key in self.sizes for name in ("result", "pruned")]
         paths += [f"{folder_of(name)}/sweep.json" for name in self.sweeps]

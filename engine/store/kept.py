@@ -6,13 +6,17 @@ from pathlib import Path
 
 from engine.store.files import Store
 from engine.store.records import KeptFile
+from engine.store.secrets import upload_without
 from engine.store.trials import Damaged
 
 
 class Keeper:
     """One trial's. A file that has not changed since it was last stored is not sent again."""
 
-    def __init__(self, store: Store, key: str, prefix: str = "") -> None:
+    def __init__(
+        self, store: Store, key: str, secrets: Mapping[str, str], prefix: str = ""
+    ) -> None:
+        self._secrets = secrets
         self._store, self._key, self._prefix = store, key, prefix
         self._sent: dict[tuple[Path, int, int], KeptFile] = {}
 
@@ -24,8 +28,9 @@ class Keeper:
                 return None
             if (state := (file, stat.st_size, stat.st_mtime_ns)) not in self._sent:
                 path = _path(self._key, name := f"{self._prefix}file-{uuid.uuid4().hex[:12]}")
-                self._store.upload(file, path)
-                self._sent[state] = KeptFile(name=name, size=self._store.size(path) or 0)
+                starred = upload_without(self._secrets, self._store, file, path)
+                size = self._store.size(path) or 0
+                self._sent[state] = KeptFile(name=name, size=size, starred=starred)
             return self._sent[state]
 
         sent = zip(files, self._store.each(send, files.values()), strict=True)

@@ -20,6 +20,8 @@ class StoredFile(Record):
 class KeptFile(Record):
     name: str
     size: int
+    starred: dict[str, list[tuple[int, int]]] = {}
+    """Where it held the values of `pass_env`, by name: offsets and lengths."""
 
 
 class Result(Record):

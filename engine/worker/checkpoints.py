@@ -9,14 +9,13 @@ from typing import Any
 
 from engine.plan.changes import Changes, listed
 from engine.plan.lines import line_of, stem_of
-from engine.plan.project import Project
 from engine.plan.recipes import Recipe
-from engine.store import Store, StoreError
+from engine.store import StoreError
 from engine.store import trials as stored
 from engine.store.kept import Keeper
 from engine.store.values import dump_value
 from engine.store.waypoints import Waypoint, write_waypoint
-from engine.worker.task import SentTrial
+from engine.worker.task import Context, SentTrial
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +25,10 @@ Files = Mapping[str, Mapping[str, Path]]
 
 
 class Checkpoints:
-    def __init__(self, store: Store, project: Project, trial: SentTrial, recipe: Recipe) -> None:
-        self._store, self._project, self._trial, self._recipe = store, project, trial, recipe
-        self.keeper = Keeper(store, trial.key)
+    def __init__(self, context: Context, trial: SentTrial, recipe: Recipe) -> None:
+        self._store, self._project, self._secrets = context.store, context.project, context.secrets
+        self._trial, self._recipe = trial, recipe
+        self.keeper = Keeper(self._store, trial.key, self._secrets)
         self.source = trial.key
         """The trial whose folder has the files of `found`."""
         self.found: Checkpoint = {}
@@ -56,7 +56,7 @@ class Checkpoints:
         self, steps: int, checkpoint: Checkpoint, files: Files, writer: ThreadPoolExecutor
     ) -> None:
         trial, recipe = self._trial, self._recipe
-        keeper = Keeper(self._store, trial.key, f"{stored.WAYPOINT}{trial.rerun}-")
+        keeper = Keeper(self._store, trial.key, self._secrets, f"{stored.WAYPOINT}{trial.rerun}-")
         if (content := _packed(checkpoint, files, keeper)) is not None:
             waypoint = Waypoint(steps, stem_of(recipe, steps), trial.key, trial.rerun)
             line = line_of(recipe, trial.seed)

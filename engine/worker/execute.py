@@ -62,7 +62,7 @@ def execute(
                     f"{socket.gethostname()} does not mount the store {context.store}."
                 )
             if folder is None:
-                folder = _borrow(stack, context)
+                folder = _borrow(stack, context, placement)
                 notes = Scribe(trials, context, placement.rank, folder.own, output=None)
                 stack.callback(notes.end, outcomes)
             _execute(trials, context, placement, folder, outcomes)
@@ -84,8 +84,11 @@ def warm_up() -> None:
     dump_table(pa.table({"": float_column([0.0])}))
 
 
-def _borrow(stack: ExitStack, context: Context) -> Folder:
-    workspace = Workspace(context.project, context.store)
+def _borrow(stack: ExitStack, context: Context, placement: Placement) -> Folder:
+    project, hosts = context.project, placement.hosts
+    if hosts.index(hosts[placement.rank]) < placement.rank:  # it will work in that rank's folder
+        project = replace(project, unstored=[])
+    workspace = Workspace(project, context.store, is_guarded=False)
     folder = workspace.folder
     stack.callback(workspace.close)
     stack.callback(lambda: land(folder, folder.differences()))

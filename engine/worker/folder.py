@@ -1,6 +1,7 @@
 """A trial's working folder: a copy of the project, which a slot puts right after each trial.
 
-It lies beside the project, so that `..` leads where it did, and large files are hard links.
+It lies beside the project, so that `..` leads where it did. Under a guard, large files are hard
+links.
 """
 
 import os
@@ -105,7 +106,9 @@ class Folder:
 class Workspace:
     """The owner's end of a `Folder`."""
 
-    def __init__(self, project: Project, store: Store) -> None:
+    def __init__(self, project: Project, store: Store, is_guarded: bool) -> None:
+        """Only if `is_guarded` is a file linked that a trial could write."""
+        self.is_guarded = is_guarded
         self._store, self._live = store, on_this_node(project.root)
         self._room = _MOST_COPIED_BYTES
         beside = not project.in_place and os.access(self._live.parent, os.W_OK | os.X_OK)
@@ -160,7 +163,7 @@ class Workspace:
                 folder.linked.add(path)
             elif path in unstored:
                 folder.entries.pop(path, None)
-                with suppress(OSError):  # the user has removed it
+                with suppress(FileNotFoundError, PermissionError):  # by hand it would fail too
                     self._put_unstored(path)
 
     def _put_stored(self, path: str) -> None:
@@ -183,17 +186,22 @@ class Workspace:
                 (kept := self.folder.own / "originals" / path).parent.mkdir(0o700, True, True)
                 kept.hardlink_to((self._live / path).resolve())
         original, file = self.folder.original(path), self.folder.top / path
-        if is_copy := (size := original.stat().st_size) <= min(SMALL_BYTES, self._room):
-            self._room -= size
+        is_small = (size := original.stat().st_size) <= min(SMALL_BYTES, self._room)
+        self._room -= size * is_small
+        if is_small or not (is_link := self._link(original, file)):
             shutil.copy2(original, file)
-        else:
-            try:
-                file.hardlink_to(original.resolve())
-            except OSError:  # it is another user's, or on another disk
-                file.symlink_to(original)
         stat = file.stat()
-        link = 0 if is_copy else file.lstat().st_ino
+        link = file.lstat().st_ino if not is_small and is_link else 0
         self.folder.entries[path] = Entry(stat.st_size, stat.st_mtime_ns, link)
+
+    def _link(self, original: Path, file: Path) -> bool:
+        if self.is_guarded:
+            with suppress(OSError):  # it is another user's, or on another disk
+                file.hardlink_to(original.resolve())
+                return True
+        if is_read_only := not os.access(original, os.W_OK):
+            file.symlink_to(original)
+        return is_read_only
 
     def _link_shared(self) -> None:
         """Those that have come to exist since the snapshot."""

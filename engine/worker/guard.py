@@ -1,7 +1,7 @@
 """Hearing of every file that a trial opens for writing, from native code and any child too.
 
 A seccomp filter holds such a call until the owner of the trial's process has seen its path. That
-needs Linux 5.5, and no privilege. Elsewhere only Python's own calls and `torch.save` are heard.
+needs Linux 5.5, and no privilege. Where it does not work, a trial gets copies in place of links.
 """
 
 import ctypes
@@ -71,6 +71,11 @@ def install() -> int | None:
         if (listener := libc.syscall(_CALLS.seccomp, _SET_FILTER, flags, described)) >= 0:
             return int(listener)
     return None
+
+
+def try_out() -> None:
+    """In the guarded process. A guard that works hears of `os.devnull`."""
+    os.close(os.open(os.devnull, os.O_WRONLY))
 
 
 def serve(listener: int, before_writing: Callable[[str, int], None]) -> None:

@@ -47,14 +47,15 @@ def watch_settings(folder: "Folder", store: Store, import_paths: list[str]) -> d
     places |= {f"{Path.home()}/.": False} | dict.fromkeys(library_folders(), False)
     places |= {f"{store.folder}/{part}": False for part in _STORES_OWN if store.folder}
     places |= {f"{path}/": True for path in (*users, *_MOUNTS) if path != "/"}
-    links = {f"{folder.top}/{path}": e.link for path, e in folder.entries.items() if e.link}
+    device = folder.top.stat().st_dev
     data_root = project.data_root or "\0"
     through_link = data_root.replace(project.root, str(folder.top), 1)
     return {
         "journal": str(folder.own / "journal"),
         "made": [str(file) for file in made_lists(project.makers)],
         "places": sorted(places.items(), key=lambda place: -len(place[0])),
-        "links": links,
+        "links": {(device, entry.link) for entry in folder.entries.values() if entry.link},
+        "live": f"{live.resolve()}/",
         "data": (f"{data_root}/", f"{through_link}/"),
         "keyed": (),
     }

@@ -27,6 +27,7 @@ from engine.store import trials as stored
 from engine.store.code import Reads, packed, write_record
 from engine.store.kept import fetch_kept
 from engine.store.records import KeptFile
+from engine.store.secrets import put_back
 from engine.store.values import dump_value
 from engine.worker import mlflow_calls
 from engine.worker.checkpoints import Checkpoint, Checkpoints, Files
@@ -52,7 +53,7 @@ class Member:
         self._around, self._folder, self._store = around, around.folder, around.context.store
         self._alone = alone
         self._dir = self._folder.run_dir if alone else self._folder.own / "members" / trial.key
-        self._states = Checkpoints(self._store, self._folder.project, trial, recipe)
+        self._states = Checkpoints(around.context, trial, recipe)
         self.stops = Stops()
         """Where a command has its folder saved. Any other method's Run sees to that."""
         self._earlier_seconds = self.checkpoint.get("seconds", 0.0)
@@ -238,6 +239,8 @@ class Member:
         targets = {t: file for t, file in targets.items() if any(map(t.is_relative_to, inside))}
         if targets:
             fetch_kept(self._store, key, targets)
+            for target, file in targets.items():
+                put_back(self._around.context.secrets, target, file.starred)
             note_given(self._folder, targets)
 
     def _result_of(self, key: str) -> Result:

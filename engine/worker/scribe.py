@@ -16,6 +16,7 @@ from pathlib import Path
 
 from engine.store import Result, Store, StoreError
 from engine.store.belongings import SMALL_BYTES
+from engine.store.secrets import upload_without
 from engine.store.stints import (
     SEGMENT_BYTES,
     Event,
@@ -149,7 +150,7 @@ class Scribe:
         number, is_small = next(self._numbers), file.stat().st_size <= _SEARCH_ARTIFACT_BYTES
         for key in (trial.key for trial in self._pack if trial.keep_weights or is_small):
             stored = self._stint.name(key, f"file-{number}")
-            self._store.upload(file, f"trials/{key}/{stored}")
+            upload_without(self._secrets, self._store, file, f"trials/{key}/{stored}")
             self._add("events", Event(key, "files", now(), 0, {name: stored}).line())
             if replaced := self._artifacts.get((key, name)):
                 self._store.delete(f"trials/{key}/{replaced}")

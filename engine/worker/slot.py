@@ -2,6 +2,8 @@
 
 import logging
 import marshal
+import os
+import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -139,14 +141,18 @@ class Slot:
     def _forked(self, context: Context, fresh: bool) -> tuple[WarmProcess, Workspace]:
         variables = {**context.variables(), **self.variables}
         warm = self._warm_with(variables)
-        if self._workspace is None or context.id != self._context:
+        if context.id != self._context:
             self._leave()
-            self._workspace, self._context = Workspace(context.project, context.store), context.id
         output = self._output = self._output or Output(context.secrets, self.log_file)
-        if fresh or not warm.has_fork:
+        self._context = context.id
+        if fresh or not warm.has_fork or self._workspace is None:
             warm.fork(context.preload, context.secrets, output.descriptor)
-            if context.project.is_own:
-                self._guard(warm, self._workspace.folder)
+            is_guarded = context.project.is_own and self._guard(warm)
+            if self._workspace and self._workspace.is_guarded and not is_guarded:
+                self._workspace.close()
+                self._workspace = None
+            if self._workspace is None:
+                self._workspace = Workspace(context.project, context.store, is_guarded)
         if self._interrupted:
             warm.interrupt()
         return warm, self._workspace
@@ -165,15 +171,21 @@ class Slot:
             self._spare.pop().close()
         return self._warm
 
-    @staticmethod
-    def _guard(warm: WarmProcess, folder: Folder) -> None:
+    def _guard(self, warm: WarmProcess) -> bool:
+        """Whether the fork's guard is seen to work."""
+        works = threading.Event()
         with suppress(Died):  # the trial's own call then says so
             if (listener := warm.take_descriptor(guard.install)) is not None:
-                guard.serve(listener, partial(_before_writing, folder.own / "settings"))
+                guard.serve(listener, partial(self._before_writing, works))
+                warm.call(guard.try_out)
+        return works.is_set()
 
-
-def _before_writing(settings: Path, path: str, flags: int) -> None:
-    """With the settings that the trial gives its children, as a rank may use another's folder."""
-    if not path.startswith(("/dev/", "/proc/", f"{settings.parent}/")):
-        with closing(Watch(marshal.loads(settings.read_bytes()))) as watch:
-            watch.before_writing(path, flags)
+    def _before_writing(self, works: threading.Event, path: str, flags: int) -> None:
+        """With the settings of the trial's children, as a rank may use another's folder."""
+        if path == os.devnull:
+            works.set()
+        elif self._workspace:
+            own = self._workspace.folder.own
+            if not path.startswith(("/dev/", "/proc/", f"{own}/")):
+                with closing(Watch(marshal.loads((own / "settings").read_bytes()))) as watch:
+                    watch.before_writing(path, flags)

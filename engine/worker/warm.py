@@ -81,7 +81,7 @@ class WarmProcess:
         self._preload.update(preload)
         self._fork, theirs = Pipe()
         environment = {**os.environ, **self.environment, **secrets}
-        with theirs:
+        with theirs, suppress(OSError):  # if it has been killed, `call` says so
             self._control.send((sorted(self._preload), environment, Path.cwd()))
             for descriptor in (theirs.fileno(), output):
                 send_handle(self._control, descriptor, self._process.pid)
@@ -97,7 +97,8 @@ class WarmProcess:
 
         `meanwhile` is how often to do something while waiting, and what.
         """
-        assert self._fork is not None
+        if self._fork is None:
+            raise Died(signal.SIGKILL.name)
         deadline, (every, chore) = time.monotonic() + (seconds or math.inf), meanwhile
         with suppress(EOFError, OSError):
             self._fork.send((function, arguments))
@@ -119,8 +120,7 @@ class WarmProcess:
 
     def take_descriptor(self, function: Callable[[], int | None]) -> int | None:
         """What `function` opens in the fork, which does not keep it."""
-        assert self._fork is not None
-        if (descriptor := self.call(function)) is None:
+        if (descriptor := self.call(function)) is None or self._fork is None:
             return None
         with suppress(EOFError, OSError):
             self._fork.send(descriptor)

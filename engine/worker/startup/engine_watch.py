@@ -66,6 +66,8 @@ class Watch:
         if isinstance(given, int):
             return
         given = os.fsdecode(given)
+        if self._settings["links"] and not flags & os.O_EXCL:
+            self._break_link(os.path.realpath(given), keep=not flags & os.O_TRUNC)
         folder, name = os.path.split(os.path.abspath(given))
         if not self.counts(f"{folder}/{name}/") or "/__pycache__" in folder:
             return
@@ -73,8 +75,6 @@ class Watch:
         if not flags & (os.O_TRUNC | os.O_APPEND | os.O_EXCL) and flags & os.O_RDWR:
             self.note(READ, given)
         self._enter(APPENDED if flags & os.O_APPEND else WROTE, path, given)
-        if not flags & os.O_EXCL:
-            self._break_link(path, keep=not flags & os.O_TRUNC)
         if path.startswith(self._settings["data"] + self.keyed) and not os.path.lexists(path):
             for made in self._settings["made"]:
                 self._append(made, b"0 %s\0" % os.fsencode(os.path.realpath(path)))
@@ -106,12 +106,12 @@ class Watch:
             os.write(self._journal, os.fsencode(f"{letter}{time.time_ns()} {path}\0"))
 
     def _break_link(self, path: str, keep: bool) -> None:
-        """A large file of the project is a link to the user's own, which must not be written."""
-        found = self._settings["links"].get(path)
-        if found is None or not os.path.lexists(path) or os.lstat(path).st_ino != found:
+        """A large file of the project is a link to the user's own, whatever its name is by now."""
+        if path.startswith(self._settings["live"]) or not os.path.lexists(path):
+            return
+        if ((stat := _stat(path)).st_dev, stat.st_ino) not in self._settings["links"]:
             return
         draft = f"{self._settings['journal']}.{os.urandom(6).hex()}"
-        stat = _stat(path)
         with open(draft, "xb") as own, open(path if keep else os.devnull, "rb") as original:
             while part := original.read(1 << 24):
                 own.write(part)

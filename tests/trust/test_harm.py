@@ -1,0 +1,140 @@
+"""The user's files and secrets, whatever a trial or a cleaning does."""
+
+import os
+import sqlite3
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from engine.store import secrets
+from engine.worker.warm import WarmProcess
+from tests.driver import drive
+from tests.trust.own import flat, said, scores, write_method
+
+TOKEN = "made-up-0123456789"
+EMPTIES = """
+import sqlite3
+if run.rank == 0:
+    with sqlite3.connect("notes.db") as notes:
+        notes.execute("delete from notes")
+run.report({"v": 1})
+"""
+
+
+def files_of(folder):
+    return [file for file in Path(folder).rglob("*") if file.is_file()]
+
+
+def test_a_folder_of_the_users_is_not_made_a_store(project, database):
+    best = project.write("runs/pretrain/best.txt", "0.9")
+    write_method(project, 'run.report({"v": float(Path("runs/pretrain/best.txt").read_text())})')
+    assert "1 trained" in said(project)
+    assert "0.9" in project.invoke("report", "spec").stdout
+    assert Path("runs/engine/engine-store.json").exists() and not Path("runs/trials").exists()
+    assert "0 trained" in said(project)
+    for words in (["sweep", "spec.yaml"], ["store", "clean", "--yes"]):
+        assert "holds other files" in project.invoke(*words, "--storage", "runs", code=2).stderr
+    assert best.read_text() == "0.9"
+
+
+def test_cleaning_spares_the_users_files_in_a_stores_folder(project):
+    write_method(project, 'run.report({"v": 1})')
+    drive("spec.yaml")
+    names = ("trials/lr_search_03/model.pt", "trials/notes.txt", "code/backup.py")
+    mine = [project.write(f"runs/{name}", "mine") for name in names]
+    project.invoke("store", "remove", "spec", "--yes")
+    project.invoke("store", "clean", "--yes")
+    assert sorted(files_of("runs/trials") + files_of("runs/code")) == sorted(
+        file.relative_to(project.folder) for file in mine
+    )
+
+
+@pytest.mark.parametrize(
+    "alias",
+    [
+        'os.replace("last.pt", "best.pt")',
+        'os.link("last.pt", "best.pt")',
+        'os.symlink("last.pt", "best.pt")',
+        'os.system("mkdir a; mv last.pt a/; ln -s a/last.pt best.pt")',
+    ],
+)
+def test_writing_a_large_file_under_another_name_spares_the_users(project, alias):
+    original = project.write("last.pt", "o" * 3_000_000)
+    body = f"""
+    {alias}
+    os.system("printf new > best.pt")
+    run.report({{"v": len(Path("best.pt").read_text())}})
+    """
+    write_method(project, body, spec="seeds: 2\nproject: {}")
+    assert (scores(), original.stat().st_size) == ([3, 3], 3_000_000)
+
+
+@pytest.mark.parametrize(
+    "how",
+    ["guarded", "unguarded", "debug", "mounted", pytest.param("train", marks=pytest.mark.slow)],
+)
+def test_native_code_changes_no_large_file_of_the_users(project, database, monkeypatch, how):
+    with closing(sqlite3.connect("notes.db")) as notes, notes:
+        notes.execute("create table notes(x)")
+        notes.executemany("insert into notes values (?)", [("x" * 1000,)] * 3000)
+    before = Path("notes.db").read_bytes()
+    write_method(project, EMPTIES, spec="project: {}")
+    if how == "unguarded":
+        monkeypatch.setattr(WarmProcess, "take_descriptor", lambda *_: None)
+    if how == "mounted":
+        monkeypatch.setattr(Path, "hardlink_to", lambda *_: os.link("/dev/null", "across"))
+    if how == "train":
+        project.run("sweep", "spec.yaml", "--local", "--set", "resources.workers=2")
+    assert scores(debug=how == "debug") == [1]
+    assert Path("notes.db").read_bytes() == before
+
+
+def test_a_secret_reaches_no_stored_file_and_is_back_on_resuming(project, database, monkeypatch):
+    for name, value in {"TOKEN": TOKEN, "BROKEN": "1", "ENGINE_CHECKPOINT_SECONDS": "0"}.items():
+        monkeypatch.setenv(name, value)
+    body = """
+    import pickle
+    if run.step == 0:
+        Path("args.pkl").write_bytes(pickle.dumps({"token": os.environ["TOKEN"]}))
+        run.report({"v": 0}, state={})
+        run.report({"v": 0}, state={})
+    assert not os.environ.get("BROKEN")
+    run.report({"v": pickle.loads(Path("args.pkl").read_bytes()) == {"token": os.environ["TOKEN"]}})
+    """
+    write_method(project, body, spec="pass_env: [TOKEN]\nproject: {}")
+    assert drive("spec.yaml").counts.failed == 1
+    assert not [file for file in files_of("runs") if TOKEN.encode() in file.read_bytes()]
+    monkeypatch.delenv("BROKEN")
+    said(project)
+    driven = drive("spec.yaml")
+    (result,) = driven.snapshot.results.values()
+    assert flat(driven) == [1] and result.resumed_at and [*result.kept] == ["args.pkl"]
+    assert not [file for file in files_of("runs") if TOKEN.encode() in file.read_bytes()]
+    project.invoke("export", "spec", "--weights", "-o", "all.zip")
+    with zipfile.ZipFile("all.zip") as export:
+        assert not [name for name in export.namelist() if TOKEN.encode() in export.read(name)]
+
+
+def test_a_secret_is_found_wherever_a_file_is_cut_into_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(secrets, "_PART_BYTES", 7)
+    for start in range(9):
+        (tmp_path / "file").write_text(f"{'x' * start}{TOKEN} true")
+        found = secrets._places({"A": TOKEN, "B": "true"}, tmp_path / "file")
+        assert found == {"A": [(start, len(TOKEN))]}
+
+
+@pytest.mark.parametrize("moment", ["fork", "take_descriptor"])
+def test_a_killed_warm_process_costs_one_restart(project, monkeypatch, moment):
+    real, killed = getattr(WarmProcess, moment), []
+
+    def after_a_kill(warm, *arguments):
+        if not killed:
+            killed.append(warm._process.kill())
+            warm._process.wait()
+        return real(warm, *arguments)
+
+    monkeypatch.setattr(WarmProcess, moment, after_a_kill)
+    write_method(project, 'run.report({"v": 1})')
+    assert (scores(), len(killed)) == ([1], 1)
