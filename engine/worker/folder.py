@@ -22,6 +22,7 @@ from engine.plan.survey import SMALL_BYTES
 from engine.store import Store
 from engine.store.code import name_of, read_content
 from engine.store.trials import Damaged
+from engine.worker.repository import Repository
 
 _MOST_COPIED_BYTES = 50_000_000
 _OWN = ".own"
@@ -111,6 +112,7 @@ class Workspace:
         self.is_guarded = is_guarded
         self._store, self._live = store, on_this_node(project.root)
         self._room = _MOST_COPIED_BYTES
+        self._repositories: dict[str, Repository] = {}
         beside = not project.in_place and os.access(self._live.parent, os.W_OK | os.X_OK)
         parent = self._live.parent if beside else Path(tempfile.gettempdir()).resolve()
         own = Path(tempfile.mkdtemp(_OWN, _prefix(), parent))
@@ -138,6 +140,8 @@ class Workspace:
         for path in differences.new_folders:
             shutil.rmtree(top / path, ignore_errors=True)
         self._put(sorted([*differences.removed, *differences.written]))
+        for repository in self._repositories.values():
+            repository.put_right()
         self._link_shared()
 
     def empty_own(self) -> None:
@@ -158,13 +162,20 @@ class Workspace:
         self._store.each(self._put_stored, [path for path in paths if path in project.stored])
         for path in paths:
             folder.linked.discard(path)
-            if path in linked:
-                (folder.top / path).symlink_to(self._live / path)
+            is_git = f"/{path}".endswith("/.git") and (path in linked or path in unstored)
+            if is_git or path in linked:
+                (folder.top / path).symlink_to(self._git(path) if is_git else self._live / path)
                 folder.linked.add(path)
             elif path in unstored:
                 folder.entries.pop(path, None)
                 with suppress(FileNotFoundError, PermissionError):  # by hand it would fail too
                     self._put_unstored(path)
+
+    def _git(self, path: str) -> Path:
+        if path not in self._repositories:
+            own = self.folder.own / f"git-{len(self._repositories)}"
+            self._repositories[path] = Repository((self._live / path).parent, own)
+        return self._repositories[path].folder
 
     def _put_stored(self, path: str) -> None:
         code, file = self.folder.project.stored[path], self.folder.top / path

@@ -12,9 +12,10 @@ import torch
 from engine.store import Store
 from engine.store.sweeps import load_snapshot
 from engine.store.trials import read_result, read_weights
+from engine.worker.devices import has_bf16
 from tests.cluster import services
 from tests.cluster.hosts import ADDRESSES, signal_command, why_no_hosts
-from tests.cluster.lab import CHECKOUT, Lab, read_until
+from tests.cluster.lab import CHECKOUT, HOME, Lab, read_until
 from tests.conftest import ROOT
 from tests.processes import wait_until
 
@@ -25,6 +26,12 @@ MINE = ("engine", "sweep", "specs/mine.yaml")
 ASK_MLFLOW = """
 from mlflow import MlflowClient
 print(*(e.name for e in MlflowClient("http://127.0.0.1:5000").search_experiments()))
+"""
+AWAIT_LOSS = """
+import ray, time
+ray.init("auto")
+while sum(node["Alive"] for node in ray.nodes()) > 1:
+    time.sleep(1)
 """
 ASK_HEALTH = "exec 3<>/dev/tcp/127.0.0.1/5000"
 
@@ -199,6 +206,20 @@ def test_in_fp64_killing_the_worker_host_changes_no_result(lab, workers):
         results = [read_result(store, key) for store in stores]
         assert results[0].metrics == results[1].metrics
         torch.testing.assert_close(*map(read_weights, stores, results), rtol=0, atol=1e-9)
+
+
+def test_a_sweep_that_begins_while_the_worker_rejoins_waits_for_it(lab):
+    cpus = lab.await_worker()
+    lab.worker.spaces.kill()
+    lab.head.run(f"{HOME}/engine-node/.venv/bin/python", "-c", AWAIT_LOSS)
+    sets = ["resources.workers=2", f"resources.cpus={cpus}", "seeds=1", "config.precision=auto"]
+    command = [*TABLE3, "--where", "variant=SPUE-Net", "--where", "expansion_rate=0.3"]
+    sweep = lab.start(*command, *(word for text in sets for word in ("--set", text)))
+    read_until(sweep.stderr, "Waiting for nodes")
+    lab.worker.boot()
+    printed, said = sweep.communicate(timeout=1800)
+    assert sweep.returncode == 0, said
+    assert f"chose {'bf16' if has_bf16(on_gpu=False) else 'fp32'}" in " ".join(printed.split())
 
 
 def test_ui_is_a_tunnel_to_the_heads_mlflow(lab):

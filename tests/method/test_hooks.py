@@ -49,7 +49,7 @@ BOTH = "{variants: {Baseline: {method: m.py:baseline}, Ours: {method: m.py:ours}
 
 
 def test_the_hooks_are_those_documented():
-    assert len(HOOKS) == 19 and {"steps", "version", "needs"} <= HOOKS and "select" not in HOOKS
+    assert len(HOOKS) == 22 and {"steps", "version", "needs"} <= HOOKS and "select" not in HOOKS
 
 
 @pytest.mark.parametrize("name", sorted(HOOKS))

@@ -21,7 +21,7 @@ def test_keys_are_stable_across_releases(project):
     assert key(project) == "580ad416cdcae1e7854e15de8996e0ff"
     assert key(project, method="jocot") == "c9bca23f802682d5bd48b1abdc056b4a"
     assert key(project, synthetic, method="pl") == "fcb3b4062b4fb5ead86127011f09a1a5"
-    assert key(project, synthetic, method="spue_net") == "f12fa328c8d5965517c6e4799119fe63"  # version 2
+    assert key(project, synthetic, method="spue_net") == "f12fa328c8d5965517c6e4799119fe63"
 
 
 def test_a_key_holds_what_decides_the_result_and_nothing_else(project):

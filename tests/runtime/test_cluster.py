@@ -65,7 +65,7 @@ class Listener(Watcher):
     def notice(self, text):
         self.on_notice(text)
 
-    def progress(self, counts, running, snapshot):
+    def progress(self, counts, running, *_):
         self.most_running = max(self.most_running, running)
 
 

@@ -40,7 +40,8 @@ def market(tmp_path, monkeypatch):
 
 def test_table_1_has_the_papers_layout_and_figures(market):
     spec = ROOT / "ablations/table1.yaml"
-    snapshot, _ = made_up(market, spec, like_built_ins, data_root=market, sets=["seeds=1"])
+    sets = ["seeds=1", "config.precision=bf16"]
+    snapshot, _ = made_up(market, spec, like_built_ins, data_root=market, sets=sets)
     report = Report(snapshot)
     (table,) = report.values.tables
     ranks = ["mAP", "Rank-1", "Rank-5", "Rank-10", "Rank-20"]

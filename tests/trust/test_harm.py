@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import subprocess
 import zipfile
 from contextlib import closing
 from pathlib import Path
@@ -138,3 +139,28 @@ def test_a_killed_warm_process_costs_one_restart(project, monkeypatch, moment):
     monkeypatch.setattr(WarmProcess, moment, after_a_kill)
     write_method(project, 'run.report({"v": 1})')
     assert (scores(), len(killed)) == ([1], 1)
+
+
+@pytest.mark.parametrize("place", [".", "worktree"])
+def test_git_in_a_trial_sees_the_history_and_moves_nothing(project, monkeypatch, place):
+    def git(words):
+        command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *words.split()]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    body = """
+    before = int(Path("bonus").read_text())
+    assert os.system("git checkout -q idea && git tag tried") == 0
+    run.report({"v": before + int(Path("bonus").read_text())})
+    """
+    write_method(project, body, spec="seeds: 3\nproject: {}")
+    project.write(".gitignore", "runs\nworktree")
+    project.write("bonus", "10")
+    for words in ("init -b main", "add .", "commit -m base", "checkout -b idea"):
+        git(words)
+    project.write("bonus", "5")
+    for words in ("commit -am idea", "checkout main", "worktree add worktree"):
+        git(words)
+    monkeypatch.chdir(place)
+    before = git("status -sb") + git("show-ref --head")
+    assert scores() == [15] * 3
+    assert git("status -sb") + git("show-ref --head") == before

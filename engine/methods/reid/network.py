@@ -1,6 +1,6 @@
 """The network of Fig. 2: a backbone, an identity head that may be Gaussian, an exclusive head."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -54,8 +54,9 @@ class Network(Encoder):
         self.exclusive = projection(self.pooled_width, 2 * width) if formulation.gamma < 1 else None
         self.log_variance = projection(self.pooled_width, width) if formulation.gaussian else None
         if self.log_variance is not None:
-            nn.init.zeros_(self.log_variance[1].weight)
-            nn.init.constant_(self.log_variance[1].bias, _FIRST_LOG_VARIANCE)
+            scale, shift = self.log_variance[1].parameters()
+            nn.init.zeros_(scale)
+            nn.init.constant_(shift, _FIRST_LOG_VARIANCE)
         self._retrieves_mean = formulation.retrieves_mean
         self.to(dtype_of(config))
 
@@ -78,7 +79,7 @@ class Network(Encoder):
             # Under one norm, the KL term would fall by pushing subset B's features outwards.
             is_gaussian = batch.noise.any(1)
             mean, log_variance = (
-                norm_apart(norm, linear(pooled), is_gaussian, self.is_shared)
+                norm_apart(cast(nn.BatchNorm1d, norm), linear(pooled), is_gaussian, self.is_shared)
                 for linear, norm in (self.mean, self.log_variance)
             )
             hidden = reparameterise(mean, log_variance, batch.noise)
