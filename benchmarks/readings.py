@@ -31,44 +31,30 @@ FROZEN = {"freeze_norms": True, "backbone_lr": 0.003, "epochs": 8}
 class Reading(NamedTuple):
     variance: str = "from zero"
     """log σ² has a batch norm whose scale starts `from one` or `from zero`, or is `plain`."""
-    start: float = 0
+    start: float = -4
     """The first value of log σ²'s bias."""
     width: int = 1024
-    sampled: str = "normed"
-    """What μ is: the head's `linear` layer, that layer `normed`, or the `pooled` feature."""
     relu: str = "after"
     """`before` the sample is drawn, `after` it, or `none`."""
     subset_means: bool = False
     """Eq. 8 as the sum of three means (labelled, A and B), and not the batch's mean."""
-    apart: bool = False
+    apart: bool = True
     """Whether subset B goes through the head apart from the Gaussians, with its own statistics."""
     kl_weight: float = 0.01
-    alpha: float = 0.3
 
 
 READINGS = {
     "PL": None,
-    "twin norms": Reading(variance="from one"),
-    "twin norms, no KL": Reading(variance="from one", kl_weight=0),
-    "twin norms, all in A": Reading(variance="from one", alpha=1),
-    "plain variance": Reading(variance="plain"),
-    "norm from zero": Reading(),
-    "width 128": Reading(width=128),
+    "default": Reading(),
+    "version 1": Reading(variance="from one", start=0, apart=False),
+    "one norm": Reading(apart=False),
+    "one norm, width 256": Reading(apart=False, width=256),
+    "one norm, averaged KL": Reading(apart=False, kl_weight=0.01 / 1024),
     "width 256": Reading(width=256),
-    "norm after the sample": Reading(sampled="linear"),
-    "pooled mean": Reading(sampled="pooled"),
+    "plain variance": Reading(variance="plain"),
     "ReLU before": Reading(relu="before"),
     "no ReLU": Reading(relu="none"),
     "subset means": Reading(subset_means=True),
-    "B apart": Reading(apart=True),
-    "B apart, width 128": Reading(apart=True, width=128),
-    "small σ": Reading(start=-4),
-    "small σ, B apart": Reading(start=-4, apart=True),  # spue_net's
-    "small σ, width 256": Reading(start=-4, width=256),
-    "small σ, width 128": Reading(start=-4, width=128),
-    "small σ, B apart, width 256": Reading(start=-4, apart=True, width=256),
-    "small σ, averaged KL": Reading(start=-4, kl_weight=0.01 / 1024),
-    "averaged KL": Reading(kl_weight=0.01 / 1024),
 }
 
 
@@ -80,8 +66,7 @@ class ReadNetwork(Network):
         self.classifier = nn.Linear(reading.width, classes)
         nn.init.normal_(self.classifier.weight, std=0.001)
         nn.init.zeros_(self.classifier.bias)
-        width = self.pooled_width if reading.sampled == "pooled" else reading.width
-        self.log_variance = projection(self.pooled_width, width)
+        self.log_variance = projection(self.pooled_width, reading.width)
         if reading.variance == "plain":
             del self.log_variance[1]
         if reading.variance != "from one":
@@ -98,13 +83,11 @@ class ReadNetwork(Network):
         return Outputs(*(torch.cat(both)[order] for both in zip(*found, strict=True)))
 
     def _head(self, pooled, batch):
-        reading, layers = self.reading, self.mean
-        cut = ["pooled", "linear", "normed"].index(reading.sampled)
-        pooled = pooled * batch.pooled_mask
-        mean, log_variance = layers[:cut](pooled), self.log_variance(pooled)
+        reading, pooled = self.reading, pooled * batch.pooled_mask
+        mean, log_variance = self.mean(pooled), self.log_variance(pooled)
         mean = mean.relu() if reading.relu == "before" else mean
         noise = batch.noise[:, : mean.shape[1]]
-        hidden = layers[cut:](losses.reparameterise(mean, log_variance, noise))
+        hidden = losses.reparameterise(mean, log_variance, noise)
         hidden = hidden.relu() if reading.relu == "after" else hidden
         logits = self.classifier(hidden * batch.hidden_mask[:, : reading.width])
         return Outputs(logits, mean, log_variance)
@@ -132,7 +115,7 @@ def train(values, seed, estimate, reading):
     with seeded(trial.run.rng("initialisation")):
         network = ReadNetwork(config, len(trial.labelled), reading).move(trial.run.device)
     trial.network = network
-    lesson = trial._lesson(select(estimate["distances"], estimate["labels"], 0.2, reading.alpha, 1))
+    lesson = trial._lesson(select(estimate["distances"], estimate["labels"], 0.2, config.alpha, 1))
     fitting = SubsetMeans if reading.subset_means else Fitting
     try:
         fitting(config, lesson, network, network, trial.frames, trial.run).finish(print)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from engine.method import InputError
-from engine.runtime.private import autoscaler_config
+from engine.runtime.private import autoscaler_config, node_records
 from engine.schedule.capacity import NodeType
 
 STARTING_SECONDS = 600
@@ -25,19 +25,17 @@ class Node(NamedTuple):
 
 
 def nodes_seen() -> list[Node]:
-    import ray
-
     return [
         Node(
-            node["NodeID"],
-            node["NodeManagerHostname"],
-            node["NodeManagerAddress"],
-            node["Resources"].get("CPU", 0),
-            node["Resources"].get("GPU", 0),
-            node["Alive"],
-            "node:__internal_head__" in node["Resources"],
+            node.node_id.hex(),
+            node.node_manager_hostname,
+            node.node_manager_address,
+            node.resources_total.get("CPU", 0),
+            node.resources_total.get("GPU", 0),
+            node.state == node.ALIVE,
+            "node:__internal_head__" in node.resources_total,
         )
-        for node in ray.nodes()
+        for node in node_records()
     ]
 
 

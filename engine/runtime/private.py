@@ -50,6 +50,13 @@ def take_upload(uri: str) -> bytes | None:
     return None if content is None else bytes(content)
 
 
+def node_records() -> list[Any]:
+    """The head's record of each node. `ray.nodes` leaves out the resources of a dead one."""
+    from ray.experimental.internal_kv import internal_kv_get_gcs_client
+
+    return list(internal_kv_get_gcs_client().get_all_node_info().values())
+
+
 def autoscaler_config() -> tuple[dict[str, Any], float]:
     """The config of the autoscaler of this Ray, if it runs here, and when it started."""
     from ruamel.yaml import YAML
