@@ -11,8 +11,8 @@ from engine.schedule.queue import Task
 from engine.schedule.timings import Timings
 from engine.store import Result
 
-_OVERRUN, _OVERRUN_SECONDS = 1.5, 30
-"""A task that takes so many times, and so much, longer than its like shows that they differ."""
+_LATE_SECONDS, _LATE_SHARE = 10, 0.25
+"""A task that is overdue by so long, and by that share of the time left, puts it in doubt."""
 
 
 class Forecast:
@@ -37,19 +37,20 @@ class Forecast:
         if len(each) < len(work) or not slots:
             return None
         begun: dict[Recipe, list[float]] = defaultdict(list)
+        late = 0.0
         for task, seconds in running:
             shares = {t: ledger.share_left(t) for t in task.trials if ledger.is_missing(t)}
             expected = sum(each[trial.recipe] * share for trial, share in shares.items())
-            if seconds > _OVERRUN * expected + _OVERRUN_SECONDS:
-                return None
+            late = max(late, seconds - expected)
             for trial, share in shares.items():
                 work[trial.recipe] -= share
                 begun[trial.recipe].append(share * (1 - seconds / max(seconds, expected, 1e-9)))
         waiting = {recipe: round(amount, 6) for recipe, amount in work.items()}
         overhead = median(self._overheads or [0]) * sum(waiting.values()) / slots
-        return estimate(
+        left = estimate(
             {recipe: amount + sum(begun[recipe]) for recipe, amount in waiting.items()},
             self._timings,
             Pace(on_cluster=False, slots=slots, cpus=1, overhead=overhead),
             {recipe: max([min(1, amount), *begun[recipe]]) for recipe, amount in waiting.items()},
         ).wall_seconds
+        return None if late > max(_LATE_SECONDS, _LATE_SHARE * left) else left

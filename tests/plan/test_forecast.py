@@ -47,7 +47,7 @@ def test_quick_initial_models_say_nothing_of_the_rounds_after_them(sweep):
     assert forecast.seconds_left([], 1) == pytest.approx(5400)
     running = [(finish(), 700), (finish(), 2000)]
     assert forecast.seconds_left(running, 2) == pytest.approx(2000)
-    assert forecast.seconds_left([(task, 5000) for task, _ in running], 2) is None
+    assert forecast.seconds_left([(task, 2730) for task, _ in running], 2) is None
 
 
 def test_rounds_count_by_how_much_they_select(sweep):
