@@ -67,6 +67,7 @@ def test_where_trains_only_those_cells_and_keeps_the_rest_in_the_sweep(project):
 
 def test_a_sweep_says_that_it_waits_for_what_another_has_claimed(project, monkeypatch):
     spec, heard = with_toy(project, SPEC), []
+    Store("runs").create()
     with driving(Store("runs"), "other") as claims:
         keys = claims.claim(list(plan_of(spec).ledger.needed))
 

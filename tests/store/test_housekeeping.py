@@ -43,8 +43,7 @@ def test_remove_shows_what_would_go_and_spares_what_another_sweep_uses(project, 
 def test_earlier_revisions_go_only_on_request_and_only_ones_own(project, monkeypatch, two):
     store, before = Store("runs"), trials()
     now = drive(with_toy(project, "{method: toy.py:train, config: {x: 1}}", "teachers.yaml"))
-    Path("runs/trials/stray").mkdir()
-    Path("runs/trials/stray/checkpoint.pt").write_text("left over")
+    store.write(f"trials/{'0' * 32}/checkpoint.pt", b"left over")
     clean(store, False, yes)
     assert trials() == before | set(now.snapshot.results)
     with monkeypatch.context() as patch:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from engine.store import Store
 from tests.driver import drive
 from tests.trust.own import flat, outside, said, scores, write_method
 
@@ -118,6 +119,7 @@ def test_a_native_read_in_the_data_root_gets_the_note(project):
 
 def test_a_users_file_in_the_stores_folder_counts(project):
     write_method(project, "run.report({'v': int(Path('runs/old/best').resolve().read_text())})")
+    Store("runs").create()
     for value in (1, 22):
         project.write("runs/old/best", str(value))
         assert scores() == [value]
