@@ -112,7 +112,7 @@ def estimate(
     found = {recipe: timing for recipe in work if (timing := timings.of(recipe))}
     company: dict[object, int] = defaultdict(int)
     for recipe, count in work.items():
-        company[_stack(recipe)] += math.ceil(count)
+        company[_stack(recipe)] += max(1, math.ceil(count))
     packed = {r: _in_pack(r, timing, company[_stack(r)]) for r, timing in found.items()}
 
     # By digest, since a row of the table and the same trial upstream are two Recipes.

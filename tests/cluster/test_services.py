@@ -61,7 +61,7 @@ def test_a_bucket_gives_the_results_of_a_folder(project, s3):
     with_toy(project, "{method: toy.py:student, grid: {x: [0.2, 0.4]}, seeds: 2}")
     uri = s3_uri("same", s3)
     assert drive("spec.yaml", uri, where=["x=0.2"]).counts.trained > 0
-    assert drive("spec.yaml", uri).values() == drive("spec.yaml", "runs").values()
+    assert drive("spec.yaml", uri).values() == drive("spec.yaml", "folder").values()
     assert drive("spec.yaml", uri).counts.trained == 0
     assert sweep_names(Store(uri)) == ["spec"]
 
@@ -151,6 +151,7 @@ def test_a_driver_waits_for_another_machines_trial_until_its_claim_lapses(projec
     assert claims.LAPSE_SECONDS + claims.HEARTBEAT_SECONDS <= 120
     with_toy(project, "{method: toy.py:train, seeds: 2}")
     uri = s3_uri("rivals", s3)
+    Store(uri).create()
     first, _ = plan_of("spec.yaml", uri).cells[0].keys
     command = [sys.executable, "-c", OTHER_MACHINE, uri, first]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as rival:

@@ -61,3 +61,12 @@ def test_what_a_trial_costs_beside_its_training_counts(sweep):
     forecast, finish = sweep("grid: {rounds: [0]}\nseeds: 11")
     finish(0.1, overhead=0.9)
     assert forecast.seconds_left([], 2) == pytest.approx(5)
+
+
+def test_a_pack_that_is_just_overdue_has_no_time_left(project):
+    plan = plan_of(project.write("spec.yaml", "{method: standard, seeds: 3}"))
+    first, *others = plan.ledger.take_ready()
+    forecast = Forecast(plan, Timings())
+    forecast.observe([result := result_of(first, {}, 2)], 2)
+    plan.settle(first.key, result)
+    assert forecast.seconds_left([(Task([others]), 5)], 1) == 0
