@@ -43,9 +43,11 @@ def put_back(secrets: Mapping[str, str], file: Path, places: Places) -> None:
 
 def _places(secrets: Mapping[str, str], file: Path) -> Places:
     values = {name: os.fsencode(value) for name, value in secrets.items() if len(value) >= SHORTEST}
+    if not values:
+        return {}
     places: Places = {}
     with file.open("rb") as opened:
-        for start in range(0, file.stat().st_size if values else 0, _PART_BYTES):
+        for start in range(0, file.stat().st_size, _PART_BYTES):
             for name, value in values.items():
                 part = os.pread(opened.fileno(), _PART_BYTES + len(value) - 1, start)
                 for found in re.finditer(re.escape(value), part):

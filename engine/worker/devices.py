@@ -17,7 +17,7 @@ from typing import NamedTuple
 PATIENCE_SECONDS = 180
 
 _CPU_INFO = Path("/proc/cpuinfo")
-_ANSWER, _BF16 = "engine GPU:", "engine GPU without bf16"
+_ANSWER, _NO_BF16 = "engine GPU:", "engine GPU without bf16"
 
 
 class Gpus(NamedTuple):
@@ -82,7 +82,9 @@ def _examine(names: tuple[str, ...]) -> Gpus:
     crash = done.stderr.strip().rpartition("\n")[2] or "a CUDA operation ended its process"
     causes = [problems.get(name, crash) for name in names]
     usable = [name for name, cause in zip(names, causes, strict=True) if not cause]
-    return Gpus(usable, next(filter(None, causes), ""), bool(usable) and _BF16 not in done.stdout)
+    return Gpus(
+        usable, next(filter(None, causes), ""), bool(usable) and _NO_BF16 not in done.stdout
+    )
 
 
 def _problem() -> str:
@@ -96,7 +98,7 @@ def _problem() -> str:
     if cause and "out of memory" not in cause:  # others may have filled it
         return _too_old() or cause
     if not torch.cuda.is_bf16_supported(including_emulation=False):
-        os.write(1, _BF16.encode())
+        os.write(1, _NO_BF16.encode())
     return ""
 
 

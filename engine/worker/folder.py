@@ -197,12 +197,13 @@ class Workspace:
                 (kept := self.folder.own / "originals" / path).parent.mkdir(0o700, True, True)
                 kept.hardlink_to((self._live / path).resolve())
         original, file = self.folder.original(path), self.folder.top / path
-        is_small = (size := original.stat().st_size) <= min(SMALL_BYTES, self._room)
-        self._room -= size * is_small
-        if is_small or not (is_link := self._link(original, file)):
+        if is_small := (size := original.stat().st_size) <= min(SMALL_BYTES, self._room):
+            self._room -= size
+        is_link = not is_small and self._link(original, file)
+        if not is_link:
             shutil.copy2(original, file)
         stat = file.stat()
-        link = file.lstat().st_ino if not is_small and is_link else 0
+        link = file.lstat().st_ino if is_link else 0
         self.folder.entries[path] = Entry(stat.st_size, stat.st_mtime_ns, link)
 
     def _link(self, original: Path, file: Path) -> bool:
