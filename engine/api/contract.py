@@ -16,12 +16,13 @@ import pyarrow as pa
 
 from engine.driver.context import context_of
 from engine.plan.lines import waypoints_for
-from engine.plan.project import take_snapshot
 from engine.plan.recipes import Recipe
 from engine.plan.trial import Trial
+from engine.project.snapshot import take_snapshot
 from engine.spec import Sweep
 from engine.store import Failure, Store
 from engine.store import trials as stored
+from engine.store.code import write_contents
 from engine.worker.execute import Placement
 from engine.worker.slot import Slot
 from engine.worker.task import SentTrial
@@ -86,9 +87,8 @@ class _Bench:
         packs = recipe.method.train_pack is not None and recipe.hooks.stack_key() is not None
         upstream = Store(str(self._folder / "upstream"))
         upstream.create()
-        taken = take_snapshot(self._sweep, upstream)
-        taken.save(upstream)
-        self._project = replace(taken.project, lands=False)
+        self._project, _, contents = take_snapshot(self._sweep, upstream.folder)
+        write_contents(upstream, contents)
         for link in {link.digest: link for link in list(recipe.chain())[:-1]}.values():
             for seed in range(1 + packs):
                 self._train(upstream, [seed], link)

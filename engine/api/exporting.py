@@ -11,7 +11,7 @@ from typing import Any
 
 from engine.api.reporting import write_figures
 from engine.method import InputError
-from engine.plan.changes import listed
+from engine.project.changes import listed
 from engine.spec.writer import spec_text
 from engine.store import Result, Snapshot, Store, SweepRecord
 from engine.store.code import FOLDER, CodeSnapshot, read_content, read_record

@@ -8,7 +8,9 @@ from typing import Any
 
 from engine.method.imports import library_folders, own_files
 from engine.method.made import cache_folder
-from engine.plan.fingerprints import MEANING, MOST_HASHED_FILES, fingerprint
+from engine.project.changes import Changes
+from engine.project.fingerprints import MOST_HASHED_FILES, fingerprint
+from engine.project.snapshot import Project
 from engine.store import Store
 from engine.store.code import Reads, packed, read_record, write_record
 from engine.store.finished import copies_folder
@@ -52,10 +54,7 @@ class Opened:
             self._holding[name] = (
                 reads is not None
                 and reads.launch == str(Path.cwd())
-                and all(
-                    fingerprint(path, then.startswith(MEANING)) == then
-                    for path, then in reads.files.items()
-                )
+                and not Changes(Project("/", "/"), lambda name: None).of_files(reads, "/", True)
             )
             self._is_on = True
         return self._holding[name]

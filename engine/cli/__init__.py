@@ -5,6 +5,7 @@ Commands import what they use when they run, so that `engine --help` is instant.
 
 import gc
 import os
+import re
 import sys
 
 import typer
@@ -74,5 +75,5 @@ def run(words: list[str]) -> None:
 
         if not isinstance(error, InputError | StoreError | ClusterError):
             raise
-        print(f"error: {error}".replace("\n", "\nerror: "), file=sys.stderr)
+        print(re.sub(r"(?m)^(?!  )", "error: ", str(error)), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

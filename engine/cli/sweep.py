@@ -43,7 +43,7 @@ def sweep(
         bool, Option("--same-results", help="Keeps finished trials across an edit of their code.")
     ] = False,
     debug: Annotated[
-        bool, Option("--debug", help="Trains the first missing trial in this process, without Ray.")
+        bool, Option("--debug", help="Trains the first missing trial with the terminal, for pdb.")
     ] = False,
     inline: Annotated[
         bool, Option("--inline", help="Trains the whole sweep on this machine, without Ray.")

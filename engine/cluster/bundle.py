@@ -16,9 +16,9 @@ from typing import Any
 
 from engine.method import InputError
 from engine.method.shipped import FOLDER, INDEX
-from engine.plan.code import code_files
-from engine.plan.project import commit_of, find_project
 from engine.plan.recipes import digest
+from engine.project.code import code_files
+from engine.project.snapshot import commit_of, find_project
 from engine.runtime.private import RUN_RAYS_PYTHON
 from engine.spec import Node, Spec
 from engine.spec.source import parse_yaml, read_yaml
@@ -36,11 +36,10 @@ class Bundle:
     digest: str
     """Of the spec's files and the method's code."""
     project_digest: str
-    warning: str | None
 
 
-def bundle_of(spec: Spec, others: Collection[Path]) -> Bundle:
-    """`others` are this machine's data root and store."""
+def bundle_of(spec: Spec, data_root: Path | None, stores: Collection[Path]) -> Bundle:
+    """This machine's `data_root` and `stores` are left out."""
     links: dict[str, str] = {}
     roots: dict[str, None] = {}
     named: list[tuple[str, Path]] = []
@@ -56,7 +55,7 @@ def bundle_of(spec: Spec, others: Collection[Path]) -> Bundle:
         setting = Node({key.strip(): parse_yaml(value, "--set")})
         named += [(text.rpartition(":")[0], Path.cwd()) for text in _methods(setting)]
     code: set[Path] = set()
-    found_project = find_project(spec, others) if named or has_command else None
+    found_project = find_project(spec, data_root, stores) if named or has_command else None
     while named:
         place, folder = named.pop()
         if place.endswith(".py"):
@@ -77,16 +76,23 @@ def bundle_of(spec: Spec, others: Collection[Path]) -> Bundle:
                 named += [(place, file.parent) for place in places]
     index: dict[str, Any] = {"home": str(Path.home()), "links": links, "import_roots": list(roots)}
     index["commit"] = commit_of(Path.cwd())
-    project, folders = [], []
+    contents, folders = {file: file.read_bytes() for file in files | code}, []
     if found_project and (survey := found_project.survey):
         top = found_project.root
-        project, folders = ([top / p for p in some] for some in (survey.stored, survey.folders))
+        contents |= {top / path: content for path, content in found_project.contents().items()}
+        folders = [top / path for path in survey.folders]
         index["project"] = str(top)
         index["executable"] = [p for p, stat in survey.stored.items() if stat.st_mode & 0o100]
-    archive, digests = _zipped(sorted({*files, *code, *project}), folders, json.dumps(index))
+    elif found_project and not any(map(found_project.root.is_relative_to, found_project.shared)):
+        raise InputError(
+            f"{found_project.root} has no snapshot to send, as it is a home folder or too large. "
+            "Launch from the project's own folder, or name its large folders in .gitignore. With "
+            '`project: {shared: ["."]}`, only the specs and the code that they name are sent.'
+        )
+    archive = _zipped(contents, folders, json.dumps(index))
+    digests = {file: name_of(contents[file]) for file in sorted(contents)}
     named_digest = digest([[str(file), digests[file]] for file in sorted(files | code)])
-    warning = found_project and found_project.warning
-    return Bundle(archive, named_digest, digest(list(digests.values())), warning or None)
+    return Bundle(archive, named_digest, digest(list(digests.values())))
 
 
 def _spec_files(file: Path) -> Iterator[tuple[Path, Node]]:
@@ -125,21 +131,20 @@ def _own_module(name: str, folder: Path) -> Path | None:
     return None
 
 
-def _zipped(files: list[Path], folders: list[Path], index: str) -> tuple[bytes, dict[Path, str]]:
-    sizes = {file: file.stat().st_size for file in files}
+def _zipped(contents: dict[Path, bytes], folders: list[Path], index: str) -> bytes:
+    sizes = {file: len(content) for file, content in contents.items()}
     if sum(sizes.values()) > MAX_BYTES:
         raise InputError(
             f"the project's files hold over {MAX_BYTES // 10**6} MB, too much to send to a "
             f"cluster. The largest is {max(sizes, key=sizes.__getitem__)}: if it is data, move it "
             "under the data root."
         )
-    buffer, digests = io.BytesIO(), {}
+    buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(INDEX, index)
         archive.writestr(START_SCRIPT, RUN_RAYS_PYTHON)
         for folder in folders:
             archive.mkdir(f"{FOLDER}{folder}")
-        for file in files:
-            archive.writestr(f"{FOLDER}{file}", content := file.read_bytes())
-            digests[file] = name_of(content)
-    return buffer.getvalue(), digests
+        for file, content in contents.items():
+            archive.writestr(f"{FOLDER}{file}", content)
+    return buffer.getvalue()

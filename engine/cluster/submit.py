@@ -46,9 +46,7 @@ def sweep_on_cluster(place: Place, request: Request, watcher: Watcher) -> Outcom
     storage = request.storage
     request = replace(request, storage=place.storage(storage))
     spec = read_spec(request.spec, request.profile, request.sets)
-    order, bundle = _order(place, request, spec), bundle_of(spec, _own_folders())
-    if bundle.warning:
-        watcher.notice(bundle.warning)
+    order, bundle = _order(place, request, spec), bundle_of(spec, *_own_folders())
     sent = order.request
     tags = {
         "engine.sweep": "" if request.dry_run else spec.name,
@@ -155,8 +153,8 @@ def _order(place: Place, request: Request, spec: Spec) -> Order:
     )
 
 
-def _own_folders() -> list[Path]:
-    return [Path(folder).resolve() for folder in (default_storage(), default_data_root())]
+def _own_folders() -> tuple[Path, list[Path]]:
+    return Path(default_data_root()).resolve(), [default_storage().resolve()]
 
 
 def _anchored(path: str | Path) -> str:

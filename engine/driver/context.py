@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from engine.method.shipped import as_users
-from engine.plan.project import Project
+from engine.project.snapshot import Project
 from engine.spec import Sweep
 from engine.store import Store
 from engine.worker.task import Context

@@ -1,9 +1,8 @@
-"""`--debug`: the first missing trial, in this process and without Ray, so that breakpoints work."""
+"""`--debug`: the first missing trial, without Ray and with the terminal, so that `pdb` works."""
 
 import math
-import os
+from contextlib import closing
 from dataclasses import replace
-from unittest.mock import patch
 
 from engine.method import InputError
 from engine.plan.plan import Plan
@@ -12,12 +11,12 @@ from engine.store import Failure
 from engine.store.claims import Claims
 from engine.store.trials import write_failure
 from engine.worker.devices import usable_gpus
-from engine.worker.execute import Placement, execute
-from engine.worker.task import Context, SentTrial
+from engine.worker.slot import Slot
+from engine.worker.task import Context, Placement, SentTrial
 
 
 def train_first(plan: Plan, context: Context, capacities: list[Capacity], claims: Claims) -> None:
-    """The trial's own exception is let through, for its traceback or a post-mortem."""
+    """The trial's own exception is let through as a copy."""
     trial = next((t for t in plan.ledger.take_ready() if claims.claim([t.key])), None)
     if trial is None:
         raise InputError("another driver is training every trial that is ready.")
@@ -27,10 +26,15 @@ def train_first(plan: Plan, context: Context, capacities: list[Capacity], claims
     placement = Placement("debug", device="cuda" if capacity.gpus else "cpu")
     context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
     own = usable_gpus()[: math.ceil(capacity.gpus)] if capacity.gpus else []
-    gpu = {"CUDA_VISIBLE_DEVICES": ",".join(own)} if own else {}
-    with patch.dict(os.environ, gpu | context.environment):
-        sent = SentTrial.of(trial, plan.ledger.lines.stored(trial))
-        outcome = execute([sent], context, placement, reraise=True)[0][trial.key]
+    sent = SentTrial.of(trial, plan.ledger.lines.stored(trial))
+    with closing(Slot()) as slot:
+        slot.has_terminal = True
+        slot.variables = {"CUDA_VISIBLE_DEVICES": ",".join(own)} if own else {}
+        outcome = slot.train([sent], replace(context, timeout=None), placement)[trial.key]
+    if slot.raised:
+        raise slot.raised
+    if isinstance(outcome, Failure) and outcome.kind == "doubt":
+        raise InputError(outcome.reason)
     if isinstance(outcome, Failure):
         write_failure(context.store, trial.key, outcome)
     plan.settle(trial.key, outcome)

@@ -11,9 +11,11 @@ from itertools import pairwise
 from engine.method import Run, Upstream
 from engine.method.train import call_method
 from engine.plan.recipes import Recipe, Recipes
+from engine.sandbox.doubts import Doubt, Unguarded
+from engine.sandbox.folder import Folder
+from engine.sandbox.supervisor import Watched
 from engine.schedule.timings import Timing
 from engine.worker.failures import explain, without
-from engine.worker.folder import Folder
 from engine.worker.slot import Slot
 from engine.worker.surroundings import Surroundings
 from engine.worker.task import Context, SentTrial
@@ -40,6 +42,8 @@ def probe_here(trial: SentTrial, context: Context, gpu: str | None = None) -> Ti
         return slot.try_out(partial(_timing, trial), context)
     except TimeoutError:
         return "it was ended at resources.timeout"
+    except (Doubt, Unguarded) as cause:
+        return str(cause)
     except Died as ending:
         return f"its process ended with {ending}"
 
@@ -49,8 +53,9 @@ def _slot(visible: str | None) -> Slot:
     return Slot()
 
 
-def _timing(trial: SentTrial, context: Context, folder: Folder) -> Timing | str:
-    around = Surroundings(folder, context, from_copy=True)
+def _timing(trial: SentTrial, watched: Watched, context: Context, folder: Folder) -> Timing | str:
+    around = Surroundings(watched, folder, context, is_alone=True)
+    around.begin([trial])
     recipes = around.recipes
     try:
         with around.entered(), around.watched():

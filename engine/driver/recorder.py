@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from engine.driver.doubts import Doubts
+from engine.driver.notes import table_notes
 from engine.driver.request import owner
 from engine.driver.watcher import Watcher
 from engine.plan.plan import Plan
@@ -15,6 +16,7 @@ from engine.schedule.forecast import Forecast
 from engine.schedule.timings import Timings
 from engine.store import Snapshot, Store, StoreError, SweepRecord
 from engine.store.claims import turn
+from engine.store.code import write_contents
 from engine.store.decisions import Vouches, settle_reruns, write_rerun, write_vouches
 from engine.store.sweeps import read_sweep, write_sweep
 from engine.store.trials import Damaged
@@ -33,14 +35,15 @@ class Recorder:
         self._store = store
         self._command = command
         self._previous = self._saved = plan.ledger.reuse.previous
-        self._doubts = Doubts(plan, store)
+        self.doubts = Doubts(plan, store)
         self._tick_at = self._save_at = 0.0
         self._ended = 0
 
     def begin(self) -> None:
         """Stores what trials and later commands go by: the code, and what the user decided."""
         ledger, store = self._plan.ledger, self._store
-        ledger.reuse.taken.save(store)
+        if contents := ledger.reuse.taken.contents:
+            write_contents(store, contents)
         if vouches := ledger.reuse.new_vouches:
             write_vouches(store, Vouches(owner=owner(), trials=vouches))
         if ledger.reuse.same_results:
@@ -52,6 +55,7 @@ class Recorder:
         ledger = self._plan.ledger
         ended = ledger.pruned | ledger.results
         settle_reruns(self._store, {key: result.rerun for key, result in ended.items()})
+        self.doubts.look()
         return self.save()
 
     def snapshot(self) -> Snapshot:
@@ -74,12 +78,15 @@ class Recorder:
     def save_if_possible(self) -> None:
         """On the way out, perhaps after Ctrl-C or because the store is away: no waiting."""
         with suppress(StoreError):
+            self.doubts.look()
             self.save(Store(self._store.uri))
 
     def tick(self, running: int, left: TimeLeft) -> None:
         started = time.monotonic()
         if started < self._tick_at:
             return
+        self.doubts.look_now_and_then()
+        self.doubts.stop_if_any()
         ended = self._plan.ledger.endings
         if ended != self._ended and started >= self._save_at:
             self._ended, self._save_at = ended, started + SAVE_SECONDS
@@ -91,6 +98,6 @@ class Recorder:
         self._tick_at = time.monotonic() + min(30, max(0.5, 20 * (time.monotonic() - started)))
 
     def _record(self) -> SweepRecord:
-        return record_of(
-            self._plan, owner(), self._command, self._previous, self._doubts.sentences()
-        )
+        plan, doubts = self._plan, self.doubts
+        notes = [*doubts.sentences, *table_notes(plan)]
+        return record_of(plan, owner(), self._command, self._previous, notes, doubts.withheld)

@@ -1,22 +1,25 @@
 """`sweep`, on the machine that drives it: plan, check, train what is missing, mirror."""
 
+import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from engine.driver.context import context_of
 from engine.driver.costing import cost_of
-from engine.driver.doubts import Doubts, download_advice
+from engine.driver.doubts import Doubts
 from engine.driver.hardware import SweepHardware
 from engine.driver.launch import check_launch, train_missing
+from engine.driver.notes import download_advice, table_notes
 from engine.driver.recorder import Recorder
 from engine.driver.request import Request, owner
 from engine.driver.watcher import Watcher
 from engine.method import InputError
 from engine.plan.plan import Plan
-from engine.plan.retraining import plan_rerun, retraining_notes
+from engine.plan.retraining import plan_rerun, plan_rewriting, retraining_notes
 from engine.plan.reuse import Reuse
 from engine.plan.summary import Counts, count, describe, repeat_notes
+from engine.sandbox.folder import tidy
 from engine.schedule.allowance import Allowance, stop_notice
 from engine.schedule.cost import write_pace
 from engine.spec import choose_cells
@@ -26,7 +29,6 @@ from engine.store.sweeps import safe_name, snapshot_of
 from engine.tracking.database import local_folder
 from engine.tracking.passes import Mirrored
 from engine.tracking.process import mirroring
-from engine.worker.folder import tidy
 
 
 @dataclass
@@ -62,8 +64,15 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     if request.rerun:
         plan, affected = plan_rerun(plan, store)
         notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
+    else:
+        plan, more = plan_rewriting(plan, store, guard=not request.dry_run)
+        notes += more
+    if question := Doubts(plan, store).about_libraries():
+        if not request.dry_run:
+            raise InputError(question)
+        notes.append(question)
     cost, timings = cost_of(plan, store, bool(request.address), request.probe, watcher)
-    notes += [*Doubts(plan, store).sentences(), *filter(None, [reuse.taken.warning])]
+    notes += table_notes(plan)
     lines = [*describe(plan), *notes, *([str(cost)] if cost else [])]
     outcome = Outcome(sweep.name, count(plan), lines, [p.cell.id for p in plan.chosen], store)
     if cost and cost.known:
@@ -99,6 +108,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
             record = recorder.end()
             mirror.last_call()  # it works while Ray shuts down
         outcome.mirrored = mirror.finish()
+    recorder.doubts.stop_if_any()
     if slots and plan.ledger.trained and not request.debug:
         write_pace(store, plan, bool(request.address), slots, time.monotonic() - began)
     if not request.debug and (stopped := stop_notice(plan)):
@@ -109,7 +119,8 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     is_known = not request.rerun and record.trials.keys() <= plan.ledger.trials.keys()
     outcome.snapshot = recorder.snapshot() if is_known else snapshot_of(store, record)
     trained = (result for key, result in plan.ledger.results.items() if key in plan.ledger.trained)
-    if advice := download_advice([result for result in trained if result.seed in sweep.seeds]):
+    data = os.path.relpath(reuse.taken.project.data_root or "data", reuse.taken.project.root)
+    if advice := download_advice([r for r in trained if r.seed in sweep.seeds], data):
         watcher.notice(advice)
     outcome.complete = not (outcome.counts.left or outcome.counts.failed) and all(
         planned.keys is not None for planned in plan.chosen

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from engine.plan.cell import CellPlan
-from engine.plan.changes import listed
 from engine.plan.plan import Plan
+from engine.project.changes import listed
 from engine.store.metrics import UNSCORED
 
 

@@ -1,7 +1,7 @@
 """The files that trials have left on this machine, outside their own folders.
 
-To the methods of the sweep that made them they are outputs and caches, and so no part of any data
-or listing, until someone else changes them. To other methods they are inputs like any other.
+To the methods of the sweep that made them they are outputs, and so no part of any data or listing,
+until someone else changes them.
 """
 
 import hashlib
@@ -9,8 +9,11 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 BEING_WRITTEN = 0
+
+_ANY = ""
 
 
 def cache_folder() -> Path:
@@ -18,23 +21,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "engine"
 
 
-def made_lists(makers: Iterable[str] | None) -> list[Path]:
-    """One for each method's name, or all there are.
-
-    Each entry is a modification time, a space, a path and a NUL. Later entries win.
-    """
-    folder = cache_folder() / "made"
-    if makers is None:
-        return sorted(folder.glob("*"), key=os.path.getmtime)
-    return [folder / hashlib.sha256(name.encode()).hexdigest()[:16] for name in makers]
-
-
-def note_made(paths: Iterable[str], makers: Iterable[str]) -> None:
+def note_made(paths: Iterable[str], makers: Iterable[str], writer: str, is_done: bool) -> None:
+    """`writer` names the trial, and `makers` the methods of its sweep."""
     entries = []
     for path in paths:
         with suppress(OSError):
-            entries.append(b"%d %s\0" % (Path(path).stat().st_mtime_ns, os.fsencode(path)))
-    for file in made_lists(makers) if entries else ():
+            written = Path(path).stat().st_mtime_ns if is_done else BEING_WRITTEN
+            entries.append(os.fsencode(f"{written}:{writer} {path}\0"))
+    for file in (*_lists(makers), *_lists([_ANY])) if entries else ():
         with suppress(OSError):
             file.parent.mkdir(parents=True, exist_ok=True)
             with file.open("ab", buffering=0) as stream:
@@ -42,17 +36,22 @@ def note_made(paths: Iterable[str], makers: Iterable[str]) -> None:
 
 
 class Made:
-    """By these methods' trials, or by any, as it is now."""
+    """By these methods' trials, or by any. `path in made` if it is as a trial left it."""
 
     def __init__(self, makers: Iterable[str] | None = None) -> None:
         self.ever: dict[str, int] = {}
-        for file in made_lists(makers):
-            with suppress(OSError, ValueError):
-                for entry in file.read_bytes().split(b"\0")[:-1]:
-                    written, _, path = entry.partition(b" ")
-                    self.ever[os.fsdecode(path)] = int(written)
+        self.writers: dict[str, str] = {}
+        others = sorted((cache_folder() / "made").glob("*")) if makers is None else []
+        own = _lists([_ANY] if makers is None else makers)
+        self._offsets = dict.fromkeys(own, 0)
+        for file in (file for file in others if file not in own):
+            self._read(file, 0)
+        self.refresh()
 
-    def __contains__(self, path: str) -> bool:
+    def refresh(self) -> None:
+        self._offsets = {file: self._read(file, at) for file, at in self._offsets.items()}
+
+    def __contains__(self, path: Any) -> bool:
         try:
             return path in self.ever and self.ever[path] in (
                 BEING_WRITTEN,
@@ -60,3 +59,19 @@ class Made:
             )
         except OSError:
             return False
+
+    def _read(self, file: Path, offset: int) -> int:
+        """Later entries win."""
+        with suppress(OSError, ValueError), file.open("rb") as stream:
+            stream.seek(offset)
+            for entry in stream.read().split(b"\0")[:-1]:
+                offset += len(entry) + 1
+                head, _, path = os.fsdecode(entry).partition(" ")
+                written, _, self.writers[path] = head.partition(":")
+                self.ever[path] = int(written)
+        return offset
+
+
+def _lists(makers: Iterable[str]) -> list[Path]:
+    folder = cache_folder() / "made"
+    return [folder / hashlib.sha256(name.encode()).hexdigest()[:16] for name in makers]

@@ -15,9 +15,10 @@ from pydantic_core import to_jsonable_python
 from engine.method import Config, DataPath, InputError, Method, MissingData, Objective, find_method
 from engine.method.config import Hardware, hooks_of, own_objective, sections, unused_keys
 from engine.method.data import digest_path
-from engine.plan.code import code_digest
+from engine.project.code import code_files
+from engine.project.fingerprints import fingerprint
 from engine.spec.length import Claims
-from engine.spec.settings import SELECT, nest, nest_over, problems_of, validate, within
+from engine.spec.settings import SELECT, WORKERS, nest, nest_over, problems_of, validate, within
 from engine.store.data import DataRoot
 
 MAX_CHAIN = 50
@@ -54,7 +55,6 @@ class Recipe:
     needs_weights: frozenset[str]
     missing: MissingData | None
     """Set where data was absent, here or upstream. Keys then serve only for counting."""
-    code_digest: Callable[[], str]
 
     @cached_property
     def hooks(self) -> Config:
@@ -63,6 +63,11 @@ class Recipe:
     @property
     def select(self) -> str:
         return _select(self.config, self.values)
+
+    @property
+    def workers(self) -> int:
+        """A command's. A Config's results are the same for any number."""
+        return int(self.values.get(WORKERS, 1))
 
     @cached_property
     def claims(self) -> Claims:
@@ -100,7 +105,8 @@ class Recipe:
     @cached_property
     def identity(self) -> dict[str, Any]:
         needs = {name: need.digest for name, need in self.needs.items()}
-        own = {"version": self.version, "config": self.keyed, "needs": needs}
+        own: dict[str, Any] = {"version": self.version, "config": self.keyed, "needs": needs}
+        own |= {"workers": self.workers} if self.workers > 1 else {}
         return self._unordered | own | ({"order": self.order} if self.order else {})
 
     @cached_property
@@ -120,16 +126,6 @@ class Recipe:
         return digest(self.identity)
 
     @cached_property
-    def first_digest(self) -> str:
-        """By the rule of results that recorded no reads.
-
-        It has a digest of the code, or a setting named `version`, for a version, and no order.
-        """
-        version = self.code_digest() if self.config.version is None else str(self.config.version)
-        needs = {name: need.first_digest for name, need in self.needs.items()}
-        return digest(self._unordered | {"version": version, "needs": needs})
-
-    @cached_property
     def settings_digest(self) -> str:
         """Stays the same when only code or data changes."""
         needs = {name: need.settings_digest for name, need in self.needs.items()}
@@ -142,9 +138,6 @@ class Recipe:
     def key(self, seed: int) -> str:
         """The base key. Where code is tracked, `Reuse` makes the trial's own of it."""
         return digest([self.digest, seed])
-
-    def first_key(self, seed: int) -> str:
-        return digest([self.first_digest, seed])
 
     def chain(self) -> Iterator["Recipe"]:
         """Everything upstream, and then this."""
@@ -170,7 +163,7 @@ class Recipes:
         self.data = data_root if isinstance(data_root, DataRoot) else DataRoot(data_root)
         self._fetch = fetch
         self._makers = makers
-        self._code = cache(code_digest)
+        self._code = cache(_code_digest)
         self.method = cache(find_method)
         self.digest_seconds = 0.0
         """Of this thread's time, spent on digests of data."""
@@ -199,7 +192,7 @@ class Recipes:
             memo = (type(section), section.model_dump_json())
             if memo not in self._checked and type(section).check is not Config.check:
                 try:
-                    asker = self._asker("check", recipe.config, recipe.code_digest)
+                    asker = self._asker("check", recipe.config, recipe.method)
                     self.data.ask(section, hooks_of(section).check, asker)
                 except InputError as error:
                     raise within(prefix, error) from None
@@ -235,16 +228,14 @@ class Recipes:
             for key, value in _fields(config)
             if not any(f"{key}.".startswith(f"{name}.") for name in unused)
         }
-        code = partial(self._code, method.file)
         if self._fetch:
             self.data.fetch(fields)
-        keyed, data, missing = self._keyed(config, fields, self._asker("contents", config, code))
+        keyed, data, missing = self._keyed(config, fields, self._asker("contents", config, method))
         version = hooks_of(config).version
         orders = [order for key in keyed for order in _orders(fields[key])]
         recipe = Recipe(
             method=method,
             version="code" if version is None else str(version),
-            code_digest=code,
             values=values,
             chosen=chosen,
             config=config,
@@ -265,9 +256,11 @@ class Recipes:
             recipe.hooks.check_selection()
         return recipe
 
-    def _asker(self, question: str, config: Config, code: Callable[[], str]) -> str:
+    def _asker(self, question: str, config: Config, method: Method) -> str:
         """Only a bucket keeps answers, and a digest of much code is slow."""
-        return "" if isinstance(self.data.root, Path) else f"{question} {code()} {config.version}"
+        if isinstance(self.data.root, Path):
+            return ""
+        return f"{question} {self._code(method.file)} {config.version}"
 
     def _keyed(
         self, config: Config, fields: Mapping[str, Any], asker: str
@@ -313,6 +306,10 @@ class Recipes:
             self._contents[memo] = self.data.ask(subject, question, asker)
             self.digest_seconds += time.thread_time() - started
         return self._contents[memo]
+
+
+def _code_digest(file: Path) -> str:
+    return digest([fingerprint(str(path), by_content=True) for path in code_files(file)])
 
 
 def _select(config: Config, values: Mapping[str, Any]) -> str:

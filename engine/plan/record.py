@@ -1,7 +1,7 @@
 """A plan as the store records it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 
 from engine.method.config import primary_metrics
@@ -21,6 +21,7 @@ def record_of(
     command: str,
     previous: SweepRecord | None,
     doubts: Sequence[str] = (),
+    withheld: Collection[str] = (),
 ) -> SweepRecord:
     """A cell that this command leaves unfinished keeps what `previous` knew of it."""
     cells = [_cell(plan, planned) for planned in plan.cells]
@@ -58,15 +59,16 @@ def record_of(
         launch=os.path.relpath(project.launch, project.root),
         spec_files=[os.path.relpath(as_users(str(f)), project.root) for f in plan.sweep.spec.files],
         doubts=list(doubts),
+        withheld=sorted(withheld),
     )
 
 
 def snapshot_of_plan(plan: Plan, record: SweepRecord, store: Store) -> Snapshot:
     """What this command knows, without reading the store again."""
-    ledger = plan.ledger
+    ledger, withheld = plan.ledger, set(record.withheld)
     snapshot = Snapshot.model_construct(
         sweep=record,
-        results=dict(ledger.results),
+        results={key: result for key, result in ledger.results.items() if key not in withheld},
         pruned=dict(ledger.pruned),
         failures={key: cause for key, cause in ledger.failures.items() if key in record.trials},
     )
@@ -95,11 +97,6 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
     unchosen = plan.any_recipe(cell, searching=False) if cell.space else recipe
     searching = {key: node.plain() for key, node in cell.search_settings.items() if cell.space}
     space = {key: asdict(values) for key, values in cell.space.items()}
-    # MLflow knows a cell by its digest, so one whose results have their first keys keeps its own.
-    is_first = (
-        recipe.is_tracked and any("-" not in key for key in planned.own) and not recipe.missing
-    )
-    own = unchosen.first_digest if is_first else unchosen.digest
     is_settled = planned.keys is not None and not recipe.missing
     results = filter(None, map(plan.ledger.results.get, planned.keys or ()))
     found = (text for r in results for text in recipe.hooks.result_caveats(r.last or r.metrics))
@@ -120,7 +117,7 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
             for key, value in unchosen.settings.items()
             if not any(overlaps(key, searched) for searched in cell.space)
         },
-        digest=digest([own, space, searching]),
+        digest=digest([unchosen.digest, space, searching]),
         objective=recipe.objective,
         select=recipe.select,
         primary=primary_metrics(recipe.config),

@@ -11,12 +11,13 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from engine.plan.changes import Changes
-from engine.plan.project import Taken, take_snapshot
+from engine.migrations.keys import without_workers
+from engine.plan.decider import Decider, Verdict
 from engine.plan.recipes import Recipe, digest
+from engine.project.snapshot import Taken, take_snapshot
 from engine.spec import Sweep
 from engine.store import Result, Store, SweepRecord
-from engine.store.decisions import Vouch, read_vouches
+from engine.store.decisions import Vouch
 from engine.store.sweeps import read_sweep
 from engine.store.trials import Damaged, read_result, stored_keys
 
@@ -26,7 +27,7 @@ _STEM = 24
 
 
 class Passed(NamedTuple):
-    """A result that would serve but for these changed files, or else for its upstream."""
+    """A result that would serve but for these changes, or else for its upstream."""
 
     result: Result
     changed: list[str]
@@ -37,8 +38,8 @@ class Reuse:
         """With `same_results`, no edit counts. `new_vouches` then has what the store must learn."""
         self.passed_over: dict[str, Passed] = {}
         """By the key that is trained in its place."""
-        self.vouched: dict[str, tuple[str, list[str]]] = {}
-        """For each key that is kept across an edit, who said so and what had changed."""
+        self.verdicts: dict[str, Verdict] = {}
+        """Of the results that serve although something has changed."""
         self.new_vouches: list[Vouch] = []
         self.same_results = same_results
         self._sweep, self._store = sweep, store
@@ -48,11 +49,11 @@ class Reuse:
 
     @cached_property
     def taken(self) -> Taken:
-        return take_snapshot(self._sweep, self._store)
+        return take_snapshot(self._sweep, self._store.folder)
 
     @cached_property
-    def changes(self) -> Changes:
-        return Changes(self.taken.project, self._store)
+    def decider(self) -> Decider:
+        return Decider(self.taken.project, self._store)
 
     @cached_property
     def previous(self) -> SweepRecord | None:
@@ -61,7 +62,7 @@ class Reuse:
         return None
 
     def key(self, recipe: Recipe, seed: int) -> str:
-        if recipe.missing or not (recipe.is_tracked or recipe.is_ordered):
+        if recipe.missing:
             return recipe.key(seed)
         if (recipe.digest, seed) not in self._keys:
             self._keys[recipe.digest, seed] = self._choose(recipe, seed)
@@ -82,11 +83,9 @@ class Reuse:
 
     def holds(self, recipe: Recipe, key: str, seed: int) -> bool:
         """Whether the trial `key`, of `recipe`'s method, has a result that no edit has outdated."""
-        if (result := self._look(key, seed)) is None or result.reads is None:
-            return False
-        hosts = result.placement["hosts"]
-        is_declared = recipe.hooks.version is not None
-        return is_declared or self.changes.since(result.reads, recipe.method, hosts) == {}
+        result = self._look(key, seed)
+        verdict = result and result.reads and self.decider.about_inputs(result, recipe)
+        return bool(verdict and verdict.serves and not verdict.libraries)
 
     def _result(self, key: str, seed: int) -> Result | None:
         result = read_result(self._store, key)
@@ -116,14 +115,6 @@ class Reuse:
         return any("-" not in key for keys in self._by_stem.values() for key in keys)
 
     @cached_property
-    def _vouches(self) -> dict[str, list[tuple[str, Vouch]]]:
-        by_base = defaultdict(list)
-        for vouches in read_vouches(self._store):
-            for vouch in vouches.trials:
-                by_base[vouch.base].append((vouches.owner, vouch))
-        return by_base
-
-    @cached_property
     def _earlier(self) -> dict[tuple[str, str, int], str]:
         trials = self.previous.trials if self.previous else {}
         return {(t.settings, t.data, t.seed): key for key, t in trials.items()}
@@ -135,78 +126,52 @@ class Reuse:
     def _choose(self, recipe: Recipe, seed: int) -> str:
         base = recipe.key(seed)
         upstream = {name: self.key(need, seed) for name, need in recipe.needs.items()}
-        passed, unfinished, taken = [], [], set()
+        verdicts, unfinished = [], []
         for key in self._candidates(recipe, seed):
             if (result := self._look(key, seed)) is None:
                 unfinished.append(key)
-            elif (changed := self._changed(recipe, result, upstream)) is None:
-                return key
-            else:
-                passed.append((result, changed))
-                taken.add(key)
-        for result, changed in passed if self.same_results else ():
-            if changed:
-                first = None if result.reads else recipe.first_key(seed)
-                vouch = Vouch(base=base, key=result.key, files=changed, first_key=first)
-                self.new_vouches.append(vouch)
-                self.vouched[result.key] = "", self._shown(recipe, changed)
-                return result.key
-        key, tries = base, 0
+                continue
+            verdicts.append((result, verdict := self.decider.about(result, recipe, upstream)))
+            if verdict.serves:
+                return self._take(recipe, result, verdict)
+        for result, verdict in verdicts if self.same_results else ():
+            if verdict.changed:
+                return self._take(recipe, result, verdict)
+        key, tries, taken = base, 0, {result.key for result, _ in verdicts}
         while recipe.is_tracked and (key == base or key in taken):
             key, tries = f"{base[:_STEM]}-{digest([self._code, upstream, tries])[:7]}", tries + 1
         self._unfinished[key] = [other for other in unfinished if other != key]
-        if passed:
-            self.passed_over[key] = Passed(passed[0][0], self._shown(recipe, passed[0][1]))
+        if verdicts:
+            self.passed_over[key] = Passed(verdicts[0][0], verdicts[0][1].causes)
         return key
+
+    def _take(self, recipe: Recipe, result: Result, verdict: Verdict) -> str:
+        if self.same_results and (verdict.libraries or not verdict.serves):
+            files = verdict.changed | verdict.libraries
+            self.new_vouches.append(
+                Vouch(base=recipe.key(result.seed), key=result.key, files=files)
+            )
+            verdict = self.decider.vouched(verdict, recipe)
+        if verdict.causes or verdict.libraries:
+            self.verdicts[result.key] = verdict
+        return result.key
 
     def _candidates(self, recipe: Recipe, seed: int) -> Iterator[str]:
         """The one that the sweep had before comes first."""
         base = recipe.key(seed)
         keys = list(self._by_stem.get(base[:_STEM], ()))
-        keys += [vouch.key for _, vouch in self._vouches.get(base, ())]
+        if recipe.workers > 1:
+            before = digest([digest(without_workers(recipe.identity)), seed])
+            results = (self._look(key, seed) for key in self._by_stem.get(before[:_STEM], ()))
+            keys += [r.key for r in results if r and r.placement["world_size"] == recipe.workers]
+        keys += [vouch.key for vouch in self.decider.vouches.get(base, ())]
         earlier = self._earlier.get((recipe.settings_digest, recipe.data_digest, seed))
-        if self.has_plain_keys and (first := recipe.first_key(seed))[:_STEM] in self._by_stem:
-            keys.append(first)
-        # A result without reads has another key after an edit, and only the record leads to it.
-        if earlier and (earlier in keys or (recipe.is_tracked and "-" not in earlier)):
+        # Only the record leads to a result whose key has a digest of its code.
+        if earlier and (
+            earlier in keys or ("-" not in earlier and self._has_no_reads(earlier, seed))
+        ):
             keys.insert(0, earlier)
         return iter(dict.fromkeys(keys))
 
-    def _changed(
-        self, recipe: Recipe, result: Result, upstream: dict[str, str]
-    ) -> dict[str, str] | None:
-        """None if `result` serves. Nothing, if no one could vouch for it."""
-        seed, is_declared = result.seed, recipe.hooks.version is not None
-        vouches = [v for v in self._vouches.get(recipe.key(seed), ()) if v[1].key == result.key]
-        if result.reads is None:
-            needs = {name: need.first_key(seed) for name, need in recipe.needs.items()}
-            first = recipe.first_key(seed)
-            if result.key == first:
-                return None if needs == upstream else {}
-            theirs = {n: digest([d, seed]) for n, d in result.identity["needs"].items()}
-            if theirs != upstream or (is_declared and result.version != recipe.version):
-                return {}
-            changed = {"@/": ""}
-            vouches = [found for found in vouches if found[1].first_key == first]
-        elif result.upstream != upstream or (
-            result.key[:_STEM] != recipe.key(seed)[:_STEM]
-            and digest(result.identity) != recipe.digest
-        ):
-            return {}
-        elif is_declared:
-            return None
-        else:
-            found = self.changes.since(result.reads, recipe.method, result.placement["hosts"])
-            if not found:
-                return {} if found is None else None
-            changed = found
-            vouches = [one for one in vouches if changed.items() <= one[1].files.items()]
-        if not vouches:
-            return changed
-        self.vouched[result.key] = vouches[-1][0], self._shown(recipe, changed)
-        return None
-
-    def _shown(self, recipe: Recipe, changed: dict[str, str]) -> list[str]:
-        if changed == {"@/": ""}:
-            return [f"the code of {recipe.method.name}"]
-        return sorted({self.changes.shown(name, recipe.method) for name in changed})
+    def _has_no_reads(self, key: str, seed: int) -> bool:
+        return bool((result := self._look(key, seed)) and result.reads is None)

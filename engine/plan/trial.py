@@ -1,11 +1,11 @@
 """A trial as a plan knows it, and what is wanted of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from engine.plan.pause import Steps
-from engine.plan.recipes import Recipe
+from engine.plan.recipes import Recipe, digest
 
 
 class Rule(Protocol):
@@ -44,3 +44,8 @@ class Trial:
     def upstream(self) -> dict[str, str]:
         """The keys of its needs, by name."""
         return {name: need.key for name, need in zip(self.recipe.needs, self.needs, strict=True)}
+
+
+def writer_of(pack: Iterable[Any]) -> str:
+    """Names trials, each with a `key` and a `rerun`, as writers outside their folder."""
+    return digest([[trial.key, trial.rerun] for trial in pack])[:12]

@@ -1,29 +1,25 @@
 """A trial with several workers, under Ray Train."""
 
-import os
 import socket
 import tempfile
 import threading
 import uuid
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
-import psutil
 import ray.train
 import ray.train.torch
-import torch
 import torch.distributed as dist
 
-from engine.runtime import reaper
 from engine.runtime.private import found_no_room
 from engine.store import Failure, Result
 from engine.worker.devices import gpu_refusal
-from engine.worker.execute import Placement, execute
-from engine.worker.failures import failure, lost_a_peer, timed_out, without
-from engine.worker.task import Outcomes, SentTask
+from engine.worker.failures import failure, lost_a_peer, without
+from engine.worker.slot import Slot
+from engine.worker.task import Outcomes, Placement, SentTask
 
 T = TypeVar("T")
 
@@ -68,7 +64,7 @@ def train_on_workers(
     with tempfile.TemporaryDirectory(prefix="engine-train-") as folder:
         trainer = ray.train.torch.TorchTrainer(
             lambda: work(),  # type: ignore[arg-type]  # Ray's annotations are of its older Train
-            torch_config=ray.train.torch.TorchConfig(backend="nccl" if context.gpus else "gloo"),
+            torch_config=ray.train.torch.TorchConfig(backend="gloo"),  # trials make their own
             scaling_config=ray.train.ScalingConfig(
                 num_workers=task.workers,
                 use_gpu=bool(context.gpus),
@@ -111,27 +107,17 @@ def _work(task: SentTask, examines_gpus: bool, actor: Any) -> Outcomes:
     if examines_gpus and ray.train.get_context().get_local_rank() == 0 and (why := gpu_refusal()):
         raise Refused(f"on {socket.gethostname()}, {why}")
     places: list[Any] = [None] * task.workers
-    dist.all_gather_object(places, (socket.gethostname(), ray.get_runtime_context().get_node_id()))
-    hosts, nodes = map(list, zip(*places, strict=True))
-    if dist.get_rank() == 0:
+    with socket.create_server(("", 0)) as free:
+        meeting = f"tcp://{ray.util.get_node_ip_address()}:{free.getsockname()[1]}"
+        here = socket.gethostname(), ray.get_runtime_context().get_node_id(), meeting
+        dist.all_gather_object(places, here)
+    hosts, nodes, meetings = map(list, zip(*places, strict=True))
+    if (rank := dist.get_rank()) == 0:
         actor.placed_on.remote(nodes)
-    placement = Placement("ray_train", dist.get_rank(), task.workers, str(device), hosts)
-    os.environ.update(context.variables() | context.secrets)
-
-    def train() -> tuple[Outcomes, Failure | None]:
-        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-        if context.gpus:
-            torch.cuda.set_device(device)  # each thread has its own
-        return execute(task.packs[0], context, placement)
-
-    reaper.adopt_orphans()
-    training = in_background(train)
-    in_time = wait([training], context.timeout).done
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            child.kill()
-    outcomes, cause = training.result() if in_time else ({}, timed_out(context.timeout))
-    for outcome in [cause] if cause else outcomes.values():
+    placement = Placement("ray_train", rank, task.workers, str(device), hosts, meetings[0])
+    with closing(Slot()) as slot:
+        outcomes = slot.train(task.packs[0], context, placement)
+    for outcome in outcomes.values():
         if isinstance(outcome, Failure) or outcome.pruned:
             raise _Ended(outcome)
     return outcomes

@@ -3,7 +3,6 @@
 Some of Ray's processes outlive a killed driver, and `ray stop` would end other people's too.
 """
 
-import ctypes
 import sys
 import time
 from contextlib import suppress
@@ -11,14 +10,6 @@ from contextlib import suppress
 import psutil
 
 MARK = "ENGINE_RAY_INSTANCE"
-
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-def adopt_orphans() -> None:
-    """From now on, all that this process starts stays among its descendants."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def kill_marked(mark: str) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from engine.method import InputError
 from engine.plan.plan import Plan
 from engine.plan.trial import Trial
 from engine.schedule.allowance import Allowance
@@ -70,6 +71,7 @@ class Dispatcher:
         self._claimed: deque[Task] = deque()
         self._deaths = Deaths(context.store)
         self._nodes: dict[str, Sequence[str]] = {}
+        self._unguarded: dict[str, str] = {}
         self._look_again_at = 0.0
         self._allowance = Allowance(plan, context.store)
         self._started_at: dict[str, float] = {}
@@ -110,8 +112,7 @@ class Dispatcher:
             return None
         task = self.running[name] = self._claimed.popleft()
         self._started_at[name] = time.monotonic()
-        lines = self._plan.ledger.lines
-        packs = [[SentTrial.of(t, lines.stored(t)) for t in pack] for pack in task.packs]
+        packs = [[self._sent(trial) for trial in pack] for pack in task.packs]
         return SentTask(self._context, packs, task.workers)
 
     def placed(self, name: str, nodes: Sequence[str]) -> None:
@@ -139,6 +140,11 @@ class Dispatcher:
                     self._plan.settle(trial.key, outcome)
                 elif outcome.kind == "store":
                     raise StoreError(outcome.reason)
+                elif outcome.kind == "doubt":
+                    raise InputError(outcome.reason)
+                elif outcome.kind == "unguarded" and task.workers > 1:
+                    self._unguarded[trial.recipe.method.reference] = outcome.reason
+                    self._plan.ledger.give_back(trial.key)
                 elif outcome.kind == "death":
                     self._after_death(trial, pack, outcome, nodes)
                 else:
@@ -155,6 +161,11 @@ class Dispatcher:
             t.key for t in task.trials if t.key in self._plan.ledger.results
         )
         self.settle(name, {trial.key: cause for trial in next(unfinished, [])})
+
+    def _sent(self, trial: Trial) -> SentTrial:
+        sent = SentTrial.of(trial, self._plan.ledger.lines.stored(trial))
+        why = self._unguarded.get(sent.reference)
+        return replace(sent, unguarded=why) if why else sent
 
     def _for_free_slots(self) -> list[Task]:
         slots = max(self.capacity.slots, sum(self.rooms.values()))

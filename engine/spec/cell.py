@@ -20,6 +20,7 @@ from engine.spec.resources import Resources
 from engine.spec.settings import (
     CLAIMS,
     SELECT,
+    WORKERS,
     Settings,
     fields_of,
     nest,
@@ -78,6 +79,8 @@ class Cell:
         }
         values = nest(self.method.config, over(unset, fixed, params, extra))
         values |= {CLAIMS: self.claims} if any(self.claims) else {}
+        workers = self.resources.fewest_workers if self.method.command else 1
+        values |= {WORKERS: workers} if workers > 1 else {}
         return values | ({SELECT: self.select} if self.select else {})
 
     def given(self) -> dict[str, Any]:

@@ -15,7 +15,9 @@ class ProjectOptions(Part):
     root: str | None = None
     """The project's folder, from this file's. By default the git root, or the launch folder."""
     shared: Paths | None = None
-    """Folders, from the root, that all trials read and write. With "." they run in place."""
+    """Paths, from the root, that all trials read and write. With "." they run in place."""
+    private: Paths | None = None
+    """Files and folders, from the root, that each trial starts with empty."""
     include: Paths | None = None
     """Hidden, ignored or large files that the snapshot needs, as patterns of .gitignore."""
     keep: Paths | None = None

@@ -25,7 +25,7 @@ Duration = Annotated[
 
 
 class Resources(Part):
-    """What each trial gets. None of it changes a result."""
+    """What each trial gets. Of this, only a command's number of workers is in its key."""
 
     workers: Count | Literal["auto"] = 1
     """A number of DDP workers, or `auto`: more than one only where a node's GPUs would idle."""

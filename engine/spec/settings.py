@@ -20,6 +20,8 @@ METHOD = "<method>"
 """Stands for a variant's or a bundle's `method:`, among its config keys."""
 SELECT = "<select>"
 """Carries the spec's `select` among a trial's values, where its Config has no such field."""
+WORKERS = "<workers>"
+"""Likewise a command's number of workers, if it has several."""
 CLAIMS = "<claims>"
 """Carries the spec's `length` and `starts_at` among a trial's values."""
 
@@ -114,7 +116,7 @@ def nest_over(
 def validate(
     model: type[Config], nested: Mapping[str, Any], data_root: Path | str | Callable[[Path], Path]
 ) -> Config:
-    own = {key: value for key, value in nested.items() if key not in (SELECT, CLAIMS)}
+    own = {key: value for key, value in nested.items() if key not in (SELECT, CLAIMS, WORKERS)}
     return model.model_validate(own, context={"data_root": data_root})
 
 

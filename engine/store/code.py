@@ -33,6 +33,18 @@ class Reads(Record):
     """Those of them that it also wrote."""
     launch: str
     """The working folder, from the code's."""
+    code: str | None = None
+    """The code's folder, from the working one. Lists without it need `engine.migrations`."""
+    variables: dict[str, str] = {}  # noqa: RUF012
+    """A few bits of a hash of each one's value, or nothing if it was not set."""
+    all_variables: bool = False
+    """Whether any other would have counted too."""
+    libraries: dict[str, dict[str, str]] = {}  # noqa: RUF012
+    """Versions by name, for each folder of libraries."""
+    programs: dict[str, str] = {}  # noqa: RUF012
+    """Where PATH led, by name."""
+    unwatched: str = ""
+    """Why the kernel could not tell what was read."""
 
 
 def name_of(content: bytes) -> str:

@@ -27,8 +27,6 @@ class Vouch(Record):
     key: str
     files: dict[str, str]
     """The fingerprints that are as good as those it read."""
-    first_key: str | None = None
-    """For a result that recorded no reads, the key that the edited code would have had."""
 
 
 class Vouches(Record):

@@ -17,6 +17,12 @@ from pyarrow import ArrowException, fs
 from engine.method import InputError
 
 STORE_MARKER = "engine-store.json"
+STORE_PARTS = (
+    *("code", "draws", "drivers", "live", "logs", "reruns", "sweeps", "tags", "trials", "vouched"),
+    *("waypoints", "pace.json", "mlflow-artifacts", STORE_MARKER),
+    *(f"mlflow.db{end}" for end in ("", ".lock", "-journal", "-shm", "-wal")),
+)
+"""What a store's folder holds of its own."""
 FORMAT = 1
 OUTAGE_SECONDS = 600
 """How long a running sweep waits for a bucket that has stopped answering."""

@@ -30,7 +30,6 @@ class Result(Record):
     key: str
     method: str
     version: str
-    code_digest: str
     config: dict[str, Any]
     """Every setting, by dotted key."""
     identity: dict[str, Any]
@@ -53,16 +52,19 @@ class Result(Record):
     libraries: dict[str, str]
     """The versions of those that its process had loaded."""
     reads: str | None = None
-    """Names its `Reads`. A result without them is reused by its key alone."""
+    """Names its `Reads`."""
     snapshot: str | None = None
     """Names the `CodeSnapshot` that it ran from."""
     commit: str | None = None
     upstream: dict[str, str] = {}
     """The keys of the trials that it needed."""
     variables: dict[str, str] = {}
-    """A few bits of a hash of each environment variable that the user's code read."""
     exchanged: dict[str, str] = {}
-    """Files that it wrote (`w`) outside its folder, or read (`r`) though another may have."""
+    """For `engine.migrations` alone."""
+    left_in_shared: dict[str, str] = {}
+    """The fingerprint of each file that it wrote whole in a shared folder."""
+    unkept_bytes: int = 0
+    """Of what it wrote in a data root that the project does not have."""
     kept: dict[str, KeptFile] = {}
     """What it wrote, by path from `run.dir`."""
     freed_weights: bool = False
@@ -96,7 +98,7 @@ class Failure(Record):
     reason: str
     traceback: str = ""
     failed_at: float
-    kind: Literal["error", "objective", "store", "death"] = "error"
+    kind: Literal["error", "objective", "store", "death", "doubt", "unguarded"] = "error"
     resumable: bool = False
     """Whether its checkpoint stays, since the cause may pass."""
 
@@ -219,6 +221,8 @@ class SweepRecord(Record):
     """The spec's file and then those that it extends, from the root."""
     doubts: list[str] = []
     """Sentences for its table, on what has changed since its trials were trained."""
+    withheld: list[str] = []
+    """The trials whose results enter no table, until a doubt about them is answered."""
 
 
 class Evaluation(Record):

@@ -58,7 +58,7 @@ def snapshot_of(store: Store, record: SweepRecord) -> Snapshot:
         for key in suggestion.keys
     }
 
-    due = rerun_stamps(store)
+    due, withheld = rerun_stamps(store), set(record.withheld)
 
     def outcome(key: str) -> Result | Failure | None:
         try:
@@ -68,7 +68,8 @@ def snapshot_of(store: Store, record: SweepRecord) -> Snapshot:
         except Damaged:
             result = None
         is_due = result and result.rerun < due.get(key, 0)
-        return result if result and not is_due else read_failure(store, key)
+        counts = result and not (is_due or key in withheld)
+        return result if counts else read_failure(store, key)
 
     snapshot = Snapshot(sweep=record, results={})
     reruns: dict[str, int] = {}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median_low
 
-from engine.plan.changes import listed
+from engine.project.changes import listed
 from engine.statistics.comparisons import MOST_SEEDS
 from engine.store import CellRecord, SearchRecord, SweepRecord
 from engine.tables.entries import GAPS, Entry, search_failed

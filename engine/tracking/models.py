@@ -15,7 +15,7 @@ from mlflow.pyfunc import PythonModel
 from mlflow.types import Schema, TensorSpec
 
 from engine.method import Config, Exported, Method
-from engine.plan.code import code_files
+from engine.project.code import code_files
 
 
 class _Predictor(PythonModel):

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.plan.changes import Changes, listed
+from engine.plan.decider import Decider
 from engine.plan.lines import line_of, stem_of
 from engine.plan.recipes import Recipe
+from engine.project.changes import listed
 from engine.store import StoreError
 from engine.store import trials as stored
 from engine.store.kept import Keeper
@@ -84,8 +85,8 @@ class Checkpoints:
                     self.source, self.found = waypoint.key, found
 
     def _holds(self, key: str, found: Checkpoint) -> bool:
-        changes = Changes(self._project, self._store)
-        if changed := changes.of_checkpoint(found, self._recipe, self._trial.upstream):
+        decider = Decider(self._project, self._store)
+        if changed := decider.about_checkpoint(found, self._recipe, self._trial.upstream):
             log.warning("A checkpoint is passed over, as %s changed.", listed(changed))
             return False
         sizes = (self._store.size(f"trials/{key}/{f['name']}") == f["size"] for f in _files(found))

@@ -1,6 +1,5 @@
 """Training a pack in this process, from its checkpoints to its stored results."""
 
-import os
 import socket
 import sys
 import time
@@ -8,30 +7,26 @@ import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, chdir
 from dataclasses import replace
-from unittest.mock import patch
 
 import pyarrow as pa
 
 from engine.method import InputError
 from engine.method.find import installed_methods
-from engine.method.imports import forget_own_modules
 from engine.method.randomness import seed_globals
 from engine.method.run import Pack
-from engine.method.shipped import use_copy
 from engine.method.train import call_method
 from engine.plan.recipes import Recipe, Recipes
+from engine.project.libraries import loaded_versions
+from engine.sandbox.folder import Folder
+from engine.sandbox.supervisor import Watched
 from engine.store import Failure, StoreError
 from engine.store.values import dump_table, float_column
 from engine.worker.command.running import run_command
+from engine.worker.debugging import examined, name_code_as_users
 from engine.worker.failures import Spoilt, explain, failure, without
-from engine.worker.folder import Folder, Workspace
-from engine.worker.landing import land
-from engine.worker.libraries import loaded_versions
 from engine.worker.member import Member
 from engine.worker.ranks import ending_together, gathered, meet, publish
-from engine.worker.scribe import Scribe
 from engine.worker.surroundings import Interrupted, Surroundings, uninterrupted
 from engine.worker.task import Context, Outcomes, Placement, SentTrial
 
@@ -44,37 +39,24 @@ _around: Surroundings | None = None
 
 
 def execute(
+    watched: Watched,
     trials: Sequence[SentTrial],
     context: Context,
     placement: Placement,
-    folder: Folder | None = None,
-    reraise: bool = False,
-) -> tuple[Outcomes, Failure | None]:
-    """The outcomes that there are, and what was raised if that ended the others.
-
-    Without a `folder` it makes one, and leaves this process as it was.
-    """
+    folder: Folder,
+) -> tuple[Outcomes, Failure | None, BaseException | None]:
+    """The outcomes that there are, what ended the others, and under `--debug` the very error."""
     outcomes: Outcomes = {}
-    with ExitStack() as stack:
-        try:
-            if context.store.folder and not context.store.exists():  # a node that joined late
-                raise StoreError(
-                    f"{socket.gethostname()} does not mount the store {context.store}."
-                )
-            if folder is None:
-                folder = _borrow(stack, context, placement)
-                notes = Scribe(trials, context, placement.rank, folder.own, output=None)
-                stack.callback(notes.end, outcomes)
-            _execute(trials, context, placement, folder, outcomes)
-            return outcomes, None
-        except Interrupted:
-            if reraise:
-                raise KeyboardInterrupt from None
-            return outcomes, failure("its process was told to end", kind="death")
-        except (Exception, SystemExit) as error:
-            if reraise:
-                raise
-            return outcomes, without(context.secrets, explain(error, traceback.format_exc()))
+    try:
+        if context.store.folder and not context.store.exists():  # a node that joined late
+            raise StoreError(f"{socket.gethostname()} does not mount the store {context.store}.")
+        _execute(watched, trials, context, placement, folder, outcomes)
+        return outcomes, None, None
+    except Interrupted:
+        return outcomes, failure("its process was told to end", kind="death"), None
+    except (Exception, SystemExit) as error:
+        cause = without(context.secrets, explain(error, traceback.format_exc()))
+        return outcomes, cause, examined(error) if placement.launcher == "debug" else None
 
 
 def warm_up() -> None:
@@ -84,24 +66,8 @@ def warm_up() -> None:
     dump_table(pa.table({"": float_column([0.0])}))
 
 
-def _borrow(stack: ExitStack, context: Context, placement: Placement) -> Folder:
-    project, hosts = context.project, placement.hosts
-    if hosts.index(hosts[placement.rank]) < placement.rank:  # it will work in that rank's folder
-        project = replace(project, unstored=[])
-    workspace = Workspace(project, context.store, is_guarded=False)
-    folder = workspace.folder
-    stack.callback(workspace.close)
-    stack.callback(lambda: land(folder, folder.differences()))
-    stack.enter_context(chdir(os.getcwd()))  # noqa: PTH109
-    stack.enter_context(patch.dict(os.environ))
-    stack.enter_context(patch.multiple(sys, path=list(sys.path), argv=sys.argv))
-    stack.callback(use_copy, "", "")
-    stack.callback(forget_own_modules)
-    forget_own_modules()
-    return folder
-
-
 def _execute(
+    watched: Watched,
     trials: Sequence[SentTrial],
     context: Context,
     placement: Placement,
@@ -114,16 +80,19 @@ def _execute(
         first = meet(placement, folder)
         leads, folder = first.own == folder.own, replace(first, own=folder.own)
     if _around is None or _around.folder.own != folder.own:
-        _around = Surroundings(folder, context, from_copy=placement.launcher != "debug")
+        _around = Surroundings(watched, folder, context, is_alone=placement.world_size == 1)
+        if placement.launcher == "debug":
+            name_code_as_users()
     around = _around
     with around.entered():
+        around.begin(trials)
         seed_globals(trials[0].import_seed)
         with around.watched():
             recipes = [_recipe(trial, around.recipes) for trial in trials]
         sys.argv = [str(recipes[0].method.file)]
+        around.prepare_for(recipes)
         at_step = defaultdict(list)
         for trial, recipe in zip(trials, recipes, strict=True):
-            around.count_as_own(recipe.method)
             member = Member(trial, recipe, around, alone=len(trials) == 1)
             at_step[len(member.checkpoint.get("curve", ())), bool(member.checkpoint)].append(member)
         for together in at_step.values():
@@ -167,11 +136,12 @@ def _train(
                     with around.watched():
                         configs = [member.recipe.config for member in members]
                         call_method(members[0].recipe.method, configs, runs)
-            seen, changed = around.seen()
+            in_process = not members[0].recipe.method.command
+            seen, changed = around.seen(in_process)
             publish(runs[0], seen)
     seconds = share()
     if placement.world_size > 1:  # the others may have written since
-        seen, changed = around.seen()
+        seen, changed = around.seen(in_process)
         for theirs in gathered(runs[0]):
             seen.add(theirs)
     affordable = max(_FREE_CHECK_SECONDS, _CHECK_SHARE * seconds * len(members))

@@ -3,6 +3,7 @@
 import math
 import os
 import socket
+import sys
 import tempfile
 import time
 import uuid
@@ -16,12 +17,16 @@ from typing import Any
 from engine.method import Run, Upstream
 from engine.method.config import primary_metrics
 from engine.method.run import Pack, last_values
-from engine.plan.fingerprints import LOOKS
 from engine.plan.lines import stops_of
 from engine.plan.pause import Pause
 from engine.plan.recipes import Recipe
 from engine.plan.reuse import FIRST_SEARCH_SEED
-from engine.plan.survey import patterns
+from engine.project.changes import code_folder
+from engine.project.libraries import engine_version
+from engine.project.survey import patterns
+from engine.sandbox.folder import Differences
+from engine.sandbox.reads import Seen, joined
+from engine.sandbox.watch import Watch
 from engine.store import Failure, Result, Store
 from engine.store import trials as stored
 from engine.store.code import Reads, packed, write_record
@@ -29,22 +34,11 @@ from engine.store.kept import fetch_kept
 from engine.store.records import KeptFile
 from engine.store.secrets import put_back
 from engine.store.values import dump_value
-from engine.worker import mlflow_calls
 from engine.worker.checkpoints import Checkpoint, Checkpoints, Files
-from engine.worker.command.running import Stops, modules_loaded
+from engine.worker.command.running import Stops
 from engine.worker.failures import failure
-from engine.worker.folder import Differences
-from engine.worker.landing import note_given
-from engine.worker.libraries import loaded_versions
-from engine.worker.reads import Seen
 from engine.worker.surroundings import Surroundings
 from engine.worker.task import Placement, SentTrial
-
-_OF_EACH_PROCESS = (
-    *("CUDA_VISIBLE_DEVICES", "PWD", "PYTHONPATH", "RANK", "LOCAL_RANK", "WORLD_SIZE"),
-    mlflow_calls.URI,
-)
-_OF_EACH_COMMAND = ("LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "PATH")
 
 
 class Member:
@@ -66,13 +60,9 @@ class Member:
         return self._states.found
 
     def put_files(self) -> None:
-        """Those of its upstream trials where the project hands them on, and then its own."""
+        """Those of its checkpoint."""
         if not self._alone:
             self._dir.mkdir(parents=True, exist_ok=True)
-        project = self._folder.project
-        if project.hands_on and not project.in_place:
-            for key in self.trial.upstream.values():
-                self._fetch(key, self._result_of(key).kept, self._folder.run_dir)
         for part, folder in (("shared", self._folder.run_dir), ("own", self._dir)):
             files = {name: KeptFile(**f) for name, f in self.checkpoint.get(part, {}).items()}
             self._fetch(self._states.source, files, folder)
@@ -129,12 +119,12 @@ class Member:
         weights, metrics = run.kept_weights(), run.result()
         keep = trial.keep_weights and not run.pruned
         chosen = run.curve[run.chosen_step or 0] if recipe.best_by else metrics
-        reads = _stored(self._store, packed(self._reads(seen)), context.id)
+        read = self._reads(seen)
+        reads = _stored(self._store, packed(read), context.id)
         result = Result(
             key=trial.key,
             method=recipe.method.name,
             version=f"code-{reads[:12]}" if recipe.hooks.version is None else recipe.version,
-            code_digest="",
             config=recipe.settings,
             identity=recipe.identity,
             seed=trial.seed,
@@ -148,19 +138,13 @@ class Member:
             seconds=self._earlier_seconds + seconds,
             finished_at=time.time(),
             placement=placement,
-            libraries=loaded_versions(modules_loaded(self._folder)),
+            libraries=self._libraries(read, seen),
             reads=reads,
             snapshot=context.project.snapshot,
             commit=context.project.commit,
             upstream=trial.upstream,
-            variables={
-                name: mark
-                for name, mark in seen.variables.items()
-                if name not in _OF_EACH_PROCESS
-                and name not in context.variables()
-                and not (recipe.method.command and name in _OF_EACH_COMMAND)
-            },
-            exchanged=seen.exchanged,
+            left_in_shared=seen.left_in_shared,
+            unkept_bytes=sum(map(os.path.getsize, self._in_data_root(changed))),
             kept=self._states.keeper.send(self._to_keep(changed)) if not run.pruned else {},
             last=last_values(run.curve) if recipe.best_by else None,
             late=[name for name in metrics if name not in chosen],
@@ -199,12 +183,26 @@ class Member:
         return None
 
     def _reads(self, seen: Seen) -> Reads:
-        reads = seen.reads(self.recipe.method, self._folder)
-        if earlier := self._earlier_reads:
-            read = {name: then for name, then in reads.files.items() if then not in LOOKS}
-            reads.files = reads.files | earlier["files"] | read
-            reads.written = sorted({*reads.written, *earlier["written"]})
-        return reads
+        reads = seen.reads(self._folder.project, code_folder(self.recipe.method))
+        return joined(Reads(**self._earlier_reads), reads) if self._earlier_reads else reads
+
+    def _libraries(self, reads: Reads, seen: Seen) -> dict[str, str]:
+        """A command's Python may be another than engine's."""
+        pythons = sorted(seen.pythons, key=lambda program: program == sys.executable)
+        python = (
+            {"python": seen.pythons[pythons[0]]} if self.recipe.method.command and pythons else {}
+        )
+        found = {
+            n: v.partition(" ")[0] for some in reads.libraries.values() for n, v in some.items()
+        }
+        return {"engine": engine_version(), **dict(sorted(found.items())), **python}
+
+    def _in_data_root(self, changed: Differences) -> list[Path]:
+        """One that the project does not have, so that it is the trial's own."""
+        project, top = self._folder.project, self._folder.top
+        start = f"{project.data_root}/".removeprefix(f"{project.root}/")
+        written = (top / path for path in changed.written if start and path.startswith(start))
+        return [file for file in written if file.is_file()]
 
     def _written(self, changed: Differences) -> Files:
         """By path from `run.dir`: what it wrote itself, and what its pack wrote in their folder."""
@@ -219,18 +217,18 @@ class Member:
         return {"own": own, "shared": shared}
 
     def _to_keep(self, changed: Differences) -> dict[str, Path]:
-        trial, project, top = self.trial, self._folder.project, self._folder.top
+        trial, project = self.trial, self._folder.project
         if not (trial.keep_weights or trial.is_upstream) or (self._alone and not changed.written):
             return {}
         written = self._written(changed)
         files = {**written["shared"], **written["own"]}
-        data = f"{project.data_root}/".replace(project.root, str(top), 1)
-        wanted = None if project.keep is None or trial.is_upstream else patterns(project.keep)
+        data = set(self._in_data_root(changed))
+        keep = project.options.get("keep")
+        wanted = None if keep is None or trial.is_upstream else patterns(keep)
         return {
             name: file
             for name, file in files.items()
-            if (data == f"{top}/" or not str(file).startswith(data))
-            and (wanted is None or wanted.match_file(name))
+            if file not in data and (wanted is None or wanted.match_file(name))
         }
 
     def _fetch(self, key: str, files: Mapping[str, KeptFile], folder: Path) -> None:
@@ -241,7 +239,7 @@ class Member:
             fetch_kept(self._store, key, targets)
             for target, file in targets.items():
                 put_back(self._around.context.secrets, target, file.starred)
-            note_given(self._folder, targets)
+            self._around.watch.tell(Watch.given, [*map(str, targets)])
 
     def _result_of(self, key: str) -> Result:
         if (result := stored.read_result(self._store, key)) is None:
@@ -281,7 +279,7 @@ class Member:
         if not checkpoint["resumes"]:  # it would start from the beginning anyway
             return
         with self._around.watched(False):
-            seen, changed = self._around.seen()
+            seen, changed = self._around.seen(not self.recipe.method.command)
             checkpoint |= {
                 "rerun": self.trial.rerun,
                 "reads": self._reads(seen).model_dump(),

@@ -9,12 +9,14 @@ import json
 import os
 import pickle
 import socket
+import sys
 import threading
 import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
 
 from engine.method import InputError, Run
 from engine.worker.task import Placement
@@ -36,11 +38,12 @@ def meet(placement: Placement, own: T) -> T:
     import torch.distributed as dist
 
     global _store
-    if placement.rendezvous:
-        backend = "gloo" if placement.device == "cpu" else "nccl"
-        dist.init_process_group(
-            backend, placement.rendezvous, rank=placement.rank, world_size=placement.world_size
-        )
+    if ":" in placement.device:
+        sys.modules["torch"].cuda.set_device(placement.device)
+    backend = "gloo" if placement.device == "cpu" else "nccl"
+    dist.init_process_group(
+        backend, placement.rendezvous, rank=placement.rank, world_size=placement.world_size
+    )
     _store = dist.group.WORLD.get_group_store()  # type: ignore[union-attr]
     given: list[Any] = [None] * placement.world_size
     dist.all_gather_object(given, own)
@@ -67,7 +70,7 @@ def distributed_variables(placement: Placement) -> dict[str, str]:
         "LOCAL_RANK": local.index(placement.rank),
         "LOCAL_WORLD_SIZE": len(local),
         "NODE_RANK": list(dict.fromkeys(hosts)).index(host),
-        "MASTER_ADDR": "127.0.0.1" if placement.rendezvous else os.environ["MASTER_ADDR"],
+        "MASTER_ADDR": urlsplit(placement.rendezvous or "").hostname or "127.0.0.1",
         "MASTER_PORT": told[0][1],
     }
     if gpu:  # so that a rank's own is cuda:LOCAL_RANK

@@ -1,31 +1,29 @@
 """One place in which trials train, under Ray or without it."""
 
 import logging
-import marshal
-import os
-import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from engine.sandbox.doubts import Doubt, Unguarded
+from engine.sandbox.folder import Folder, Workspace
+from engine.sandbox.supervisor import Watched
 from engine.store import Failure, StoreError
-from engine.worker import guard, scribe
+from engine.store.code import read_content
+from engine.worker import scribe
 from engine.worker.execute import Placement, execute
 from engine.worker.failures import explain, failure, timed_out
-from engine.worker.folder import Folder, Workspace
-from engine.worker.landing import land
 from engine.worker.output import Output
-from engine.worker.startup.engine_watch import Watch
 from engine.worker.task import TASK_SECONDS, Context, Outcomes, SentTask, SentTrial
 from engine.worker.warm import Died, WarmProcess
 
 T = TypeVar("T")
 
 _MOST_SPARE = 2
+_TERMINAL = {0: 0, 1: 2, 2: 2}
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +40,12 @@ class Slot:
         """Where a copy of what trials print goes, if not where this process prints."""
         self.variables: Mapping[str, str] = {}
         """Of this slot alone, such as its GPU."""
+        self.has_terminal = False
+        """Whether trials read and print where this process does, and their output is not kept."""
+        self.raised: BaseException | None = None
+        """With the terminal, what the last trial raised."""
+        self._unguarded: dict[str, str] = {}
+        """Why each of these methods cannot run under the guard."""
         self._warm: WarmProcess | None = None
         self._spare: list[WarmProcess] = []
         self._context: str | None = None
@@ -68,10 +72,19 @@ class Slot:
         except (OSError, StoreError) as error:  # of making its folder
             self.rest()
             outcomes, cause = {}, explain(error, traceback.format_exc())
+        except Doubt as doubt:
+            self._leave()
+            outcomes, cause = {}, failure(str(doubt), kind="doubt")
+        except Died as ending:
+            outcomes, cause = {}, failure(f"its process ended with {ending}", kind="death")
         if cause is None:
             return outcomes
+        is_new = pack[0].reference not in self._unguarded
+        if cause.kind == "unguarded" and placement.world_size == 1 and is_new:
+            self._unguarded[pack[0].reference] = cause.reason
+            return self.train(pack, context, placement)
         left = [trial for trial in pack if trial.key not in outcomes]
-        if len(left) == 1 or cause.kind in ("store", "death"):
+        if len(left) == 1 or cause.kind in ("store", "death", "doubt"):
             return outcomes | dict.fromkeys((trial.key for trial in left), cause)
         log.warning("A pack of %d is halved and tried again: %s", len(left), cause.reason)
         for half in (left[: len(left) // 2], left[len(left) // 2 :]):
@@ -81,13 +94,19 @@ class Slot:
     def _train(
         self, pack: Sequence[SentTrial], context: Context, placement: Placement, reuse: bool
     ) -> tuple[Outcomes, Failure | None]:
-        warm, workspace = self._forked(context, fresh=not reuse)
+        unguarded = pack[0].unguarded or self._unguarded.get(pack[0].reference, "")
+        warm, workspace = self._forked(context, not reuse, unguarded)
         folder = workspace.folder
         notes = scribe.Scribe(pack, context, placement.rank, folder.own, self._output)
         try:
             call = execute, pack, context, placement, folder
             meanwhile = scribe.SEND_SECONDS, partial(notes.send, warm.cpu_seconds)
-            outcomes, cause = warm.call(*call, seconds=context.timeout, meanwhile=meanwhile)
+            outcomes, cause, self.raised = warm.call(
+                *call, seconds=context.timeout, meanwhile=meanwhile
+            )
+        except (Doubt, Unguarded) as why:
+            kind = "doubt" if isinstance(why, Doubt) else "unguarded"
+            outcomes, cause = {}, failure(str(why), kind=kind)
         except TimeoutError:
             outcomes, cause = {}, timed_out(context.timeout)
         except Died as ending:
@@ -96,18 +115,15 @@ class Slot:
         # A process that has written may count on its files, so it goes when they do.
         if has_failed or not reuse or notes.has_called_mlflow or any(folder.differences()):
             warm.end_fork()
-            changed = folder.differences()
-            if not self._interrupted:
-                land(folder, changed)
-            workspace.put_right(changed)
+            workspace.put_right(folder.differences())
         notes.end(outcomes)
         workspace.empty_own()
         return outcomes, cause
 
-    def try_out(self, function: Callable[[Context, Folder], T], context: Context) -> T:
+    def try_out(self, function: Callable[[Watched, Context, Folder], T], context: Context) -> T:
         """Calls it where a trial would be, and keeps none of its files. Raises as `call` does."""
         try:
-            warm, workspace = self._forked(context, fresh=True)
+            warm, workspace = self._forked(context, True, "")
             return warm.call(function, context, workspace.folder, seconds=context.timeout)
         finally:
             self.rest()
@@ -120,7 +136,7 @@ class Slot:
 
     def rest(self) -> None:
         """Ends the trials' process and removes their folder, and keeps the warm process."""
-        self._interrupted = False
+        self._interrupted, self._unguarded = False, {}
         self._leave()
 
     def _leave(self) -> None:
@@ -138,54 +154,39 @@ class Slot:
             warm.close()
         self._warm, self._spare = None, []
 
-    def _forked(self, context: Context, fresh: bool) -> tuple[WarmProcess, Workspace]:
+    def _forked(
+        self, context: Context, fresh: bool, unguarded: str
+    ) -> tuple[WarmProcess, Workspace]:
         variables = {**context.variables(), **self.variables}
         warm = self._warm_with(variables)
         if context.id != self._context:
             self._leave()
         output = self._output = self._output or Output(context.secrets, self.log_file)
         self._context = context.id
-        if fresh or not warm.has_fork or self._workspace is None:
-            warm.fork(context.preload, context.secrets, output.descriptor)
-            is_guarded = context.project.is_own and self._guard(warm)
-            if self._workspace and self._workspace.is_guarded and not is_guarded:
+        if fresh or unguarded or not warm.has_fork or self._workspace is None:
+            streams = dict.fromkeys((1, 2), output.descriptor)
+            warm.fork(context.preload, context.secrets, _TERMINAL if self.has_terminal else streams)
+            unguarded = warm.call(Watched.guard, unguarded) if context.project.is_own else ""
+            if self._workspace and self._workspace.is_guarded == bool(unguarded):
                 self._workspace.close()
                 self._workspace = None
             if self._workspace is None:
-                self._workspace = Workspace(context.project, context.store, is_guarded)
+                content = partial(read_content, context.store)
+                self._workspace = Workspace(context.project, content, unguarded)
         if self._interrupted:
             warm.interrupt()
         return warm, self._workspace
 
     def _warm_with(self, variables: Mapping[str, str]) -> WarmProcess:
         """One that had other variables is kept a while, since starting one takes seconds."""
-        if self._warm and self._warm.is_alive and self._warm.environment == variables:
+        if self._warm and self._warm.is_usable and self._warm.environment == variables:
             return self._warm
         if self._warm:
             self._warm.end_fork()
             self._spare.insert(0, self._warm)
-        fitting = [w for w in self._spare if w.is_alive and w.environment == variables]
+        fitting = [w for w in self._spare if w.is_usable and w.environment == variables]
         self._warm = fitting[0] if fitting else WarmProcess(variables)
         self._spare = [warm for warm in self._spare if warm not in fitting]
         while self._spare[_MOST_SPARE:]:
             self._spare.pop().close()
         return self._warm
-
-    def _guard(self, warm: WarmProcess) -> bool:
-        """Whether the fork's guard is seen to work."""
-        works = threading.Event()
-        with suppress(Died):  # the trial's own call then says so
-            if (listener := warm.take_descriptor(guard.install)) is not None:
-                guard.serve(listener, partial(self._before_writing, works))
-                warm.call(guard.try_out)
-        return works.is_set()
-
-    def _before_writing(self, works: threading.Event, path: str, flags: int) -> None:
-        """With the settings of the trial's children, as a rank may use another's folder."""
-        if path == os.devnull:
-            works.set()
-        elif self._workspace:
-            own = self._workspace.folder.own
-            if not path.startswith(("/dev/", "/proc/", f"{own}/")):
-                with closing(Watch(marshal.loads((own / "settings").read_bytes()))) as watch:
-                    watch.before_writing(path, flags)

@@ -6,28 +6,26 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property, wraps
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property, partial
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any, TypeVar
 
-from engine.method import Method
-from engine.method.imports import after_import
-from engine.method.made import Made, note_made
 from engine.method.shipped import locate, on_this_node, use_copy
-from engine.plan.changes import inputs_of
-from engine.plan.recipes import Recipes
+from engine.plan.recipes import Recipe, Recipes
+from engine.plan.trial import writer_of
+from engine.project.libraries import OWN, loaded_versions
+from engine.sandbox.folder import Differences, Folder
+from engine.sandbox.reads import Seen
+from engine.sandbox.supervisor import Watched
+from engine.sandbox.watch import Watch
 from engine.store.data import DataRoot
 from engine.store.stints import Event, now
 from engine.worker import mlflow_calls
-from engine.worker.folder import Differences, Folder
-from engine.worker.journal import tell_children, watch_settings
-from engine.worker.reads import Reader, Seen
 from engine.worker.scribe import events_file
-from engine.worker.startup import engine_watch
-from engine.worker.task import Context
+from engine.worker.task import Context, SentTrial
 
 T = TypeVar("T")
 
@@ -39,21 +37,19 @@ class Interrupted(Exception):
 class Surroundings:
     """For the trials that follow each other in this process."""
 
-    def __init__(self, folder: Folder, context: Context, from_copy: bool) -> None:
-        """Without `from_copy`, code comes from the user's own files, where breakpoints are."""
-        self.folder, self.context, self._from_copy = folder, context, from_copy
-        self._settings = watch_settings(folder, context.store, context.import_paths)
-        (folder.own / "journal").write_bytes(b"")
-        self._watch = engine_watch.Watch(self._settings)
-        self._reader = Reader(folder, context.began_ns)
-        self._told: tuple[str, ...] | None = None
-        self._modules = 0
+    def __init__(self, watch: Watched, folder: Folder, context: Context, is_alone: bool) -> None:
+        """If it `is_alone`, no other rank works in its folder."""
+        self.watch, self.folder, self.context, self._is_alone = watch, folder, context, is_alone
+        if not folder.project.in_place:
+            use_copy(folder.project.root, str(folder.top))
+        if folder.project.is_own:
+            watch.start(folder, self._import_paths)
         self._events = events_file(folder.own).open("ab", buffering=0)
         mlflow_calls.redirect(folder.own, context.environment | context.secrets)
         self.recipes = self.new_recipes()
 
     def new_recipes(self) -> Recipes:
-        data = _KeyedData(self.context.data_root, self._watch)
+        data = _KeyedData(self.context.data_root, self.watch)
         return Recipes(data, self.context.environment, makers=self.folder.project.makers)
 
     def tell(self, key: str, kind: Any, step: int, values: dict[str, Any]) -> None:
@@ -63,52 +59,33 @@ class Surroundings:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        folder, project = self.folder, self.folder.project
-        if self._from_copy and not project.in_place:
-            use_copy(project.root, str(folder.top))
         sys.path[:] = dict.fromkeys([*self._import_paths, *sys.path])
-        os.chdir(folder.cwd)
-        os.environ["PWD"] = str(folder.cwd)
-        self._reader.next_trial()
-        self._watch.seen.clear()
-        self._tell_children()
-        after_import("torch", _hear_torch_save)
+        os.chdir(self.folder.cwd)
+        os.environ["PWD"] = str(self.folder.cwd)
         try:
             yield
         finally:
             mlflow_calls.flush()
-            if written := self._reader.written_elsewhere:  # those of them that are new among data
-                new = Made(project.makers).ever.keys() & map(os.path.realpath, written)
-                note_made(new, project.makers)
 
-    @contextmanager
-    def watched(self, watching: bool = True) -> Iterator[None]:
-        self._tell_children()
-        with _watching(self._watch if watching else None):
-            yield
+    def begin(self, trials: Sequence[SentTrial]) -> None:
+        self.watch.tell(Watch.begin, writer_of(trials))
 
-    def count_as_own(self, method: Method) -> None:
-        """An installed method's own package is no library."""
-        is_lone = not (method.folder / "__init__.py").is_file()
-        if not self._watch.counts(place := str(method.file) if is_lone else f"{method.folder}/"):
-            self._watch.places.insert(0, (place, True))
+    def prepare_for(self, recipes: Sequence[Recipe]) -> None:
+        methods = {recipe.method.reference: recipe.method for recipe in recipes}.values()
+        own = [str(m.folder if (m.folder / "__init__.py").is_file() else m.file) for m in methods]
+        named = [text for recipe in recipes for text in _texts(recipe.settings)]
+        self.watch.tell(Watch.prepare_for, own, [*named, *self.context.environment.values()])
 
-    def count_all_as_read(self) -> None:
-        """For a program whose reads cannot be seen."""
-        project = self.folder.project
-        for path, fingerprint in inputs_of(project).items():
-            self._reader.seen.put(f"{project.root}/{path}", False, fingerprint)
+    def watched(self, watching: bool = True) -> AbstractContextManager[None]:
+        return self.watch.watching(watching)
 
-    def seen(self) -> tuple[Seen, Differences]:
-        with self.watched(False):
-            if self._modules != len(sys.modules):  # loaded before the watch, or by native code
-                self._modules = len(sys.modules)
-                for module in list(sys.modules.values()):
-                    file = getattr(module, "__dict__", {}).get("__file__")
-                    if isinstance(file, str) and file[:1] == "/" and self._watch.counts(file):
-                        self._watch.note(engine_watch.READ, file)
-            differences = self.folder.differences()
-            return self._reader.catch_up(differences), differences
+    def differences(self) -> Differences:
+        return self.watch.tell(Watch.differences, self._is_alone) or self.folder.differences()
+
+    def seen(self, in_process: bool) -> tuple[Seen, Differences]:
+        """Built-in methods read nothing of the user's, and are not watched."""
+        found = self.watch.seen(self._is_alone, in_process)
+        return found or (Seen(libraries={OWN: loaded_versions()}), self.folder.differences())
 
     def compile_modules(self) -> None:
         """For the slot's next trial. The bytecode is checked against its source's hash."""
@@ -120,11 +97,6 @@ class Surroundings:
                 if file[len(top) :] in self.folder.entries and cached == cache_from_source(file):
                     with suppress(OSError):
                         py_compile.compile(file, cached, invalidation_mode=mode, quiet=2)
-
-    def _tell_children(self) -> None:
-        if self._told != self._watch.keyed:
-            self._told = self._watch.keyed
-            tell_children(self._settings | {"keyed": self._told})
 
     @cached_property
     def _import_paths(self) -> list[str]:
@@ -141,37 +113,34 @@ class Surroundings:
 class _KeyedData(DataRoot):
     """What a config names is in the key, and so is what a method reads to give its digest."""
 
-    def __init__(self, root: Path | str, watch: engine_watch.Watch) -> None:
+    def __init__(self, root: Path | str, watch: Watched) -> None:
         super().__init__(root)
         self._watch = watch
 
     def place(self, given: Path) -> Path:
         path = super().place(given)
-        if (prefix := f"{os.path.normpath(path)}/") not in self._watch.keyed:
-            self._watch.keyed += (prefix,)
+        with self._watch.watching(False):
+            if (prefix := f"{os.path.realpath(path)}/") not in self._watch.keyed:
+                self._watch.keyed += (prefix,)
         return path
 
     def fetch(self, value: Any) -> None:
-        with _watching(None):
+        with self._watch.watching(False):
             super().fetch(value)
 
     def ask(self, subject: Any, question: Callable[[], T], asker: str) -> T:
-        with ExitStack() as stack:
-            if isinstance(subject, Path):  # only the engine's own code runs
-                stack.enter_context(_watching(None))
-            stack.callback(setattr, self._watch, "only_code", False)
-            self._watch.only_code = True
+        if isinstance(subject, Path):  # only engine's own code runs, which the guard would slow
+            question = partial(self._watch.ask, question)
+        with self._watch.watching(only_code=True):
             return super().ask(subject, question, asker)
 
 
-@contextmanager
-def _watching(watch: engine_watch.Watch | None) -> Iterator[None]:
-    before = engine_watch.current
-    engine_watch.start(watch)
-    try:
-        yield
-    finally:
-        engine_watch.start(before)
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+    elif isinstance(value, str):
+        yield value
 
 
 @contextmanager
@@ -196,20 +165,3 @@ def uninterrupted() -> Iterator[None]:
 
 # A forked child's signals, as when a DataLoader ends its workers, are not the trial's.
 os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
-
-
-def _hear_torch_save(torch: Any) -> None:
-    """It opens its file in native code."""
-    save = torch.save
-    if hasattr(save, "engine_hears"):
-        return
-
-    @wraps(save)
-    def heard(obj: Any, f: Any, *arguments: Any, **options: Any) -> Any:
-        if engine_watch.current and isinstance(f, str | os.PathLike):
-            with suppress(OSError):
-                engine_watch.current.before_writing(f, os.O_TRUNC)
-        return save(obj, f, *arguments, **options)
-
-    heard.engine_hears = True  # type: ignore[attr-defined]
-    torch.save = torch.serialization.save = heard

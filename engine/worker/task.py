@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from engine.method import Objective
-from engine.plan.project import Project
 from engine.plan.trial import Rule, Trial
+from engine.project.snapshot import PYTHON_SETTINGS, THREAD_COUNTS, Project
 from engine.store import Failure, Result, Store
 from engine.store.waypoints import Waypoint
 
@@ -44,6 +44,8 @@ class SentTrial:
     """For draws that its code makes on import. Trials that may share a process have the same."""
     waypoints: Sequence[Waypoint] = ()
     """Other trials' states that it may go on from, the furthest first."""
+    unguarded: str = ""
+    """Why it cannot run under the guard, if that is known."""
 
     @classmethod
     def of(cls, trial: Trial, waypoints: Sequence[Waypoint] = ()) -> "SentTrial":
@@ -96,9 +98,7 @@ class Context:
     def variables(self) -> dict[str, str]:
         """What a trial's process has from its start. `ray up` exports a thread count of 1."""
         threads = str(max(1, int(self.cpus)))
-        names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-        python = {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
-        return dict.fromkeys(names, threads) | python | self.environment
+        return dict.fromkeys(THREAD_COUNTS, threads) | PYTHON_SETTINGS | self.environment
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Placement:
     device: str = "cpu"
     hosts: Sequence[str] = field(default_factory=lambda: [socket.gethostname()])
     rendezvous: str | None = None
-    """Where several workers meet, unless their launcher has already made their process group."""
+    """Where several workers meet: a file's URI, or `tcp://` and the first one's address."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """A warm process, and the forks of it in which trials train.
 
 The warm process is a new interpreter and not its owner, whose threads make it unsafe to fork. It
-imports libraries but never a user's code. When a fork or the owner ends, all that the fork started
-is ended too.
+imports libraries but never a user's code, and it serves its fork's watch. When a fork or the owner
+ends, all that the fork started is ended too.
 """
 
 import ctypes
@@ -10,6 +10,7 @@ import gc
 import math
 import os
 import signal
+import site
 import subprocess
 import sys
 import time
@@ -26,6 +27,9 @@ from typing import Any, TypeVar
 import psutil
 
 from engine.method import Config
+from engine.project.libraries import last_installed
+from engine.sandbox.doubts import Doubt, Unguarded
+from engine.sandbox.supervisor import Supervisor, Watched
 
 T = TypeVar("T")
 
@@ -45,6 +49,7 @@ class WarmProcess:
     def __init__(self, environment: Mapping[str, str]) -> None:
         """`environment` is what libraries must find when they are imported."""
         self.environment = dict(environment)
+        self._installed = _installed()
         self._control, theirs = Pipe()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-B", "-m", __name__, str(theirs.fileno())],
@@ -57,10 +62,12 @@ class WarmProcess:
         theirs.close()
         self._fork: Connection | None = None
         self._preload: set[str] = set()
+        self._stopped_by: Exception | None = None
 
     @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
+    def is_usable(self) -> bool:
+        """Whether it lives, with the libraries that are installed now."""
+        return self._process.poll() is None and self._installed == _installed()
 
     @property
     def has_fork(self) -> bool:
@@ -75,15 +82,17 @@ class WarmProcess:
                     seconds += sum(process.cpu_times()[:4])
         return seconds
 
-    def fork(self, preload: Collection[str], secrets: Mapping[str, str], output: int) -> None:
-        """It has this process's folder and environment, and prints to the descriptor `output`."""
+    def fork(
+        self, preload: Collection[str], secrets: Mapping[str, str], streams: Mapping[int, int]
+    ) -> None:
+        """It has this process's folder and environment. `streams` replace its standard ones."""
         self.end_fork()
         self._preload.update(preload)
         self._fork, theirs = Pipe()
         environment = {**os.environ, **self.environment, **secrets}
         with theirs, suppress(OSError):  # if it has been killed, `call` says so
-            self._control.send((sorted(self._preload), environment, Path.cwd()))
-            for descriptor in (theirs.fileno(), output):
+            self._control.send((sorted(self._preload), environment, Path.cwd(), [*streams]))
+            for descriptor in (theirs.fileno(), *streams.values()):
                 send_handle(self._control, descriptor, self._process.pid)
 
     def call(
@@ -93,7 +102,9 @@ class WarmProcess:
         seconds: float | None = None,
         meanwhile: tuple[float, Callable[[], None]] = (3600, lambda: None),
     ) -> T:
-        """`function(*arguments)` in the fork. Raises `Died`, or after `seconds` `TimeoutError`.
+        """`function(watched, *arguments)` in the fork.
+
+        Raises `Died`, `Doubt`, `Unguarded`, or after `seconds` `TimeoutError`.
 
         `meanwhile` is how often to do something while waiting, and what.
         """
@@ -116,26 +127,20 @@ class WarmProcess:
         if self._fork is None:
             raise TimeoutError
         status = self.end_fork(patience=1)
+        if self._stopped_by:
+            raise self._stopped_by
         raise Died(signal.Signals(-status).name if status < 0 else f"exit code {status}")
-
-    def take_descriptor(self, function: Callable[[], int | None]) -> int | None:
-        """What `function` opens in the fork, which does not keep it."""
-        if (descriptor := self.call(function)) is None or self._fork is None:
-            return None
-        with suppress(EOFError, OSError):
-            self._fork.send(descriptor)
-            return recv_handle(self._fork)
-        return None
 
     def end_fork(self, patience: float = 0) -> int:
         """Its exit code, once it has ended by itself within `patience` seconds or been killed."""
-        fork, self._fork = self._fork, None
+        fork, self._fork, self._stopped_by = self._fork, None, None
         if fork is None:
             return 0
         with fork, suppress(EOFError, OSError):
             self._control.poll(patience)
             self._control.send(None)
-            return int(self._control.recv())
+            status, self._stopped_by = self._control.recv()
+            return int(status)
         return -signal.SIGKILL
 
     def interrupt(self) -> None:
@@ -161,8 +166,10 @@ def _serve(owner: Connection) -> None:
     while True:
         if (request := owner.recv()) is None:
             continue  # the fork had ended before it was told to
-        preload, environment, folder = request
-        connection, output = Connection(recv_handle(owner)), recv_handle(owner)
+        preload, environment, folder, numbers = request
+        connection = Connection(recv_handle(owner))
+        streams = {number: recv_handle(owner) for number in numbers}
+        parent, child = Pipe()
         for library in preload:
             with suppress(Exception):  # the trial's own import then says what is wrong
                 import_module(library)
@@ -172,12 +179,33 @@ def _serve(owner: Connection) -> None:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             owner.close()
-            _work(connection, output, environment, folder)
-        connection.close()
-        os.close(output)
-        while not (found := os.waitpid(fork, os.WNOHANG))[0] and owner not in wait([owner, ended]):
+            child.close()
+            _work(connection, Watched(parent), streams, environment, folder)
+        for end in (connection, parent):
+            end.close()
+        for descriptor in streams.values():
+            os.close(descriptor)
+        owner.send(_supervise(fork, Supervisor(child), owner, ended))
+
+
+def _supervise(
+    fork: int, supervisor: Supervisor, owner: Connection, ended: int
+) -> tuple[int, Exception | None]:
+    """Its exit code, and what its watch stopped it for."""
+    found, cause = (0, 0), None
+    try:
+        while not (found := os.waitpid(fork, os.WNOHANG))[0]:
+            if supervisor.serve([owner.fileno(), ended]) != ended:
+                break
             os.read(ended, 4096)
-        owner.send(_end(fork, found[1] if found[0] else None))
+    except (Doubt, Unguarded) as error:
+        cause = error
+    except Exception as error:
+        traceback.print_exc()
+        cause = Unguarded(f"it failed with {error!r}")
+    status = _end(fork, found[1] if found[0] else None)
+    supervisor.close()
+    return status, cause
 
 
 def _end(fork: int, status: int | None) -> int:
@@ -195,23 +223,25 @@ def _end(fork: int, status: int | None) -> int:
     return os.waitstatus_to_exitcode(status)
 
 
-def _work(owner: Connection, output: int, environment: Mapping[str, str], folder: Path) -> None:
+def _work(
+    owner: Connection,
+    watch: Watched,
+    streams: Mapping[int, int],
+    environment: Mapping[str, str],
+    folder: Path,
+) -> None:
     try:
         os.setsid()
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        for stream in (1, 2):
-            os.dup2(output, stream)
+        for stream, descriptor in streams.items():
+            os.dup2(descriptor, stream)
         os.set_inheritable(owner.fileno(), False)
         os.environ.clear()
         os.environ.update(environment)
         os.chdir(folder)
         while True:
-            if isinstance(request := owner.recv(), int):
-                send_handle(owner, request, 0)
-                os.close(request)
-                continue
-            function, arguments = request
-            answer = function(*arguments)
+            function, arguments = owner.recv()
+            answer = function(watch, *arguments)
             sys.stdout.flush()
             sys.stderr.flush()
             owner.send((answer, loaded_libraries()))
@@ -228,6 +258,10 @@ def loaded_libraries() -> list[str]:
     return [name for name in WORTH_PRELOADING if name in sys.modules]
 
 
+def _installed() -> list[int]:
+    return [last_installed(folder) for folder in site.getsitepackages()]
+
+
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
@@ -235,7 +269,6 @@ def _prctl(option: int, value: int) -> None:
 
 if __name__ == "__main__":
     gc.disable()  # imports make many objects, and little garbage
-    import engine.worker.guard  # noqa: F401
     from engine.worker.execute import warm_up
 
     warm_up()

@@ -92,36 +92,6 @@ def test_a_setting_added_later_leaves_old_keys_alone(project):
     assert own_key(project, added, "{decay: 0.1}") != before
 
 
-def first_key(project, method="own.py:train"):
-    """The key under which a result that recorded no reads is found."""
-    return plan_of(with_toy(project, f"method: {method}")).cells[0].recipe.first_key(0)
-
-
-def test_for_results_without_reads_the_code_is_the_version(project):
-    project.write("helper.py", "SCORE = 1")
-    own_key(project)
-    before, digest = first_key(project), plan_of("spec.yaml").cells[0].recipe.code_digest()
-    project.write("unrelated.py", "x = 1")
-    project.write("helper.py", '''"""Now documented."""\n\nSCORE  =  1  # as before''')
-    own_key(project, '''"""More words."""''')
-    assert first_key(project) == before
-    project.write("helper.py", "SCORE = 2")
-    assert first_key(project) != before
-    assert own_key(project, f"version = {digest!r}") == before
-
-
-def test_for_results_without_reads_a_package_counts_its_config_files_but_not_its_specs(project):
-    project.write("lab_package/__init__.py", "")
-    project.write("lab_package/main.py", OWN.format(more="").replace("import helper", ""))
-    project.write("lab_package/net.yaml", "depth: 1")
-    before = first_key(project, "lab_package/main.py:train")
-    project.write("lab_package/table.yaml", "{method: main.py:train, seeds: 3}")
-    project.write("lab_package/net.yaml", "depth: 1  # a comment")
-    assert first_key(project, "lab_package/main.py:train") == before
-    project.write("lab_package/net.yaml", "depth: 2")
-    assert first_key(project, "lab_package/main.py:train") != before
-
-
 def test_the_plan_says_why_it_retrains_and_guards_long_work(project, monkeypatch):
     def notes(guard=True):
         return retraining_notes(plan_of("spec.yaml"), Store("runs"), guard)

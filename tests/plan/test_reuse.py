@@ -11,8 +11,9 @@ from engine.plan.summary import describe
 from engine.store import Store
 from engine.store.claims import driving
 from engine.store.sweeps import load_snapshot
+from engine.worker.task import Context, Placement, SentTrial
 from tests.conftest import ROOT
-from tests.driver import drive, journal, plan_of, with_toy
+from tests.driver import drive, journal, plan_of, warm_slot, with_toy
 
 SPEC = """
 method: toy.py:student
@@ -168,15 +169,12 @@ def test_a_member_of_a_pack_fails_alone_and_is_retried(project, fault, cause):
 
 
 def test_a_change_of_data_during_a_sweep_is_caught_on_the_worker(project):
-    from engine.worker.execute import Placement, execute
-    from engine.worker.task import Context, SentTrial
-
     project.write("data/a", "one")
     plan = plan_of(with_toy(project, "{method: toy.py:train, config: {data.path: a}}"))
     project.write("data/a", "two")
     Store("runs").create()
     context = Context(Store("runs"), plan.sweep.data_root, 1, [], [])
-    _, outcome = execute(
-        [SentTrial.of(t) for t in plan.ledger.take_ready()], context, Placement("test")
-    )
+    with warm_slot() as slot:
+        trials = [SentTrial.of(trial) for trial in plan.ledger.take_ready()]
+        (outcome,) = slot.train(trials, context, Placement("test")).values()
     assert "not what the sweep was planned with" in outcome.reason

@@ -171,7 +171,7 @@ def test_a_search_prunes_it_as_it_runs_and_ends_its_children(project, source):
     """The suggestion that is pruned would never end by itself."""
     script = """
     import os, subprocess, sys, time
-    started = os.environ["TEST_PROJECT"] + "-started"
+    started = os.environ["TEST_PROJECT"] + "-started/list"
     is_last = os.path.exists(started) and len(open(started).readlines()) == 3
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
     print(child.pid, file=open(started, "a"), flush=True)
@@ -183,10 +183,16 @@ def test_a_search_prunes_it_as_it_runs_and_ends_its_children(project, source):
     time.sleep(600 * is_last)
     """
     spec = f"maximize: val\nmetrics: {{from: {source}}}\nresources: {{timeout: 100}}\n"
+    spec += f"project: {{shared: ['{project.folder}-started/']}}\n"
     spec += "search: {space: {x: [1, 2, 3, 4]}, trials: 4, batch: 1, pruner: median}"
     driven = sweep(project, script, spec, "{x}")
     assert [state for _, state, _ in driven.suggestions()["train.py"]][2:] == ["complete", "pruned"]
-    children = project.folder.with_name(f"{project.folder.name}-started").read_text().split()
+    children = (
+        project.folder.with_name(f"{project.folder.name}-started")
+        .joinpath("list")
+        .read_text()
+        .split()
+    )
     assert not any(psutil.pid_exists(int(pid)) for pid in children)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 import urllib.request
@@ -65,22 +66,23 @@ def test_a_sweep_trains_once_and_mirrors(project, database):
     assert (tags["launcher"], tags["world_size"]) == ("ray_tune", "1")
     assert "spec: 16 done" in project.invoke("status").stdout
 
-    project.write("no ray/ray.py", "raise SystemExit('Ray was imported')")
-    again = project.sweep("spec.yaml", env={"PYTHONPATH": os.pathsep.join(["no ray", *sys.path])})
+    script = "import sys; sys.modules['ray'] = None; from engine.cli import main; main()"
+    words = [sys.executable, "-P", "-c", script, "sweep", "spec.yaml", "--json"]
+    again = json.loads(subprocess.check_output(words))
     counts = [again[name] for name in ("cells", "trials", "reused", "trained", "failed")]
     assert counts == [3, 16, 16, 0, 0]
     with small_machine():
         assert engine.sweep("spec.yaml") == engine.report("spec")
 
 
-def test_debug_trains_one_trial_in_the_commands_own_process(project):
+def test_debug_trains_one_trial_and_raises_its_error(project):
     with_toy(project, "{method: toy.py:student, config: {fault: raise}}")
     assert "1 trained" in project.invoke("sweep", "spec.yaml", "--debug").stderr
-    assert journal(project) == [["train", "0.5", "0", "0", str(os.getpid())]]
+    assert [line[:4] for line in journal(project)] == [["train", "0.5", "0", "0"]]
     project.write("broken", "")
     with pytest.raises(RuntimeError) as raised:
         project.invoke("sweep", "spec.yaml", "--debug")
-    assert 'raise RuntimeError("the toy broke")' in str(raised.traceback[-1].statement)
+    assert f'"{project.folder}/toy.py", line' in raised.value.__notes__[0]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Small methods of a user's own, which declare no version."""
 
+import re
 import textwrap
+from pathlib import Path
 
 from tests.driver import drive
 
@@ -45,3 +47,17 @@ def said(project, *words, **options):
     """All that `engine sweep` prints, as one line."""
     done = project.invoke("sweep", "spec.yaml", "--inline", *words, **options)
     return " ".join((done.stderr + done.stdout).split())
+
+
+def asked(project, *words, **options):
+    """The doubt that stops the sweep, as one line."""
+    return said(project, *words, code=2, **options).partition("error: ")[2]
+
+
+def answer(doubt, key):
+    """Pastes the line that `doubt` offers for `key` into the spec."""
+    line = next(
+        line for line in re.findall(r"project: \{.*?\}(?= +#)", doubt) if f"{key}: " in line
+    )
+    spec = re.sub(r"(?m)^project:.*", "", Path("spec.yaml").read_text())
+    Path("spec.yaml").write_text(f"{spec}\n{line}\n")

@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 from engine.cluster.bundle import bundle_of
+from engine.method import InputError
 from engine.spec import read_spec
 from engine.store import Store
 from engine.store.code import CodeSnapshot, read_record
 from engine.store.kept import fetch_kept
+from engine.store.sweeps import load_snapshot
 from tests.driver import drive
-from tests.trust.own import flat, outside, said, scores, write_method
+from tests.trust.own import answer, asked, flat, outside, said, scores, write_method
 
 BOTH_HAVE_WRITTEN = """
 (OUTSIDE / str(config.x)).touch()
@@ -54,24 +56,25 @@ def test_saving_over_a_leftover_reaches_neither_it_nor_the_next_trial(project, w
     {write}
     run.report({{"v": before.count("o"), "wrote": Path("best.pt").read_text()[:3] == "new"}})
     """
-    write_method(project, body, spec="seeds: 2\nproject: {}")
+    write_method(project, body, spec="seeds: 2")
+    answer(asked(project), "include")
     driven = drive("spec.yaml")
     assert (flat(driven), flat(driven, "wrote")) == ([size, size], [1, 1])
     assert original.read_text() == "o" * size
 
 
 def test_an_edit_during_a_sweep_changes_nothing_in_it(project):
-    project.write("scoring.py", "V = 1")
+    project.write("scoring.py", "V = 1\n")
     project.write("configs/base.yaml", "10")
     body = """
     live = OUTSIDE.with_name(OUTSIDE.name.removesuffix("-outside"))
-    os.system(f"cd {live}; echo V = 2 > scoring.py; echo 20 > configs/base.yaml; echo Y=1 >> m.py")
+    os.system(f"cd {live}; echo V = 2 >> scoring.py; echo 0 >> configs/base.yaml; echo Y=1 >> m.py")
     from scoring import V
-    run.report({"v": V + int(Path("configs/base.yaml").read_text())})
+    run.report({"v": V + int(Path("configs/base.yaml").read_text().split()[0])})
     """
     write_method(project, body, spec="seeds: 3")
     assert scores() == [11] * 3
-    assert scores() == [22] * 3
+    assert scores() == [102] * 3
 
 
 def test_the_snapshot_leaves_out_what_is_hidden_ignored_or_no_part_of_the_project(project):
@@ -97,7 +100,9 @@ def test_a_cluster_files_credentials_reach_neither_a_store_nor_a_job(project, na
     write_method(project, 'run.report({"v": 1})')
     assert set(stored_files(drive("spec.yaml"))) == {"kmeans.yaml", "m.py", "spec.yaml"}
     assert not any(b"hunter2" in f.read_bytes() for f in Path("runs").rglob("*") if f.is_file())
-    with zipfile.ZipFile(io.BytesIO(bundle_of(read_spec(Path("spec.yaml")), []).archive)) as job:
+    with zipfile.ZipFile(
+        io.BytesIO(bundle_of(read_spec(Path("spec.yaml")), None, []).archive)
+    ) as job:
         assert [file for file in job.namelist() if b"digits" in job.read(file)]
         assert not [file for file in job.namelist() if b"hunter2" in job.read(file)]
     assert name in stored_files(drive("spec.yaml", sets=[f"project.include=[{name}]"]))
@@ -119,20 +124,21 @@ def test_the_git_root_is_the_root_and_the_commit_is_recorded(project, monkeypatc
     assert "common/value.txt" in stored_files(driven)
 
 
-def test_a_home_folder_is_never_the_root(project, monkeypatch):
-    monkeypatch.setenv("HOME", str(project.folder))
-    write_method(project, 'run.report({"v": 1})')
-    assert "is no project's folder, so trials run in place" in said(project)
-    assert drive("spec.yaml").snapshot.sweep.snapshot is None
-
-
-def test_a_project_past_the_size_runs_in_place_and_names_its_largest_folders(project, monkeypatch):
-    monkeypatch.setattr("engine.plan.survey.MOST_FILES", 5)
+@pytest.mark.parametrize("cause", ["home", "size"])
+def test_without_a_snapshot_a_trial_writes_only_once_that_is_wanted(project, monkeypatch, cause):
+    if cause == "home":
+        monkeypatch.setenv("HOME", str(project.folder))
+    monkeypatch.setattr("engine.project.survey.MOST_FILES", 5)
     for number in range(4):
         project.write(f"vendored/{number}.py", "")
+    mine = project.write("best.pt", "mine")
     write_method(project, 'run.report({"v": Path.cwd().name == OUTSIDE.name[:-8]})')
-    assert "Its largest folders are vendored (4 files" in said(project)
-    assert scores() == [1]
+    assert (scores(), drive("spec.yaml").snapshot.sweep.snapshot) == ([1], None)
+    write_method(project, 'run.report({"v": Path("best.pt").write_text("new")})')
+    assert "has no snapshot" in (doubt := asked(project))
+    assert mine.read_text() == "mine"
+    answer(doubt, "shared")
+    assert (scores(), mine.read_text()) == ([3], "new")
 
 
 WRITES = """
@@ -159,16 +165,7 @@ def test_what_a_trial_wrote_is_kept_with_it(project):
     assert not [*project.folder.parent.glob(".engine-*")]
 
 
-def test_without_the_project_key_files_also_land_in_the_launch_folder(project):
-    project.write("log.txt", "before\n")
-    write_method(project, WRITES, spec="seeds: 3")
-    assert scores() == [1] * 3
-    assert Path("log.txt").read_text().split() == ["before", "0", "1", "2"]
-    assert Path("plots/a.png").read_text() == "2"
-    assert drive("spec.yaml").counts.trained == 0
-
-
-def test_an_upstream_trials_file_is_handed_on(project):
+def test_an_upstream_trials_file_is_in_its_dir(project):
     top = """
     class First(engine.Config):
         pass
@@ -177,8 +174,8 @@ def test_an_upstream_trials_file_is_handed_on(project):
     """
     needs = "def needs(self): return {'first': engine.Need(first, {})}"
     body = """
-    assert (run.inputs["first"].dir / "teacher.txt").read_text() == Path("teacher.txt").read_text()
-    run.report({"v": int(Path("teacher.txt").read_text())})
+    assert not Path("teacher.txt").exists()
+    run.report({"v": int((run.inputs["first"].dir / "teacher.txt").read_text())})
     """
     write_method(project, body, needs, top, "seeds: 2")
     assert scores() == [5, 6]
@@ -199,7 +196,7 @@ def test_members_of_a_pack_each_have_a_dir(project):
 
 
 def test_a_shared_folder_is_filled_once_and_a_large_download_suggests_one(project, monkeypatch):
-    monkeypatch.setattr("engine.driver.doubts.LARGE_DOWNLOAD_BYTES", 1000)
+    monkeypatch.setattr("engine.driver.notes.LARGE_DOWNLOAD_BYTES", 1000)
     body = """
     if absent := not Path("cache/set.bin").exists():
         Path("cache").mkdir(exist_ok=True)
@@ -217,18 +214,20 @@ def test_sharing_the_root_runs_trials_in_the_launch_folder(project):
     assert scores() == [1]
 
 
-def test_a_trial_that_reads_what_another_wrote_elsewhere_is_told(project):
-    body = """
-    (OUTSIDE / "best.pt").write_text(str(config.x))
-    run.report({"v": float((OUTSIDE / "best.pt").read_text())})
-    """
+def test_trials_that_meet_in_one_file_elsewhere_are_stopped(project):
+    body = f"""
+(OUTSIDE / "best.pt").write_text(str(config.x))
+{BOTH_HAVE_WRITTEN}
+run.report({{"v": float((OUTSIDE / "best.pt").read_text())}})
+"""
     write_method(project, body, spec="grid: {x: [1, 2]}")
-    warning = f"Warning: trials may have read what another wrote, in {outside(project)}/best.pt"
-    assert warning in said(project)
-    assert warning in project.invoke("report", "spec", "--format", "md").stdout.replace("\\", "")
+    with pytest.raises(InputError, match=f"{outside(project)}/best.pt, which another trial wrote"):
+        drive("spec.yaml", cpus=2)
+    for result in load_snapshot(Store("runs"), "spec").results.values():
+        assert result.metrics["v"] == result.config["x"]
 
 
-def test_a_log_in_the_package_and_a_cache_beside_the_data_fail_and_retrain_nothing(project):
+def test_a_log_in_the_package_and_a_shared_cache_beside_the_data_retrain_nothing(project):
     project.write("lab/__init__.py", "")
     project.write("data/set/x.txt", "1")
     body = """
@@ -239,6 +238,9 @@ def test_a_log_in_the_package_and_a_cache_beside_the_data_fail_and_retrain_nothi
     run.report({"v": int(cache.read_text())})
     """
     write_method(project, body, "root: engine.DataPath = 'set'", spec="seeds: 3", file="lab/m.py")
+    assert "read data/set/labels.cache, which another trial wrote" in (doubt := asked(project))
+    assert "private" not in doubt  # a DataPath leads past the trial's folder
+    answer(doubt, "shared")
     assert scores() == [3] * 3
     assert drive("spec.yaml").counts.trained == 0
 
@@ -250,5 +252,7 @@ def test_data_that_changes_under_a_trial_is_not_stored_under_the_old_key(project
     run.report({"v": int(config.file.read_text())})
     """
     write_method(project, body, "file: engine.DataPath = 'x.txt'")
+    answer(asked(project), "shared")
+    assert Path("data/x.txt").read_text() == "1"
     (cause,) = drive("spec.yaml").snapshot.failures.values()
     assert "changed while the trial trained" in cause.reason

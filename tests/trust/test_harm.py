@@ -1,10 +1,7 @@
 """The user's files and secrets, whatever a trial or a cleaning does."""
 
-import os
-import sqlite3
 import subprocess
 import zipfile
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,13 +12,6 @@ from tests.driver import drive
 from tests.trust.own import flat, said, scores, write_method
 
 TOKEN = "made-up-0123456789"
-EMPTIES = """
-import sqlite3
-if run.rank == 0:
-    with sqlite3.connect("notes.db") as notes:
-        notes.execute("delete from notes")
-run.report({"v": 1})
-"""
 
 
 def files_of(folder):
@@ -72,28 +62,12 @@ def test_writing_a_large_file_under_another_name_spares_the_users(project, alias
     assert (scores(), original.stat().st_size) == ([3, 3], 3_000_000)
 
 
-@pytest.mark.parametrize(
-    "how",
-    ["guarded", "unguarded", "debug", "mounted", pytest.param("train", marks=pytest.mark.slow)],
-)
-def test_native_code_changes_no_large_file_of_the_users(project, database, monkeypatch, how):
-    with closing(sqlite3.connect("notes.db")) as notes, notes:
-        notes.execute("create table notes(x)")
-        notes.executemany("insert into notes values (?)", [("x" * 1000,)] * 3000)
-    before = Path("notes.db").read_bytes()
-    write_method(project, EMPTIES, spec="project: {}")
-    if how == "unguarded":
-        monkeypatch.setattr(WarmProcess, "take_descriptor", lambda *_: None)
-    if how == "mounted":
-        monkeypatch.setattr(Path, "hardlink_to", lambda *_: os.link("/dev/null", "across"))
-    if how == "train":
-        project.run("sweep", "spec.yaml", "--local", "--set", "resources.workers=2")
-    assert scores(debug=how == "debug") == [1]
-    assert Path("notes.db").read_bytes() == before
-
-
 def test_a_secret_reaches_no_stored_file_and_is_back_on_resuming(project, database, monkeypatch):
-    for name, value in {"TOKEN": TOKEN, "BROKEN": "1", "ENGINE_CHECKPOINT_SECONDS": "0"}.items():
+    for name, value in {
+        "TOKEN": TOKEN,
+        "ENGINE_TEST_BROKEN": "1",
+        "ENGINE_CHECKPOINT_SECONDS": "0",
+    }.items():
         monkeypatch.setenv(name, value)
     body = """
     import pickle
@@ -101,13 +75,13 @@ def test_a_secret_reaches_no_stored_file_and_is_back_on_resuming(project, databa
         Path("args.pkl").write_bytes(pickle.dumps({"token": os.environ["TOKEN"]}))
         run.report({"v": 0}, state={})
         run.report({"v": 0}, state={})
-    assert not os.environ.get("BROKEN")
+    assert not os.environ.get("ENGINE_TEST_BROKEN")
     run.report({"v": pickle.loads(Path("args.pkl").read_bytes()) == {"token": os.environ["TOKEN"]}})
     """
     write_method(project, body, spec="pass_env: [TOKEN]\nproject: {}")
     assert drive("spec.yaml").counts.failed == 1
     assert not [file for file in files_of("runs") if TOKEN.encode() in file.read_bytes()]
-    monkeypatch.delenv("BROKEN")
+    monkeypatch.delenv("ENGINE_TEST_BROKEN")
     said(project)
     driven = drive("spec.yaml")
     (result,) = driven.snapshot.results.values()
@@ -126,15 +100,15 @@ def test_a_secret_is_found_wherever_a_file_is_cut_into_parts(tmp_path, monkeypat
         assert found == {"A": [(start, len(TOKEN))]}
 
 
-@pytest.mark.parametrize("moment", ["fork", "take_descriptor"])
+@pytest.mark.parametrize("moment", ["fork", "call"])
 def test_a_killed_warm_process_costs_one_restart(project, monkeypatch, moment):
     real, killed = getattr(WarmProcess, moment), []
 
-    def after_a_kill(warm, *arguments):
+    def after_a_kill(warm, *arguments, **options):
         if not killed:
             killed.append(warm._process.kill())
             warm._process.wait()
-        return real(warm, *arguments)
+        return real(warm, *arguments, **options)
 
     monkeypatch.setattr(WarmProcess, moment, after_a_kill)
     write_method(project, 'run.report({"v": 1})')

@@ -76,16 +76,16 @@ def test_a_passing_error_keeps_the_checkpoint_and_the_files(project, monkeypatch
     body = f"""
     os.system(f"echo {{{first}}} >> {{OUTSIDE}}/st\\\\arts")
     for epoch in range({first}, 10):
-        if epoch == 9 and os.environ.get("BROKEN"):
+        if epoch == 9 and os.environ.get("ENGINE_TEST_BROKEN"):
             raise OSError(116, "Stale file handle")
         with open("epochs.txt", "a") as file:
             file.write("x")
         run.report({{"v": len(Path("epochs.txt").read_text())}}, state={{}})
     """
     write_method(project, body, spec="project: {}")
-    monkeypatch.setenv("BROKEN", "1")
+    monkeypatch.setenv("ENGINE_TEST_BROKEN", "1")
     assert "Stale file handle" in reason()
-    monkeypatch.delenv("BROKEN")
+    monkeypatch.delenv("ENGINE_TEST_BROKEN")
     driven = drive("spec.yaml")
     (result,) = driven.snapshot.results.values()
     assert (flat(driven), result.steps) == ([10], 10)
@@ -99,14 +99,14 @@ def test_the_plan_says_when_an_edit_costs_a_checkpoint(
     monkeypatch.setenv("ENGINE_CHECKPOINT_SECONDS", "0")
     body = """
     for epoch in range(run.step, 10):
-        if epoch == 9 and os.environ.get("BROKEN"):
+        if epoch == 9 and os.environ.get("ENGINE_TEST_BROKEN"):
             raise OSError(116, "Stale file handle")
         run.report({"v": epoch}, state={})
     """
     write_method(project, body, spec="project: {}")
-    monkeypatch.setenv("BROKEN", "1")
+    monkeypatch.setenv("ENGINE_TEST_BROKEN", "1")
     assert "Stale file handle" in reason()
-    monkeypatch.delenv("BROKEN")
+    monkeypatch.delenv("ENGINE_TEST_BROKEN")
     with (project.folder / edited).open("a") as file:
         file.write("\nEDIT = 1\n")
     (result,) = drive("spec.yaml").snapshot.results.values()

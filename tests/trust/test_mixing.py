@@ -111,8 +111,7 @@ def test_a_trial_that_catches_ctrl_c_is_not_stored_as_whole(project):
         pass
     """
     write_method(project, body)
-    with pytest.raises(KeyboardInterrupt):
-        drive("spec.yaml", debug=True)
+    assert drive("spec.yaml", debug=True).counts.failed == 1
     assert "Already finished: 0" in said(project, "--dry-run")
 
 
@@ -179,7 +178,7 @@ import lib
 extra = sum(int(file.read_text()) for file in sorted(Path("parts").glob("*.txt")))
 total = run.state or (lib.V + 10 * extra + 100 * run.inputs["first"].metrics["v"])
 for epoch in range(run.step, 3):
-    if epoch == 2 and os.system(f"sh -c 'test ! -e {OUTSIDE}/brok*n'"):
+    if epoch == 2 and os.environ.get("ENGINE_TEST_BROKEN"):
         raise OSError("a passing error")
     total += int(Path(f"scale{config.x:.0f}.yaml").read_text().partition("#")[0]) + run.seed / 8
     Path("best.pt").write_text(str(total))
@@ -206,7 +205,7 @@ def test_after_any_edits_interruptions_and_reruns_the_table_is_a_fresh_stores(
     forms |= {"lib.py": "V = {}  # {}", "scale1.yaml": "{} # {}", "scale2.yaml": "{}"}
     for name, form in forms.items():
         project.write(name, form.format(1, 1))
-    draw, broken = random.Random(seed), Path(f"{project.folder}-outside/broken")
+    draw = random.Random(seed)
     for _ in range(12):
         for name in draw.sample(list(forms), draw.randint(0, 2)):  # two values, so edits revert
             project.write(name, forms[name].format(draw.randint(1, 2), draw.random()))
@@ -217,9 +216,9 @@ def test_after_any_edits_interruptions_and_reruns_the_table_is_a_fresh_stores(
             case "cut":
                 drive("spec.yaml", stop_after=draw.randint(1, 4), **options)
             case "error":
-                broken.touch()
+                monkeypatch.setenv("ENGINE_TEST_BROKEN", "1")
                 drive("spec.yaml", **options)
-                broken.unlink()
+                monkeypatch.delenv("ENGINE_TEST_BROKEN")
             case "where":
                 drive("spec.yaml", where=[f"variant={draw.choice('AB')}"], **options)
             case _:

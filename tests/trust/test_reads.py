@@ -27,6 +27,19 @@ WAYS = {
         "a.txt",
         "import multiprocessing as m; v = m.Pool(1).apply(Path('a.txt').read_text)[4:]",
     ),
+    "native": ("a.txt", "import pyarrow; v = pyarrow.OSFile('a.txt').read()[4:]"),
+    "data root": ("data/a", "import pyarrow; v = pyarrow.OSFile('data/a').read()[4:]"),
+    "native outside": (
+        "OUTSIDE/a",
+        "import pyarrow; v = pyarrow.OSFile(f'{OUTSIDE}/a').read()[4:]",
+    ),
+    "isolated": ("a.txt", "v = os.popen(f'env -i {sys.executable} -I show.py').read()[4:]"),
+    "renamed": ("a.txt", "os.rename('a.txt', 'b'); v = Path('b').read_text()[4:]"),
+    "own link": ("OUTSIDE/a", "os.symlink(OUTSIDE, 'in'); v = Path('in/a').read_text()[4:]"),
+    "after many": (
+        "OUTSIDE/a",
+        "v = [open(f).read() for f in ['m.py'] * 1100 + [OUTSIDE / 'a']][-1][4:]",
+    ),
     "outside": ("OUTSIDE/lib.py", "sys.path.append(str(OUTSIDE)); from lib import v"),
     "absolute": ("a.txt", "v = Path(os.environ['TEST_PROJECT'], 'a.txt').read_text()[4:]"),
 }
@@ -36,6 +49,7 @@ WAYS = {
 def test_an_edit_retrains_however_the_file_is_reached(project, way):
     name, line = WAYS[way]
     write_method(project, f"{line}\nrun.report({{'v': float(v)}})")
+    project.write("show.py", "print(open('a.txt').read())")
     name = name.replace("OUTSIDE", str(outside(project)))
     project.write(name, "v = 1")
     assert scores() == [1]
@@ -94,7 +108,7 @@ def test_comments_and_unread_files_retrain_nothing_and_going_back_finds_old_resu
     project.write("net.yaml", "depth: 1")
     write_method(project, "import lib; open('net.yaml').read(); run.report({'v': lib.V})")
     drive("spec.yaml")
-    project.write("lib.py", '''"""Now documented."""\n\nV  =  1  # as before''')
+    project.write("lib.py", "\nV  =  1  # as before")
     project.write("net.yaml", "depth: 1  # a comment")
     for name in ("plot.py", "tests/test_lib.py", "train.log"):
         project.write(name, "x = 1")
@@ -116,15 +130,6 @@ def test_a_moved_project_keeps_its_results(project, monkeypatch):
     assert scores() == [2]
 
 
-def test_a_changed_file_that_only_native_code_read_gets_a_note(project):
-    project.write("rows.csv", "a\n1")
-    body = "import pyarrow.csv; run.report({'v': pyarrow.csv.read_csv('rows.csv')['a'][0].as_py()})"
-    write_method(project, body)
-    drive("spec.yaml")
-    project.write("rows.csv", "a\n2")
-    assert "rows.csv changed after 1 trial with no recorded read" in said(project)
-
-
 def test_under_a_version_an_edit_is_reused_and_told(project):
     write_method(project, "run.report({'v': 1})", "version = 1")
     drive("spec.yaml")
@@ -133,19 +138,6 @@ def test_under_a_version_an_edit_is_reused_and_told(project):
     assert said(project).count(note) == 2  # by the plan, and under the table
     assert note in project.invoke("report", "spec", "--format", "json").stderr
     assert scores() == [1]
-
-
-def test_another_library_or_variable_is_reused_and_told(project):
-    write_method(project, "run.report({'v': len(os.environ['TOKEN'])})")
-    said(project, env={"TOKEN": "a-secret"})
-    assert "Reused" not in said(project, env={"TOKEN": "a-secret", "UNREAD": "1"})
-    (file,) = Path("runs/trials").glob("*/result.json")
-    file.write_text(file.read_text().replace('"numpy":"', '"numpy":"0.'))
-    told = said(project, env={"TOKEN": "another"})
-    assert "another value of the environment variable TOKEN: 1 trial" in told
-    assert "Reused from other libraries: 1 trial with numpy 0." in told
-    assert scores() == [8]
-    assert not any(b"a-secret" in f.read_bytes() for f in Path("runs").rglob("*") if f.is_file())
 
 
 def test_same_results_keeps_trials_across_one_edit_and_says_so(project):

@@ -3,18 +3,18 @@
 import csv
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from engine.method import InputError
-from engine.plan.survey import patterns
+from engine.project.survey import patterns
+from engine.sandbox.folder import Differences, Folder
 from engine.worker.command.events import read_events
 from engine.worker.command.lines import Lines, number, numbers_in
 from engine.worker.command.steps import Record, Values
-from engine.worker.folder import Folder
 
 EVENTS = "**/*tfevents*"
 
@@ -22,21 +22,24 @@ EVENTS = "**/*tfevents*"
 class Files:
     """Only what this trial wrote counts. A namesake that came with the project is removed."""
 
-    def __init__(self, folder: Folder, pattern: str, lines: Lines) -> None:
+    def __init__(
+        self, folder: Folder, differences: Callable[[], Differences], pattern: str, lines: Lines
+    ) -> None:
+        self._differences = differences
         self._folder, self._lines, self._are_events = folder, lines, pattern == EVENTS
         start = folder.top if self._are_events else folder.run_dir
         self._pattern = patterns(["/" + os.path.relpath(start / pattern, folder.top)])
         self._states: dict[str, tuple[int, int]] = {}
         self._offsets: dict[str, int] = {}
         self._given: dict[str, list[str]] = {}
-        written = set(folder.differences().written)
+        written = set(differences().written)
         for path in self._pattern.match_files(folder.entries.keys() - written):
             (folder.top / path).unlink(missing_ok=True)
         self.news()  # a resumed trial has had these
 
     def news(self, ended: bool = False) -> list[Record]:
         found: list[tuple[float, Record]] = []
-        for path in sorted(self._pattern.match_files(self._folder.differences().written)):
+        for path in sorted(self._pattern.match_files(self._differences().written)):
             file = self._folder.top / path
             with suppress(FileNotFoundError, IsADirectoryError):
                 stat = file.stat()

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from engine.method import InputError
+from engine.project.libraries import search_path
 from engine.worker.command.lines import as_shown
 
 LAST_LINES = 30
@@ -22,13 +23,8 @@ _LONGEST_LINE = 1_000_000
 _OWN_PYTHON = ("python", "python3")
 
 
-def search_path() -> str:
-    """This environment's programs come first, so `torchrun` is the worker's own too."""
-    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-
-
 def is_python(words: Sequence[str]) -> bool:
-    """Whether it is surely this environment's Python, started so that its reads are seen."""
+    """Whether it is surely this environment's Python, started so that it can be seeded."""
     program = _program(words[0])
     if program is None:
         return False

@@ -20,18 +20,19 @@ from engine.method import Run
 from engine.method.command import STREAMS, Command
 from engine.method.run import Curve, Stopped
 from engine.method.template import joined, placeholders, yaml_of
-from engine.plan.changes import listed
 from engine.plan.recipes import Recipe
+from engine.project.changes import listed
+from engine.sandbox.inside import LOG
+from engine.sandbox.startup import engine_command
+from engine.sandbox.watch import Watch
 from engine.store import Failure
 from engine.worker.command.files import EVENTS, Files
 from engine.worker.command.lines import Lines
 from engine.worker.command.process import Process, is_python
 from engine.worker.command.steps import Record, Steps
 from engine.worker.failures import Failed, failure
-from engine.worker.folder import Folder
 from engine.worker.mlflow_calls import MlflowCalls, folder_in
 from engine.worker.ranks import distributed_variables
-from engine.worker.startup import engine_command
 from engine.worker.surroundings import Surroundings
 from engine.worker.task import Placement
 
@@ -39,8 +40,6 @@ LOOK_SECONDS = 0.1
 _LOOKING_SHARE = 0.02
 """Files are looked at less often where that would take more than this share of the time."""
 
-_LOG = re.compile(r"\.(log|out|err|txt|csv|tsv|jsonl|wandb|lock|db|sqlite)$|tfevents")
-"""Such files stay open, so a checkpoint cannot wait until they are closed."""
 _PATH = re.compile(r"/|\.[A-Za-z]\w*$")
 
 
@@ -50,15 +49,6 @@ class Stops(NamedTuple):
     pause: Callable[[Curve], bool] | None = None
     """Whether it has come as far as a search wants it for now."""
     waypoints: Mapping[int, Callable[[dict[str, Any]], None]] = {}
-
-
-def modules_loaded(folder: Folder) -> frozenset[str]:
-    """By the last command's processes of this Python environment."""
-    file = folder.own / "command" / engine_command.MODULES
-    lines = (
-        (line.partition("\0") for line in file.read_text().splitlines()) if file.exists() else ()
-    )
-    return frozenset(n for prefix, _, names in lines if prefix == sys.prefix for n in names.split())
 
 
 def run_command(
@@ -95,14 +85,13 @@ class _Running:
         variables = {engine_command.FOLDER: str(self._own), **distributed_variables(placement)}
         if is_python(words):
             variables[engine_command.SEED] = str(self._run.seed)
-        else:
-            self._around.count_all_as_read()
+        named = [part for word in words[1:] for part in (word, word.partition("=")[2]) if part]
+        self._around.watch.tell(Watch.prepare_for, (), named)
         self._news = self._reader(variables)
         if self._stops.pause or self._stops.waypoints:
             import_module("torch")  # for the checkpoint, and too slow to do between two steps
         print(f"$ {joined(words)}", file=sys.stderr, flush=True)
-        with self._around.watched():  # for the files that its arguments name
-            self._process = Process(words, variables)
+        self._process = Process(words, variables)
         with closing(self._process):
             self._follow()
             self._process.end()
@@ -133,7 +122,7 @@ class _Running:
         if source == "mlflow":
             return partial(_logged, MlflowCalls(folder_in(self._folder.own)))
         (pattern,) = [EVENTS] if source == "tensorboard" else self._filled([source], Path())
-        return Files(self._folder, pattern, self._lines).news
+        return Files(self._folder, self._around.differences, pattern, self._lines).news
 
     def _follow(self) -> None:
         look_at, steps, stepped_at = 0.0, len(self._run.curve), time.monotonic()
@@ -178,9 +167,9 @@ class _Running:
         while True:
             with self._process.paused() as writing:
                 self._catch_up()
-                files = (self._folder.top / p for p in self._folder.differences().written)
-                now = {f: f.lstat().st_mtime_ns for f in files if not _LOG.search(f.name)}
-                is_still = self._are_logs(writing)
+                files = (self._folder.top / p for p in self._around.differences().written)
+                now = {f: f.lstat().st_mtime_ns for f in files if not LOG.search(f.name)}
+                is_still = self._is_whole(writing)
                 if (is_still and now == before) or len(self._run.curve) > last:
                     yield is_still
                     return
@@ -207,7 +196,7 @@ class _Running:
             return
         import_module("torch")  # for the checkpoint, and too slow to keep the command waiting
         with self._process.paused() as writing:
-            if self._are_logs(writing):
+            if self._is_whole(writing):
                 self._catch_up()
                 self._run.save(self._state(unsure))
                 self._has_checkpoint = True
@@ -215,8 +204,10 @@ class _Running:
     def _state(self, unsure: bool = False, without: Collection[str] = ()) -> dict[str, Any]:
         return self._steps.state(without) | {"unsure": unsure}
 
-    def _are_logs(self, paths: list[str]) -> bool:
-        return all(_LOG.search(path) for path in paths if path.startswith(f"{self._folder.top}/"))
+    def _is_whole(self, writing: list[str]) -> bool:
+        """Whether it has only logs open, and is not between two files of one checkpoint."""
+        own = (path for path in writing if path.startswith(f"{self._folder.top}/"))
+        return all(map(LOG.search, own)) and not self._around.watch.tell(Watch.is_between_files)
 
     def _catch_up(self) -> None:
         self._hear(self._process.unread_lines(ended=False))
@@ -227,7 +218,7 @@ class _Running:
         words = self._filled(self._command.resume or [])
         named = (word.rpartition("=")[2].strip("'") for word in words)
         paths = [Path(path) for path in named if _PATH.search(path)]
-        return all(map(Path.exists, paths)) and bool(self._folder.differences().written)
+        return all(map(Path.exists, paths)) and bool(self._around.differences().written)
 
     def _check_ending(self) -> None:
         code, file = self._process.code or 0, self._own / engine_command.SIGNALS
@@ -269,7 +260,7 @@ class _Running:
         ]
         if source not in STREAMS:
             start = f"{os.path.relpath(self._run.dir, self._folder.top)}/"
-            written = [path.removeprefix(start) for path in self._folder.differences().written]
+            written = [path.removeprefix(start) for path in self._around.differences().written]
             lines.append(f"Files that it wrote: {listed(sorted(written), 10) or 'none'}.")
         elif not names or self._command.patterns:
             lines.append("Lines of another form need metrics.pattern, with named groups.")

@@ -4,28 +4,45 @@ It lies beside the project, so that `..` leads where it did. Under a guard, larg
 links.
 """
 
+import fcntl
 import os
 import shutil
 import socket
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from engine.method.shipped import on_this_node
-from engine.plan.project import Project
-from engine.plan.survey import SMALL_BYTES
-from engine.store import Store
-from engine.store.code import name_of, read_content
+from engine.project.snapshot import Project
+from engine.project.survey import SMALL_BYTES, entries_under
+from engine.sandbox import doubts
+from engine.sandbox.repository import Repository
+from engine.store.code import name_of
 from engine.store.trials import Damaged
-from engine.worker.repository import Repository
+
+MOST_COPIED = 20_000, 10**9
+"""The entries and bytes of the folders that are copied for lack of a guard."""
 
 _MOST_COPIED_BYTES = 50_000_000
 _OWN = ".own"
+_REFLINK = 0x40049409
+
+
+def copy_file(source: str | Path, target: Path) -> None:
+    """Where the disk can, the two share their blocks."""
+    try:
+        with open(source, "rb") as original, target.open("wb") as copy:  # noqa: PTH123
+            fcntl.ioctl(copy, _REFLINK, original.fileno())
+        shutil.copystat(source, target)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 class Entry(NamedTuple):
@@ -66,10 +83,15 @@ class Folder:
     def run_dir(self) -> Path:
         return self.top if self.project.in_place else self.cwd
 
-    def original(self, path: str) -> Path:
-        """An unstored file as this folder first had it, whatever has landed on the user's since."""
-        kept = self.own / "originals" / path
-        return kept if kept.exists() else on_this_node(self.project.root) / path
+    @cached_property
+    def live(self) -> Path:
+        """The user's own root, or the job's copy of it."""
+        return on_this_node(self.project.root)
+
+    def standing_for_folders(self) -> list[str]:
+        """The links that by hand would be folders."""
+        real = (self.live / link for link in self.linked)
+        return [str(p.relative_to(self.live)) for p in real if p.is_dir() and not p.is_symlink()]
 
     def differences(self) -> Differences:
         found, present, waiting = Differences([], [], []), set[str](), [""]
@@ -107,10 +129,19 @@ class Folder:
 class Workspace:
     """The owner's end of a `Folder`."""
 
-    def __init__(self, project: Project, store: Store, is_guarded: bool) -> None:
-        """Only if `is_guarded` is a file linked that a trial could write."""
-        self.is_guarded = is_guarded
-        self._store, self._live = store, on_this_node(project.root)
+    def __init__(
+        self, project: Project, content: Callable[[str], bytes | None], unguarded: str
+    ) -> None:
+        """`content` gives the snapshot's files. If there is no guard, `unguarded` says why.
+
+        Nothing is then linked that a trial could write, unless it is shared.
+        """
+        self.is_guarded = not unguarded
+        self._content, self._live = content, on_this_node(project.root)
+        self._folders, self._unstored = dict.fromkeys(project.folders), set(project.unstored)
+        self._linked = set(project.linked)
+        if unguarded:
+            self._unlink_folders(project, unguarded)
         self._room = _MOST_COPIED_BYTES
         self._repositories: dict[str, Repository] = {}
         beside = not project.in_place and os.access(self._live.parent, os.W_OK | os.X_OK)
@@ -124,10 +155,11 @@ class Workspace:
         self.folder = Folder(project, top, own)
         self.folder.cwd.mkdir(parents=True, exist_ok=True)
         for shared in map(on_this_node, project.shared):
-            with suppress(OSError):
-                shared.mkdir(parents=True, exist_ok=True)
+            if shared.is_relative_to(self._live) or not shared.suffix:
+                with suppress(OSError):
+                    shared.mkdir(parents=True, exist_ok=True)
         try:
-            self._put([*project.folders, *project.linked, *project.stored, *project.unstored])
+            self._put([*self._folders, *self._linked, *project.stored, *self._unstored])
             self._link_shared()
         except BaseException:
             self.close()
@@ -147,29 +179,54 @@ class Workspace:
     def empty_own(self) -> None:
         for part in ("members", "command"):
             shutil.rmtree(self.folder.own / part, ignore_errors=True)
-        (self.folder.own / "given").unlink(missing_ok=True)
 
     def close(self) -> None:
         _remove(self._base)
         self._lock.release()
 
+    def _unlink_folders(self, project: Project, why: str) -> None:
+        data = f"{project.data_root}".removeprefix(f"{project.root}/")
+        is_exposed = data in self._linked and not project.is_shared(f"{project.data_root}")
+        room, start = MOST_COPIED, len(f"{self._live}/")
+        for path in (*project.large, *[data] * is_exposed):
+            entries = list(islice(entries_under(str(self._live / path)), room[0] + 1))
+            files = [entry for entry in entries if entry.is_file()]
+            room = room[0] - len(entries), room[1] - sum(file.stat().st_size for file in files)
+            if min(room) < 0 or not path:
+                raise doubts.exposed(project, f"{project.root}/{path}".rstrip("/"), why)
+            self._linked.remove(path)
+            self._unstored.update(file.path[start:] for file in files)
+            self._folders[path] = None
+            for entry in filter(os.DirEntry.is_dir, entries):
+                if entry.is_symlink():
+                    self._linked.add(entry.path[start:])
+                else:
+                    self._folders[entry.path[start:]] = None
+
     def _put(self, paths: list[str]) -> None:
         folder, project = self.folder, self.folder.project
-        folders, linked, unstored = set(project.folders), set(project.linked), set(project.unstored)
+        folders, linked, unstored = self._folders, self._linked, self._unstored
         for path in (path for path in paths if path in folders):
             (folder.top / path).mkdir(parents=True, exist_ok=True)
             folder.folders.add(path)
-        self._store.each(self._put_stored, [path for path in paths if path in project.stored])
+        for path in (path for path in paths if path in project.stored):
+            self._put_stored(path)
         for path in paths:
             folder.linked.discard(path)
             is_git = f"/{path}".endswith("/.git") and (path in linked or path in unstored)
             if is_git or path in linked:
-                (folder.top / path).symlink_to(self._git(path) if is_git else self._live / path)
+                (folder.top / path).symlink_to(self._git(path) if is_git else self._target(path))
                 folder.linked.add(path)
             elif path in unstored:
                 folder.entries.pop(path, None)
                 with suppress(FileNotFoundError, PermissionError):  # by hand it would fail too
                     self._put_unstored(path)
+
+    def _target(self, path: str) -> Path:
+        """A link of the user's that stays in the project leads into the copy."""
+        real, root = (self._live / path).resolve(), self._live.resolve()
+        stays = (self._live / path).is_symlink() and real.is_relative_to(root)
+        return self.folder.top / real.relative_to(root) if stays else self._live / path
 
     def _git(self, path: str) -> Path:
         if path not in self._repositories:
@@ -183,25 +240,21 @@ class Workspace:
         with suppress(OSError):
             content = (self._live / path).read_bytes()
         if content is None or name_of(content) != code.name:
-            content = read_content(self._store, code.name)
+            content = self._content(code.name)
         if content is None:
-            raise Damaged(f"the snapshot of {path} in {self._store} is damaged. Run this again.")
+            raise Damaged(f"the snapshot of {path} in the store is damaged. Run this again.")
         file.write_bytes(content)
         file.chmod(code.mode)
         os.utime(file, ns=(code.mtime_ns, code.mtime_ns))
         self.folder.entries[path] = Entry(len(content), file.stat().st_mtime_ns)
 
     def _put_unstored(self, path: str) -> None:
-        if self.folder.project.lands:
-            with suppress(OSError):  # it is there already, or cannot be linked
-                (kept := self.folder.own / "originals" / path).parent.mkdir(0o700, True, True)
-                kept.hardlink_to((self._live / path).resolve())
-        original, file = self.folder.original(path), self.folder.top / path
+        original, file = self._live / path, self.folder.top / path
         if is_small := (size := original.stat().st_size) <= min(SMALL_BYTES, self._room):
             self._room -= size
         is_link = not is_small and self._link(original, file)
         if not is_link:
-            shutil.copy2(original, file)
+            copy_file(original, file)
         stat = file.stat()
         link = file.lstat().st_ino if is_link else 0
         self.folder.entries[path] = Entry(stat.st_size, stat.st_mtime_ns, link)
@@ -221,6 +274,8 @@ class Workspace:
         for shared in [*project.shared, *filter(None, [project.data_root])]:
             path = shared.removeprefix(f"{project.root}/")
             if project.in_place or path == shared or not (self._live / path).is_dir():
+                continue
+            if shared == project.data_root and not (self.is_guarded or project.is_shared(shared)):
                 continue
             if not os.path.lexists(link := folder.top / path):
                 link.parent.mkdir(parents=True, exist_ok=True)

@@ -5,14 +5,13 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
 
 from engine.method import is_stray
 from engine.method.made import cache_folder
-from engine.plan.code import WithoutDocstrings
 from engine.store.code import name_of
 
 ABSENT = "absent"
@@ -22,14 +21,18 @@ LOOKS = (ABSENT, PRESENT)
 CHANGING = "changing"
 """It changed after it was read, and so equals nothing."""
 ALL_FILES = "<all files>"
-"""Stands, in a project's root, for the names of all its inputs."""
-STORED, MEANING, SIZE_AND_TIME, NAMES = "stored:", "means:", "stat:", "names:"
-MAY_GO = "?"
-"""Starts the fingerprint of a file made during the sweep: a cache, which may be removed."""
+ALL_UNSTORED = "<all unstored files>"
+"""These stand, in a project's root, for the names of its inputs and for its other files."""
+STORED, MEANING, SIZE_AND_TIME = "stored:", "means:", "stat:"
+NAMES, SOURCES, TREE, LINK = "names:", "sources:", "tree:", "link:"
+BORROWED = "?"
+"""Starts the fingerprint of what another trial wrote in a shared folder. It may be removed."""
 
 MOST_HASHED_BYTES = 20_000_000
 MOST_HASHED_FILES = 200
 """Beyond these, a file outside the snapshot is known by its size and time."""
+
+REPORTS = (".log", ".out", ".err", ".tex", ".html", ".pdf")
 
 _UNLISTED = re.compile(r"\..*|slurm-.*\.(out|err)|nohup\.out")
 _STRUCTURED = (".py", ".yaml", ".yml", ".toml", ".json")
@@ -44,18 +47,48 @@ def fingerprint(path: str, by_content: bool) -> str:
             return MEANING + meaning(path, Path(path).read_bytes())
     except OSError:
         return ABSENT
+    return size_and_time(stat)
+
+
+def size_and_time(stat: os.stat_result) -> str:
     return f"{SIZE_AND_TIME}{stat.st_size}:{stat.st_mtime_ns}"
 
 
-def listing(folder: str, names: Iterable[str], unlisted: Container[str]) -> str:
-    """Of the `names` in `folder`, less hidden ones, jobs' logs and paths in `unlisted`."""
+def link(path: str) -> str:
+    try:
+        return LINK + os.readlink(path)  # noqa: PTH115
+    except OSError:
+        return PRESENT if os.path.lexists(path) else ABSENT
+
+
+def files_under(path: str) -> dict[str, str]:
+    """The size and time of each file at any depth, or of `path` itself."""
+    walk = os.walk(path, followlinks=False)
+    files = (f"{top}/{n}" for top, _, names in walk if "/__pycache__" not in top for n in names)
+    found = {f: fingerprint(f, False) for f in (path, *files) if not is_stray(f.rpartition("/")[2])}
+    return {file: mark for file, mark in found.items() if mark not in LOOKS}
+
+
+def tree(path: str, files: Mapping[str, str], unlisted: Container[str]) -> str:
+    """`files` are from `files_under`."""
+    marks = sorted((f[len(path) :], mark) for f, mark in files.items() if f not in unlisted)
+    return TREE + name_of(repr(marks).encode())
+
+
+def listing(folder: str, names: Iterable[str], unlisted: Container[str], kind: str = NAMES) -> str:
+    """Of the `names` in `folder`, less hidden ones, jobs' logs and paths in `unlisted`.
+
+    `make` lists its folder whatever its rules are, so of its listings only `SOURCES` count.
+    """
+    if kind == SOURCES:
+        names = (n for n in names if "." in n and not n.endswith((*REPORTS, ".md", ".png", ".csv")))
     start = folder.rstrip("/") + "/"
     shown = (
         n
         for n in names
         if not (_UNLISTED.fullmatch(n) or is_stray(n)) and start + n not in unlisted
     )
-    return NAMES + name_of(os.fsencode("/".join(sorted(shown))))
+    return kind + name_of(os.fsencode("/".join(sorted(shown))))
 
 
 def meaning(path: str, content: bytes) -> str:
@@ -63,7 +96,7 @@ def meaning(path: str, content: bytes) -> str:
     raw, suffix = name_of(content), Path(path).suffix
     if suffix not in _STRUCTURED or len(content) > 1_000_000:
         return raw
-    memo = cache_folder() / "meanings" / f"{raw}{suffix}"
+    memo = cache_folder() / "essences" / f"{raw}{suffix}"
     with suppress(OSError):
         if len(known := memo.read_text()) == len(raw):
             return known
@@ -79,9 +112,7 @@ def meaning(path: str, content: bytes) -> str:
 
 def _essence(suffix: str, content: bytes) -> str:
     if suffix == ".py":
-        tree = ast.parse(content)
-        # docopt, for one, takes its defaults from a docstring.
-        return ast.unparse(tree if b"__doc__" in content else WithoutDocstrings().visit(tree))
+        return ast.unparse(ast.parse(content))
     if suffix == ".json":
         return repr(json.loads(content))
     if suffix == ".toml":

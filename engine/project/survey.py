@@ -1,4 +1,4 @@
-"""Sorting a project's files: which are stored, which stay in place, and which are shared."""
+"""Sorting a project's files: which are stored, which are copied, and which are linked."""
 
 import os
 import re
@@ -10,21 +10,20 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
-from rich.filesize import decimal
 
 from engine.method import is_stray
 from engine.method.made import Made
-from engine.store.files import STORE_MARKER
+from engine.store.files import STORE_MARKER, STORE_PARTS
 
 SMALL_BYTES = 2_000_000
 """A larger file is not stored or copied, unless it is Python or `include` names it."""
 MOST_FILES = 10_000
 MOST_BYTES = 50_000_000
 MOST_UNSTORED = 2_000
-"""An ignored folder with more entries is shared, and so are all past five times as many."""
+"""An ignored folder with more entries is linked, and so are all past five times as many."""
 
 _NOT_PROJECTS = (STORE_MARKER, "pyvenv.cfg", "conda-meta")
 _CLUSTER_KEYS = re.compile(r"""(?m)^["']?(cluster_name|provider)["']? *:""")
@@ -42,9 +41,21 @@ class Survey:
     """Hidden, ignored and large files, cluster files, and those that trials left."""
     folders: list[str] = field(default_factory=list)
     linked: list[str] = field(default_factory=list)
-    """Folders that every trial sees as they are."""
-    warning: str | None = None
+    """What every trial sees as it is."""
+    large: list[str] = field(default_factory=list)
+    """The folders among those that are too large to copy."""
     is_too_large: bool = False
+
+
+class Wishes(NamedTuple):
+    """What a survey is told. Paths are absolute."""
+
+    linked: Collection[str] = ()
+    private: Collection[str] = ()
+    stores: Collection[str] = ()
+    include: Sequence[str] = ()
+    whole: bool = False
+    """Whether every file is stored: they are what a job was sent."""
 
 
 def patterns(lines: Sequence[str]) -> GitIgnoreSpec:
@@ -82,42 +93,39 @@ def _outputs() -> set[tuple[int, int]]:
     return {(stat.st_dev, stat.st_ino) for stat in map(os.fstat, (1, 2))}
 
 
-def survey(root: Path, shared: Collection[Path], include: Sequence[str], whole: bool) -> Survey:
-    """With `whole`, every file is stored: they are what a job was sent."""
-    walk = _Walk(root, {str(folder) for folder in shared}, include, whole)
+def survey(root: Path, wishes: Wishes) -> Survey:
+    walk, whole = _Walk(root, wishes), wishes.whole
     rules = [(top, _sparing(rule, f"{root}/"[len(top) :])) for top, rule in _rules_above(root)]
     parts = {"": (top := Survey())}
     for name, below, ignored in walk.look_in("", rules, False, top):
         parts[name] = walk.all_of(name, below, ignored)
     # A project that is too large first gives up its largest folders that hold no code.
-    sizes = {name: _size([part]) for name, part in parts.items()}
-    largest = sorted(parts, key=lambda name: -_load(sizes[name]))
-    left_out = []
-    for name in largest:
+    for name in sorted(parts, key=lambda name: -_load(_size([parts[name]]))):
         if whole or _load(_size(parts.values())) <= 1:
             break
-        if name and not any(path.endswith(".py") for path in parts[name].stored):
-            left_out.append(name)
-            parts[name] = Survey(linked=[name])
+        has_code = any(path.endswith(".py") for path in parts[name].stored)
+        if name and not (has_code or walk.holds_private(name)):
+            parts[name] = Survey(linked=[name], large=[name])
     found = Survey(is_too_large=not whole and _load(_size(parts.values())) > 1)
     for part in parts.values():
         found.stored |= part.stored
         found.unstored |= part.unstored
         found.folders += part.folders
         found.linked += part.linked
-    if found.is_too_large or left_out:
-        named = largest[:3] if found.is_too_large else left_out
-        found.warning = _warning(root, {name: sizes[name] for name in named}, found.is_too_large)
+        found.large += part.large
     return found
 
 
 class _Walk:
-    def __init__(self, root: Path, shared: set[str], include: Sequence[str], whole: bool) -> None:
-        self._root, self._shared, self._whole = f"{root}/", shared, whole
-        self._include = patterns(include) if include else None
-        self._named = tuple(line.removeprefix("./").lstrip("/") for line in include)
+    def __init__(self, root: Path, wishes: Wishes) -> None:
+        self._root, self._wishes, self._whole = f"{root}/", wishes, wishes.whole
+        self._include = patterns(wishes.include) if wishes.include else None
+        self._named = tuple(line.removeprefix("./").lstrip("/") for line in wishes.include)
         self._made = Made()
         self._room = 5 * MOST_UNSTORED
+
+    def holds_private(self, folder: str) -> bool:
+        return any(path.startswith(f"{self._root}{folder}/") for path in self._wishes.private)
 
     def all_of(self, top: str, rules: _Rules, ignored: bool) -> Survey:
         """It stops once there are too many."""
@@ -133,13 +141,16 @@ class _Walk:
         start = f"{folder}/" if folder else ""
         entries = self._entries(start)
         names = {entry.name for entry in entries or ()}
-        if folder and (entries is None or names.intersection(_NOT_PROJECTS)):
+        if is_store := self._root + folder in self._wishes.stores:
+            found.linked += [start + name for name in names.intersection(STORE_PARTS)]
+            entries = [entry for entry in entries or () if entry.name not in STORE_PARTS]
+        if folder and (entries is None or (names.intersection(_NOT_PROJECTS) and not is_store)):
             found.linked.append(folder)
             return []
         found.folders += [folder] if folder else []
         if ".gitignore" in names and not ignored:
             rules = [*rules, *_rules_in(Path(self._root + start, ".gitignore"), self._root + start)]
-        below = []
+        below, is_split = [], is_store or self._is_named(folder) or self.holds_private(folder)
         for entry in entries or ():
             if len(found.stored) > MOST_FILES and not self._whole:
                 break
@@ -152,14 +163,20 @@ class _Walk:
                     ignored or entry.name[0] == "." or _ignores(rules, entry.path + "/" * is_folder)
                 )
                 hidden = hidden and not self._whole
-                if not is_folder:
-                    self._sort_file(
-                        entry, path, hidden or self._leads_to_hidden(entry, rules), found
-                    )
-                elif entry.path in self._shared or entry.is_symlink() or entry.name == ".git":
+                hidden = hidden or entry.path in self._wishes.stores
+                is_linked = entry.path in self._wishes.linked or (is_folder and entry.is_symlink())
+                if entry.path in self._wishes.private:
+                    found.folders += [path] * is_folder
+                elif is_folder and self.holds_private(path):
+                    below.append((path, rules, hidden or is_linked))
+                elif is_linked or (is_folder and entry.name == ".git"):
                     found.linked.append(path)
-                elif hidden and (not ignored or self._is_named(folder)) and self._is_large(path):
-                    found.linked.append(path)  # whole, since os.walk would skip links inside it
+                elif not is_folder:
+                    hidden = hidden or self._leads_to_hidden(entry, rules)
+                    self._sort_file(entry, path, hidden, found)
+                elif hidden and (not ignored or is_split) and self._is_large(path):
+                    found.linked.append(path)
+                    found.large.append(path)
                 else:
                     below.append((path, rules, hidden))
         return below
@@ -179,7 +196,9 @@ class _Walk:
         return any(f"{line}/".startswith(f"{folder}/") for line in self._named)
 
     def _is_large(self, folder: str) -> bool:
-        if self._is_named(folder):
+        if self._is_named(folder) or self._root + folder in self._wishes.stores:
+            return False
+        if is_no_project(Path(self._root + folder)):  # it is linked for that reason
             return False
         most = min(MOST_UNSTORED, self._room)
         count = sum(1 for _ in islice(entries_under(self._root + folder), most + 1))
@@ -267,23 +286,3 @@ def _size(parts: Collection[Survey]) -> tuple[int, int]:
 
 def _load(size: tuple[int, int]) -> float:
     return max(size[0] / MOST_FILES, size[1] / MOST_BYTES)
-
-
-def _warning(root: Path, sizes: dict[str, tuple[int, int]], in_place: bool) -> str:
-    def amount(files: int, size: int) -> str:
-        return (
-            f"over {MOST_FILES:,} files"
-            if files > MOST_FILES
-            else f"{files:,} files, {decimal(size)}"
-        )
-
-    named = ", ".join(f"{name or '.'} ({amount(*size)})" for name, size in sizes.items() if size[0])
-    outcome = (
-        f"trials run in place, and share all their files. Its largest folders are {named}"
-        if in_place
-        else f"trials use its largest folders in place, and share them: {named}"
-    )
-    return (
-        f"Warning: {root} is past a snapshot's {MOST_FILES:,} files or {decimal(MOST_BYTES)}, so "
-        f"{outcome}. Name such folders in .gitignore or project.shared, or set project.root."
-    )

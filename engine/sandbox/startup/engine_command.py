@@ -1,27 +1,35 @@
-"""What a command's Python processes do for their trial: seeding, and telling it what they use."""
+"""What a command's Python processes do for their trial: seeding, and passing on what they log.
+
+This runs under any Python from 3.7.
+"""
+
+from __future__ import annotations
 
 import atexit
 import os
 import sys
-from collections.abc import Callable
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 FOLDER, SEED, WANDB = "ENGINE_COMMAND", "ENGINE_COMMAND_SEED", "ENGINE_COMMAND_WANDB"
-MODULES, SIGNALS = "modules", "signals"
+SIGNALS = "signals"
 
 
 def join() -> None:
-    if not (folder := os.environ.get(FOLDER)):
+    folder, given, spool = os.getenv(FOLDER), os.environ.pop(SEED, None), os.getenv(WANDB)
+    if not folder:
         return
-    atexit.register(_tell_modules, folder)
     actions: dict[str, Callable[[Any], Any]] = {}
     # Only the first process is seeded, or a pool's workers would all draw the same numbers.
-    if given := os.environ.pop(SEED, None):
+    if given:
         seed = int(given)
         actions["random"] = actions["numpy.random"] = lambda module: module.seed(seed)
         actions["torch"] = lambda torch: torch.manual_seed(seed)
         _tell_signals(folder)
-    if spool := os.environ.get(WANDB):
+    if spool:
         actions["wandb"] = lambda wandb: _hear_wandb(wandb, spool)
     for name in actions.keys() & sys.modules.keys():
         actions.pop(name)(sys.modules[name])
@@ -49,19 +57,11 @@ class _Awaited:
 
         def load_and_act(module: Any) -> None:
             load(module)
-            if action := self._actions.pop(module.__name__, None):  # a loader may be shared
-                action(module)
+            if module.__name__ in self._actions:  # a loader may be shared
+                self._actions.pop(module.__name__)(module)
 
         spec.loader.exec_module = load_and_act
         return spec
-
-
-def _tell_modules(folder: str) -> None:
-    try:
-        with open(os.path.join(folder, MODULES), "a") as file:
-            file.write(f"{sys.prefix}\0{' '.join(n for n in [*sys.modules] if n.count('.') < 2)}\n")
-    except OSError:
-        pass  # the trial has ended
 
 
 def _tell_signals(folder: str) -> None:
@@ -89,7 +89,7 @@ def _hear_wandb(wandb: Any, spool: str) -> None:
         write({k: v for k, v in _numbers(summary).items() if repr(logged.get(k)) != repr(v)}, None)
 
     def init_disabled(*arguments: Any, **options: Any) -> Any:
-        run = init(*arguments, **(options | {"mode": "disabled"}))
+        run = init(*arguments, **{**options, "mode": "disabled"})
         log = run.log
 
         def heard(data: Any, step: Any = None, *arguments: Any, **options: Any) -> None:
@@ -106,7 +106,7 @@ def _hear_wandb(wandb: Any, spool: str) -> None:
 def _numbers(values: Any, prefix: str = "") -> dict[str, float]:
     found = {}
     for name, value in values.items():
-        is_number = hasattr(type(value), "__float__") and not isinstance(value, bool | str)
+        is_number = hasattr(type(value), "__float__") and not isinstance(value, (bool, str))
         if isinstance(value, dict):
             found.update(_numbers(value, f"{prefix}{name}/"))
         elif is_number and set(getattr(value, "shape", ())) <= {1}:

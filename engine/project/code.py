@@ -1,14 +1,10 @@
 """The files that a method's imports name, found without running it.
 
-They go to a cluster and into logged models. Their digest is in the keys of results that recorded no
-reads, so it must stay as it is.
+They go to a cluster and into logged models.
 """
 
 import ast
-import hashlib
-import json
 import os
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,15 +14,6 @@ from engine.store.files import STORE_MARKER
 
 _CONFIG_SUFFIXES = {".cfg", ".gin", ".ini", ".json", ".toml", ".yaml", ".yml"}
 _SOURCE_SUFFIXES = {".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".py", ".pyx"}
-
-
-def code_digest(file: Path) -> str:
-    """Of the files of `code_files`, without their comments, docstrings and layout."""
-    root = import_root(file)
-    digest = hashlib.sha256()
-    for path in code_files(file):
-        digest.update(path.relative_to(root).as_posix().encode() + b"\0" + _meaning(path) + b"\0")
-    return "code-" + digest.hexdigest()[:12]
 
 
 def code_files(file: Path) -> list[Path]:
@@ -106,25 +93,3 @@ def _yaml(path: Path) -> object:
         return YAML(typ="safe").load(path)
     except YAMLError:
         return path.read_bytes()
-
-
-def _meaning(path: Path) -> bytes:
-    source = path.read_bytes()
-    try:
-        if path.suffix == ".py":
-            return ast.unparse(WithoutDocstrings().visit(ast.parse(source))).encode()
-        if path.suffix in (".yaml", ".yml"):
-            return repr(_yaml(path)).encode()
-        if path.suffix == ".toml":
-            return repr(tomllib.loads(source.decode())).encode()
-        if path.suffix == ".json":
-            return repr(json.loads(source)).encode()
-    except (SyntaxError, ValueError):
-        pass  # a broken file counts byte for byte
-    return source
-
-
-class WithoutDocstrings(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
-        is_text = isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
-        return None if is_text else node

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from engine.plan.survey import entries_under, git
+from engine.project.survey import entries_under, git
 
 _NOT_COPIED = {"objects", "lfs", "modules", "worktrees", "commondir", "gitdir", "index.lock"}
 

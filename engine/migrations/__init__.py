@@ -1,0 +1,1 @@
+"""What earlier releases stored, put into today's terms as it is read."""

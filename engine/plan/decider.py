@@ -1,0 +1,160 @@
+"""Whether a stored result serves, and why not. Nothing else decides that."""
+
+import os
+import socket
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
+
+from engine.migrations import reads as migration
+from engine.migrations.keys import without_workers
+from engine.plan.recipes import Recipe, digest
+from engine.project.changes import Changed, Changes, code_folder, inputs_of
+from engine.project.libraries import OWN
+from engine.project.snapshot import Project
+from engine.store import Result, Snapshot, Store
+from engine.store.code import Reads, read_content, read_record
+from engine.store.decisions import Vouch, read_vouches
+
+_UNRECORDED = "<unrecorded>"
+"""Stands for all the code of a result that recorded no reads."""
+
+
+class Verdict(NamedTuple):
+    serves: bool
+    changed: Changed = {}  # noqa: RUF012
+    """What a user would have to vouch for. If it does not serve and this is empty, no one can."""
+    causes: list[str] = []  # noqa: RUF012
+    """The same in words."""
+    vouched_by: str = ""
+    """`--same-results` or `version`, if it serves only through that."""
+    libraries: Changed = {}  # noqa: RUF012
+    """Those that have changed, where that alone retrains nothing."""
+
+
+class Decider:
+    def __init__(self, project: Project, store: Store) -> None:
+        self._project, self._store = project, store
+        self.changes = Changes(project, partial(read_content, store))
+        self.reads = cache(partial(read_record, store, kind=Reads))
+        self._found: dict[object, tuple[Changed, Changed]] = {}
+
+    @cached_property
+    def vouches(self) -> dict[str, list[Vouch]]:
+        """By base key."""
+        by_base = defaultdict(list)
+        for vouch in (vouch for some in read_vouches(self._store) for vouch in some.trials):
+            by_base[vouch.base].append(vouch)
+        return by_base
+
+    def about(self, result: Result, recipe: Recipe, upstream: Mapping[str, str]) -> Verdict:
+        """`upstream` has the keys of the trials that it would now be made from."""
+        is_its = self._is_of(result, recipe, upstream)
+        return self.about_inputs(result, recipe) if is_its else Verdict(False)
+
+    def about_inputs(self, result: Result, recipe: Recipe) -> Verdict:
+        """Of any result of `recipe`'s method."""
+        is_declared = recipe.hooks.version is not None
+        changed, libraries = self._changed(result, recipe)
+        if not is_declared and result.reads and (reads := self.reads(result.reads)) and reads.code:
+            changed, libraries = changed | libraries, {}
+        if not (changed or libraries):
+            return Verdict(True)
+        verdict = Verdict(not changed, changed, self._shown(changed, recipe), "", libraries)
+        code = code_folder(recipe.method)
+        for vouch in self.vouches.get(recipe.key(result.seed), ()):
+            if vouch.key == result.key:
+                files = vouch.files | migration.restated(vouch.files, self.changes, code)
+                needed = libraries if is_declared else changed
+                if needed and needed.items() <= files.items():
+                    covered = {} if libraries.items() <= files.items() else libraries
+                    return self.vouched(verdict, recipe)._replace(libraries=covered)
+                if not changed and libraries.items() <= files.items():
+                    return self.vouched(verdict, recipe)
+        if is_declared and _UNRECORDED not in changed:
+            files = {name: now for name, now in changed.items() if name[0] in "./@"}
+            return Verdict(True, changed, self._shown(files, recipe), "version", libraries)
+        return verdict
+
+    def vouched(self, verdict: Verdict, recipe: Recipe) -> Verdict:
+        causes = self._shown(verdict.changed | verdict.libraries, recipe)
+        return Verdict(True, verdict.changed, causes, "--same-results")
+
+    def about_checkpoint(
+        self, found: Mapping[str, Any], recipe: Recipe, upstream: Mapping[str, str]
+    ) -> list[str]:
+        """What has changed since it was saved. If nothing, it holds."""
+        if "reads" not in found:
+            return [f"the code of {recipe.method.name}"] * (recipe.hooks.version is None)
+        is_here = found["host"] == socket.gethostname()
+        changed = self.changes.of(Reads(**found["reads"]), code_folder(recipe.method), is_here)
+        return self._shown(changed, recipe) or ["an upstream trial"] * (
+            found["upstream"] != upstream
+        )
+
+    def libraries(self, result: Result) -> dict[str, dict[str, str]]:
+        reads = self.reads(result.reads) if result.reads else None
+        own = {name: release for name, release in result.libraries.items() if name != "engine"}
+        return reads.libraries if reads and reads.code else {OWN: own}
+
+    def unwatched(self, result: Result) -> str:
+        return reads.unwatched if result.reads and (reads := self.reads(result.reads)) else ""
+
+    def _is_of(self, result: Result, recipe: Recipe, upstream: Mapping[str, str]) -> bool:
+        if recipe.method.command and result.placement["world_size"] != recipe.workers:
+            return False
+        if result.reads is None:
+            theirs = {n: digest([d, result.seed]) for n, d in result.identity["needs"].items()}
+            return theirs == upstream and (recipe.is_tracked or result.version == recipe.version)
+        is_same = result.key[:24] == recipe.key(result.seed)[:24] or digest(
+            without_workers(result.identity)
+        ) == digest(without_workers(recipe.identity))
+        is_whole = recipe.hooks.version is not None or self.reads(result.reads) is not None
+        return is_same and is_whole and result.upstream == upstream
+
+    def _changed(self, result: Result, recipe: Recipe) -> tuple[Changed, Changed]:
+        """Libraries come apart."""
+        is_here = socket.gethostname() in result.placement.get("hosts", ())
+        is_unknown = not result.reads and result.key != recipe.key(result.seed)
+        versions = *result.libraries.items(), *result.variables.items()
+        memo = result.reads, recipe.method.reference, is_here, is_unknown, versions
+        if memo not in self._found:
+            code, reads = code_folder(recipe.method), result.reads and self.reads(result.reads)
+            changed = {_UNRECORDED: digest(inputs_of(self._project))} if is_unknown else {}
+            if reads and not reads.code:
+                reads = migration.carried_over(reads, result, self.changes, self._project, code)
+            if reads:
+                changed = self.changes.of(reads.model_copy(update={"libraries": {}}), code, is_here)
+            is_complete = bool(is_here and reads and reads.code)
+            libraries = self.changes.of_libraries(self.libraries(result), is_complete)
+            self._found[memo] = changed, libraries
+        return self._found[memo]
+
+    def _shown(self, changed: Changed, recipe: Recipe) -> list[str]:
+        if _UNRECORDED in changed:
+            return [f"engine's record of what {recipe.method.name} reads"]
+        return sorted({self.changes.shown(name, code_folder(recipe.method)) for name in changed})
+
+
+def edited_since(snapshot: Snapshot, store: Store) -> list[str]:
+    """The files of its snapshot that a sweep's trials read, and that now differ here.
+
+    It runs none of the user's code.
+    """
+    record, edited = snapshot.sweep, set()
+    if record.root is None or record.launch is None or not os.path.isdir(record.root):  # noqa: PTH112
+        return []
+    launch = os.path.normpath(f"{record.root}/{record.launch}")
+    decider = Decider(Project(record.root, launch), store)
+    vouched = {v.key: v.files for some in decider.vouches.values() for v in some}
+    for key, name in {(r.key * (r.key in vouched), r.reads) for r in snapshot.results.values()}:
+        if name and (reads := decider.reads(name)) and (reads.code or reads.launch == "."):
+            code = os.path.normpath(f"{launch}/{reads.code or '.'}")
+            stored = {n: then for n, then in reads.files.items() if then.startswith("stored:")}
+            changed = decider.changes.of_files(
+                reads.model_copy(update={"files": stored}), code, True
+            )
+            news = changed.items() - vouched.get(key, {}).items()
+            edited |= {decider.changes.shown(name, code) for name, _ in news}
+    return sorted(edited)

@@ -1,0 +1,1 @@
+"""What a trial may depend on, and whether it has changed."""

@@ -1,0 +1,1 @@
+"""Running a trial apart from the user's files, and watching what it does."""
