@@ -39,8 +39,6 @@ class Entry:
     """Whether no cell of its metric varies between runs, as with a count of parameters."""
     difference: Difference | None = None
     """From the baseline at the same grid point, by the report's test."""
-    paired: Difference | None = None
-    """The same, by the plain paired t test."""
     verdict: Literal["better", "worse", "equivalent", "undecided"] | None = None
     seeds_needed: float | None = None
     standing: Literal["best", "tied", "unranked"] | None = None

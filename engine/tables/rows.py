@@ -16,7 +16,7 @@ from engine.tables.frame import Frame, is_number
 from engine.tables.table import CHECK
 from engine.tables.verdicts import entries_of
 
-_STATISTICS = ("mean", "sd", "diff", "ci_low", "ci_high", "p_holm", "published")
+_STATISTICS = ("mean", "sd", "diff", "published")
 _TEST = ("verdict", "p", "low", "high")
 _EFFECTS = ("metric", "n", "effect", "ci_low", "ci_high", "shapley", "shapley_low", "shapley_high")
 
@@ -117,7 +117,7 @@ def _chosen(frame: Frame, cells: Collection[str] | None) -> list[Entry]:
 
 
 def _row(frame: Frame, entry: Entry) -> dict[str, Any]:
-    cell, paired, test = entry.cells[0], entry.paired, entry.difference
+    cell, test = entry.cells[0], entry.difference
     return {
         "variant": cell.variant,
         "grid": {axis: cell.grid[axis] for axis in frame.axes},
@@ -127,10 +127,7 @@ def _row(frame: Frame, entry: Entry) -> dict[str, Any]:
         "values": entry.values,
         "mean": entry.mean,
         "sd": entry.sd,
-        "diff": paired.mean if paired else None,
-        "ci_low": paired.low if paired else None,
-        "ci_high": paired.high if paired else None,
-        "p_holm": paired.p if paired else None,
+        "diff": test.mean if test else None,
         "published": entry.published,
         "verdict": entry.verdict,
         "p": test.p if test else None,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.statistics.comparisons import Family, Rules, Tests, is_constant
-from engine.statistics.contrasts import LEVEL, contrasts
+from engine.statistics.contrasts import LEVEL
 from engine.tables.entries import Difference, Entry, families_of
 from engine.tables.frame import Frame, moved
 
@@ -67,13 +67,10 @@ def _compare_with_baseline(
     seedless = [index for index, entry in enumerate(entries) if entry.is_seedless]
     family = Family(values, groups, rules, seedless)
     tests = family.against(pairs)
-    plain = Family(values, groups, Rules(shared=False, folds=rules.folds), seedless).against(pairs)
-    ones, others = np.array(pairs).T
-    reach = contrasts(values[ones] - values[others], rules.folds).reach()
-    plain, needed = plain._replace(reach=reach), family.seeds_needed(tests)
+    needed = family.seeds_needed(tests)
     direction = frame.direction(entries[0].metric)
-    for place, entry in enumerate(entries[index] for index in ones):
-        entry.difference, entry.paired = _difference(tests, place), _difference(plain, place)
+    for place, entry in enumerate(entries[index] for index, _ in pairs):
+        entry.difference = _difference(tests, place)
         if entry.difference is None or entry.difference.p is None:
             continue
         if tests.equivalent[place]:

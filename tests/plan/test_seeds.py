@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from scipy import stats
 
 from benchmarks import statistics as simulation
 from engine.method import InputError
@@ -33,7 +34,8 @@ def test_only_open_differences_get_more_seeds(tmp_path):
     assert [row["verdict"] for row in rows] == [None, "better", "undecided", "undecided"]
     assert rows[2]["high"] - rows[2]["low"] <= 1
     # With 20 seeds little is borrowed, so what widens the interval is the correction for looks.
-    assert rows[3]["high"] - rows[3]["low"] > 1.2 * (rows[3]["ci_high"] - rows[3]["ci_low"])
+    low, high = stats.ttest_rel(rows[3]["values"], rows[0]["values"]).confidence_interval()
+    assert rows[3]["high"] - rows[3]["low"] > 1.2 * (high - low)
     text = " ".join(render(snapshot, "text", None).split())
     assert "(n=20)" in text and "corrected for 4 looks" in text and "Missing" not in text
 

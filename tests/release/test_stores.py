@@ -25,6 +25,8 @@ from tests.driver import drive
 SWEEPS = ("mine", "papers")
 PRINTED = {"mine": (["test_loss"], 3), "papers": (["test_accuracy", "test_map", "test_rank1"], 2)}
 """Each table's columns, and its digits."""
+PAIRED = {"ci_low": "low", "ci_high": "high", "p_holm": "p"}
+"""The stored rows' fields, and those that hold their values under `test: paired`."""
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -44,17 +46,15 @@ def test_it_opens_whole_and_reports_the_same(release, name):
         assert all(read_output(store, result, n) is not None for n in output_names(result))
     for key in (key for cell in snapshot.sweep.cells for key in cell.keys):
         assert read_weights(store, snapshot.results[key])
-    now, then = (
-        json.loads(render(snapshot, "json", store)),
-        json.loads(Path(f"{name}.json").read_text()),
-    )
+    snapshot.sweep.spec.setdefault("report", {})["test"] = "paired"
+    now, then = json.loads(render(snapshot, "json", store)), rows_of_the_time(name)
     for row, old in zip(now, then, strict=True):
         for key, value in old.items():
             assert row[key] == (pytest.approx(value) if isinstance(value, float) else value)
     printed = list(csv.DictReader(io.StringIO(render(snapshot, "csv", store))))
     for row, old in zip(printed, then, strict=True):
         assert (row["variant"], row["metric"]) == (old["variant"], old["metric"])
-        for key in ("n", "values", "mean", "sd", "diff", "ci_low", "ci_high", "p_holm"):
+        for key in ("n", "values", "mean", "sd", "diff", "low", "high", "p"):
             assert json.loads(row[key] or "null") == pytest.approx(old[key])
 
 
@@ -62,7 +62,7 @@ def test_it_opens_whole_and_reports_the_same(release, name):
 @pytest.mark.parametrize("name", SWEEPS)
 def test_its_tables_print_the_numbers_of_the_time(release, name, format):
     metrics, digits = PRINTED[name]
-    then = json.loads(Path(f"{name}.json").read_text())
+    then = rows_of_the_time(name)
     snapshot = load_snapshot(Store("runs"), name)
     snapshot.sweep.spec.setdefault("report", {})["test"] = "paired"
     page = render(snapshot, format, Store("runs"))
@@ -72,8 +72,13 @@ def test_its_tables_print_the_numbers_of_the_time(release, name, format):
         rows = [r for m in metrics for r in then if (r["variant"], r["metric"]) == (variant, m)]
         first, *later = re.findall(rf"(?m)^[| ]*{variant} +(?=[|&\d–+-])(.*)", page)
         assert numbers(first) == rounded(rows, ("mean", "sd"), digits)
-        if differences := rounded(rows, ("diff", "ci_low", "ci_high", "p_holm"), digits):
+        if differences := rounded(rows, ("diff", "low", "high", "p"), digits):
             assert numbers(later[0]) == differences
+
+
+def rows_of_the_time(name):
+    rows = json.loads(Path(f"{name}.json").read_text())
+    return [{PAIRED.get(key, key): value for key, value in row.items()} for row in rows]
 
 
 def numbers(line):

@@ -51,7 +51,8 @@ def test_holm_is_the_closed_bonferroni_test():
 
 def test_a_sweeps_rows_pair_by_seed_and_correct_over_the_table(tmp_path):
     lost = {(0.0, 0.1, 3): "failed", (0.1, 0.1, 7): "missing"}
-    snapshot, _ = made_up(tmp_path, SPEC, fate=lambda c, s: lost.get((c["gain"], c["rate"], s)))
+    spec = SPEC + "report: {test: paired}"
+    snapshot, _ = made_up(tmp_path, spec, fate=lambda c, s: lost.get((c["gain"], c["rate"], s)))
     configs = {(cell.variant, cell.grid["rate"]): cell.config for cell in snapshot.sweep.cells}
 
     def values(at):
@@ -65,14 +66,14 @@ def test_a_sweeps_rows_pair_by_seed_and_correct_over_the_table(tmp_path):
         assert (row["values"], row["n"]) == (list(own.values()), len(own))
         assert row["sd"] == pytest.approx(np.std(row["values"], ddof=1))
         if at[0] == "Base":
-            assert [row[name] for name in ("diff", "ci_low", "ci_high", "p_holm")] == [None] * 4
+            assert [row[name] for name in ("diff", "low", "high", "p")] == [None] * 4
             continue
         pairs = np.array([(own[seed], base[seed]) for seed in own if seed in base])
         test = stats.ttest_rel(*pairs.T)
         assert row["diff"] == pytest.approx((pairs[:, 0] - pairs[:, 1]).mean())
-        assert (row["ci_low"], row["ci_high"]) == pytest.approx(test.confidence_interval())
+        assert (row["low"], row["high"]) == pytest.approx(test.confidence_interval())
         p_values[at] = test.pvalue
-    adjusted = [rows[at]["p_holm"] for at in p_values]
+    adjusted = [rows[at]["p"] for at in p_values]
     assert adjusted == pytest.approx(closed_bonferroni(list(p_values.values())))
 
 
@@ -87,7 +88,7 @@ def test_neither_where_nor_the_layout_changes_a_number(tmp_path):
 
 
 def test_averages_are_taken_within_each_seed_that_is_whole(tmp_path):
-    layout = "report: {averages: {rate: {Low: [0.1, 0.2]}}}"
+    layout = "report: {test: paired, averages: {rate: {Low: [0.1, 0.2]}}}"
     lost = (-9, 0.2, 3)
     snapshot, _ = made_up(
         tmp_path,
@@ -102,7 +103,7 @@ def test_averages_are_taken_within_each_seed_that_is_whole(tmp_path):
     (far,) = [e for e in Report(snapshot).entries if e.is_average and e.cells[0].variant == "Far"]
     assert (list(far.runs), far.values) == ([7, 5, 1], pytest.approx(by_hand("Far")))
     alone = stats.ttest_rel(by_hand("Far"), by_hand("Base")).pvalue
-    assert far.paired.p == pytest.approx(2 * alone)  # the lower of the two averages' p-values
+    assert far.difference.p == pytest.approx(2 * alone)  # the lower of the two averages' p-values
 
 
 @pytest.mark.parametrize(

@@ -53,13 +53,6 @@ def test_verdicts_follow_direction_and_margin(tmp_path, layout, metric, expected
         assert [entry.verdict for entry in Report(snapshot).entries] == expected
 
 
-def test_the_paired_test_can_be_had_and_the_older_fields_always_hold_it(tmp_path):
-    shared = rows_of(made_up(tmp_path, FOUR, noisy)[0])
-    for name, row in rows_of(made_up(tmp_path, FOUR + "report: {test: paired}", noisy)[0]).items():
-        older = [shared[name][key] for key in ("p_holm", "ci_low", "ci_high")]
-        assert [row[key] for key in ("p", "low", "high")] == older
-
-
 def test_the_note_says_how_many_seeds_would_settle_it(tmp_path):
     def metrics(config, seed, _):
         return {"test_score": config["gain"] * (1 + (-1, 0, 1)[seed])}
@@ -95,7 +88,7 @@ def test_equal_differences_count_as_a_step_apart(tmp_path, gain, verdict, test):
     spec = f"variants: {{A: {{}}, B: {{gain: {gain}}}}}\nseeds: 3\nreport: {{test: {test}}}"
     snapshot, _ = made_up(tmp_path, spec, lambda c, seed, _: {"test_score": c["gain"] + seed})
     row, expected = rows_of(snapshot)["B"], stats.ttest_1samp(gain + np.array([-1, -1, 2]) / 3, 0)
-    assert row["p"] == row["p_holm"] == pytest.approx(expected.pvalue)
+    assert row["p"] == pytest.approx(expected.pvalue)
     assert row["verdict"] == verdict
 
 
@@ -109,7 +102,7 @@ def test_a_count_of_parameters_has_no_spread_and_no_test(tmp_path):
     )
     assert "A 2474* B 4948 *: the best variant. Mean" in text_of(snapshot)
     row = rows_of(snapshot, "parameters")["B"]
-    assert [row[key] for key in ("diff", "p", "p_holm", "verdict")] == [2474, None, None, None]
+    assert [row[key] for key in ("diff", "p", "verdict")] == [2474, None, None]
 
 
 def test_each_metric_has_its_digits_scale_and_unit(tmp_path):

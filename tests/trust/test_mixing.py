@@ -69,7 +69,7 @@ def test_where_after_an_edit_keeps_the_table_and_the_guard(project, monkeypatch)
     drive("spec.yaml")
     write_method(project, "run.report({'v': 100 + run.seed})", spec=TWO)
     drive("spec.yaml", where=["variant=A"])
-    assert [(row["mean"], row["p_holm"]) for row in project.report("spec")] == [
+    assert [(row["mean"], row["p"]) for row in project.report("spec")] == [
         (100.5, None),
         (3, None),
     ]
@@ -137,7 +137,7 @@ def test_seeds_without_an_effect_are_told_and_make_no_winner(project):
     told = said(project)
     assert "the seeds have no effect" in told
     assert "The setting `seed` is the likely cause" in told
-    assert [row["p_holm"] for row in project.report("spec")] == [None, None]
+    assert [row["p"] for row in project.report("spec")] == [None, None]
     assert "| **" not in project.invoke("report", "spec", "--format", "md").stdout
 
 
