@@ -302,14 +302,14 @@ def primary_metrics(config: Config) -> list[str]:
     return [primary] if isinstance(primary, str) else list(primary)
 
 
-def objective_field(config: Config) -> str | None:
-    """A setting named `objective` also names the objective, if it starts with a direction."""
-    text = vars(config).get("objective")
-    return text if isinstance(text, str) and re.match(r"(min|max)imize \S", text) else None
-
-
 def own_objective(config: Config) -> Objective | None:
-    text = objective_field(config) or hooks_of(config).objective
+    if re.match(r"(min|max)imize \S", setting := str(vars(config).get("objective"))):
+        raise InputError(
+            f"{type(config).__name__}.objective is a setting, so {setting!r} would choose nothing. "
+            f"Write `objective = {setting!r}` in the class, with no annotation, or remove the "
+            "setting and give the spec `maximize:` or `minimize:`."
+        )
+    text = hooks_of(config).objective
     return Objective.parse(text) if text else None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from engine.method.config import objective_field, unused_keys
+from engine.method.config import unused_keys
 from engine.plan.cell import CellPlan
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
@@ -145,11 +145,6 @@ def _method_notes(plan: Plan) -> Iterator[str]:
     for recipe in (link for planned in plan.chosen for link in planned.recipe.chain()):
         method = recipe.method
         yield from (text for text in recipe.hooks.caveats() if text.startswith("Warning"))
-        if objective_field(recipe.config) and not plan.sweep.objective:
-            yield (
-                f"The setting `objective` of {method.name} acts as its objective. To say so "
-                "plainly, give the spec `maximize:` or `minimize:`."
-            )
         if method.has_unbound_pack and recipe.hooks.stack_key() is not None:
             yield (
                 f"{method.name} is not trained in packs, since its module has several methods and "

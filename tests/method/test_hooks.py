@@ -71,11 +71,12 @@ def test_such_a_setting_can_be_required(name):
             kind()
 
 
-def test_an_objective_setting_with_a_direction_still_acts_with_a_note(project):
+@pytest.mark.parametrize("rest", ["", "maximize: val"])
+def test_an_objective_setting_with_a_direction_is_refused(project, rest):
     project.write("m.py", NAMED.format(name="objective", kind="str", value="minimize val"))
-    spec = project.write("spec.yaml", "{method: m.py:train, search: {space: {x: [1, 0, 2]}}}")
-    assert any("`objective` of m:train acts as" in line for line in describe(plan_of(spec)))
-    assert drive(spec).snapshot.sweep.cells[0].params == {"x": 0}
+    project.write("spec.yaml", f"method: m.py:train\n{rest}")
+    refusal = " ".join(project.invoke("sweep", "spec.yaml", "--inline", code=2).stderr.split())
+    assert "Write `objective = 'minimize val'` in the class, with no annotation" in refusal
 
 
 def pack_sizes(done):
