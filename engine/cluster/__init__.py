@@ -1,15 +1,11 @@
 """A cluster as the user's machine reaches it, over SSH and HTTP, and the job that it is sent."""
 
+from engine.runtime import LOOPBACK, ClusterError, NoAnswer
+
+__all__ = ["ANSWER_SECONDS", "LOOPBACK", "ClusterError", "Detached", "NoAnswer"]
+
 ANSWER_SECONDS = 20
 """How long a head may take to answer."""
-
-
-class NoAnswer(Exception):
-    """The head cannot be reached. Its text is the cause alone."""
-
-
-class ClusterError(RuntimeError):
-    """A sweep on a cluster ended early, or contact with it was lost. Its results are unharmed."""
 
 
 class Detached(KeyboardInterrupt):

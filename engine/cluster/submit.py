@@ -3,16 +3,16 @@
 import os
 import shlex
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from engine.cluster import ClusterError, Detached, NoAnswer
+from engine.cluster import LOOPBACK, ClusterError, Detached, NoAnswer
 from engine.cluster.bundle import START_SCRIPT, Bundle, bundle_of
-from engine.cluster.jobs import LOOPBACK, Jobs, has_ended
 from engine.cluster.messages import Order, events_in, outcome_of
 from engine.cluster.place import Place, lies_on_cluster
 from engine.cluster.reach import jobs_of, tracking_uri_on
@@ -23,10 +23,15 @@ from engine.method import InputError, nearest
 from engine.method.data import default_data_root, is_uri
 from engine.plan.recipes import digest
 from engine.runtime.connect import WORKER_ENVIRONMENT
+from engine.runtime.private import ray_version_of, upload
 from engine.runtime.versions import ADVICE, mismatch, own_sources, own_versions
 from engine.spec import Spec, read_spec
 from engine.store import Store, StoreError, open_store
 from engine.store.files import default_storage, redact
+
+if TYPE_CHECKING:
+    from ray.job_submission import JobDetails
+    from ray.job_submission import JobSubmissionClient as Jobs
 
 POLL_SECONDS = 1
 RECONNECT_SECONDS = 120
@@ -60,12 +65,12 @@ def sweep_on_cluster(place: Place, request: Request, watcher: Watcher) -> Outcom
     with ExitStack() as connection:
         jobs = connection.enter_context(_reached(place))
         if problem := mismatch(
-            order.versions, "this machine", {"ray": jobs.ray_version}, "the head"
+            order.versions, "this machine", {"ray": ray_version_of(jobs)}, "the head"
         ):
             raise InputError(problem)
         if job := _same_job(jobs, tags, place):
             watcher.notice(f"{spec.name} is already running on {place}. Attaching.")
-            if jobs.running().get(job, {}).get("engine.project") != bundle.project_digest:
+            if _running(jobs).get(job, {}).get("engine.project") != bundle.project_digest:
                 watcher.notice(
                     "Files have changed since it began. It goes on with them as they were."
                 )
@@ -103,7 +108,7 @@ def stop_sweep(place: Place, name: str) -> str:
             "this machine."
         )
     with _reached(place) as jobs:
-        sweeps = {job: tags for job, tags in jobs.running().items() if tags.get("engine.sweep")}
+        sweeps = {job: tags for job, tags in _running(jobs).items() if tags.get("engine.sweep")}
         named = {job: tags for job, tags in sweeps.items() if tags["engine.sweep"] == name}
         if not named:
             running = [tags["engine.sweep"] for tags in sweeps.values()]
@@ -113,14 +118,14 @@ def stop_sweep(place: Place, name: str) -> str:
             other = next(iter(named.values()))["engine.owner"]
             raise InputError(f"{name} belongs to {other}. Set ENGINE_OWNER if that is you.")
         for job in own:
-            jobs.stop(job)
-        while not all(has_ended(jobs.info(job)) for job in own):
+            jobs.stop_job(job)
+        while not all(jobs.get_job_status(job).is_terminal() for job in own):
             time.sleep(POLL_SECONDS)
     return f"Stopped {name}. Its finished trials are stored, and running it again resumes it."
 
 
 @contextmanager
-def _reached(place: Place) -> Iterator[Jobs]:
+def _reached(place: Place) -> Iterator["Jobs"]:
     try:
         with jobs_of(place) as jobs:
             yield jobs
@@ -163,10 +168,16 @@ def _anchored(path: str | Path) -> str:
     return str(path if is_uri(path) or str(path).startswith("~/") else Path(path).absolute())
 
 
-def _same_job(jobs: Jobs, tags: dict[str, str], place: Place) -> str | None:
+def _running(jobs: "Jobs") -> dict[str, dict[str, str]]:
+    """The tags of each job that has yet to end."""
+    unended = (job for job in jobs.list_jobs() if not job.status.is_terminal())
+    return {job.submission_id: job.metadata or {} for job in unended if job.submission_id}
+
+
+def _same_job(jobs: "Jobs", tags: dict[str, str], place: Place) -> str | None:
     """Other cells of a running sweep get a job of their own, but another spec is refused."""
     name = tags["engine.sweep"]
-    for job, theirs in jobs.running().items() if name else ():
+    for job, theirs in _running(jobs).items() if name else ():
         differing = {key for key in tags if theirs.get(key) != tags[key]}
         if not differing:
             return job
@@ -178,24 +189,28 @@ def _same_job(jobs: Jobs, tags: dict[str, str], place: Place) -> str | None:
     return None
 
 
-def _submit(jobs: Jobs, order: Order, bundle: Bundle, tags: dict[str, str]) -> str:
+def _submit(jobs: "Jobs", order: Order, bundle: Bundle, tags: dict[str, str]) -> str:
     # URIs may hold credentials, and Ray lists a job's command and variables, and unpacks its files
     # where others can read them. So the order goes only to the head's memory.
-    entrypoint = f"exec sh {START_SCRIPT} -m engine.cluster.job {jobs.upload(order.dump())}"
+    entrypoint = f"exec sh {START_SCRIPT} -m engine.cluster.job {upload(jobs, order.dump())}"
     variables = WORKER_ENVIRONMENT | {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}
-    return jobs.submit(
-        entrypoint, {"working_dir": jobs.upload(bundle.archive), "env_vars": variables}, tags
+    return jobs.submit_job(
+        submission_id=f"engine-{uuid.uuid4().hex[:12]}",
+        entrypoint=entrypoint,
+        runtime_env={"working_dir": upload(jobs, bundle.archive), "env_vars": variables},
+        metadata=tags,
     )
 
 
 def _follow(
-    place: Place, connection: ExitStack, jobs: Jobs, job: str, attaching: bool, watcher: Watcher
+    place: Place, connection: ExitStack, jobs: "Jobs", job: str, attaching: bool, watcher: Watcher
 ) -> dict[str, Any]:
     """Passes the job's notices on, and returns its last event."""
     seen = 0
     while True:
         try:
-            info, log = jobs.info(job), jobs.log(job)  # in this order, an ended job's log is whole
+            # In this order, an ended job's log is whole.
+            info, log = jobs.get_job_info(job), jobs.get_job_logs(job)
         except (NoAnswer, ClusterError):
             watcher.notice(f"Lost contact with {place}. Trying again.")
             jobs = _reconnect(place, connection, job)
@@ -206,14 +221,14 @@ def _follow(
         for event in news:
             if event["kind"] == "notice":
                 watcher.notice(event["text"])
-        if has_ended(info):
+        if info.status.is_terminal():
             if endings := [event for event in events if event["kind"] != "notice"]:
                 return endings[-1]
             raise _early_end(place, info, log, began=bool(events))
         time.sleep(POLL_SECONDS)
 
 
-def _reconnect(place: Place, connection: ExitStack, job: str) -> Jobs:
+def _reconnect(place: Place, connection: ExitStack, job: str) -> "Jobs":
     """A laptop sleeps, or changes networks."""
     deadline = time.monotonic() + RECONNECT_SECONDS
     while True:
@@ -221,21 +236,21 @@ def _reconnect(place: Place, connection: ExitStack, job: str) -> Jobs:
         time.sleep(5 * POLL_SECONDS)
         try:
             jobs = connection.enter_context(jobs_of(place))
-            jobs.log(job)
+            jobs.get_job_logs(job)
             return jobs
         except (NoAnswer, ClusterError) as cause:
             if time.monotonic() > deadline:
                 raise NoAnswer(str(cause)) from None
 
 
-def _early_end(place: Place, info: dict[str, Any], log: str, began: bool) -> Exception:
+def _early_end(place: Place, info: "JobDetails", log: str, began: bool) -> Exception:
     resume = "Finished trials are stored: run the same command to resume."
-    if info["status"] == "STOPPED":
+    if info.status == "STOPPED":
         return ClusterError(f"the sweep was stopped. {resume}")
-    if not began and info.get("driver_exit_code") in (1, 126, 127):
+    if not began and info.driver_exit_code in (1, 126, 127):
         cause = "".join(log.strip().splitlines()[-1:])
         return InputError(redact(f"the head of {place} cannot run engine: {cause}. {ADVICE}"))
-    cause = "".join(str(info.get("message")).splitlines()[:1]).partition(", last available")[0]
+    cause = "".join(str(info.message).splitlines()[:1]).partition(", last available")[0]
     return ClusterError(redact(f"the sweep's driver died on {place} ({cause}). {resume}"))
 
 

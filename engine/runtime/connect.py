@@ -8,7 +8,14 @@ import sys
 import traceback
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    chdir,
+    contextmanager,
+    redirect_stderr,
+    redirect_stdout,
+)
 from pathlib import Path
 from typing import TextIO
 
@@ -56,10 +63,7 @@ def connected(
     """
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     with ExitStack() as stack:
-        defaults = _DRIVER_ENVIRONMENT | WORKER_ENVIRONMENT
-        stack.enter_context(
-            _environment({k: v for k, v in defaults.items() if k not in os.environ})
-        )
+        stack.enter_context(ray_environment())
         stack.enter_context(_logging_to(log_file))
         import ray
 
@@ -79,6 +83,12 @@ def connected(
             else:
                 ray.init(address, configure_logging=False)
         yield cluster_node_types() if address else node_types()
+
+
+def ray_environment(**values: str) -> AbstractContextManager[None]:
+    """Import Ray in here: it reads some of these variables only then."""
+    defaults = _DRIVER_ENVIRONMENT | WORKER_ENVIRONMENT
+    return _environment({k: v for k, v in defaults.items() if k not in os.environ} | values)
 
 
 def _start(ray_train: bool, log_file: Path) -> None:

@@ -2,13 +2,23 @@
 
 import os
 import re
+import ssl
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import psutil
+
+from engine.method import InputError
+from engine.runtime import LOOPBACK, ClusterError, NoAnswer
+from engine.store.files import redact
+
+if TYPE_CHECKING:
+    from ray.job_submission import JobSubmissionClient
 
 # Ray gives a job the PATH that it was started with, on which its own Python need not be.
 RUN_RAYS_PYTHON = r"""raylet=$(sed -n 's/^PPid:\s*//p' /proc/$PPID/status)
@@ -38,6 +48,63 @@ _RAYS_OWN = re.compile(
 )
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _MOST_BYTES = 2**23
+_REQUEST_SECONDS = 120
+_WRAPPERS = ("requests", "urllib3")
+
+
+def job_client(url: str, token: str | None, seconds: float) -> "JobSubmissionClient":
+    """It raises engine's errors. Ray's own has no time limit, and sends loopback to a proxy."""
+    from ray.exceptions import AuthenticationError
+    from ray.job_submission import JobSubmissionClient
+
+    parts, trusted = urlsplit(url), ssl.get_default_verify_paths()
+    # With an Authorization header, even an empty one, Ray looks for no token of its own.
+    header = "X-Ray-Authorization" if "@" in parts.netloc else "Authorization"
+    headers = {"Authorization": None, header: token and f"Bearer {token}"}
+    options: dict[str, Any] = {
+        "allow_redirects": False,  # they would take the token and the order along
+        "auth": None if "@" in parts.netloc else lambda request: request,  # and not ~/.netrc's
+        "proxies": {"no_proxy": parts.hostname} if parts.hostname in LOOPBACK else None,
+    }
+
+    class Client(JobSubmissionClient):
+        def _do_request(self, method: str, endpoint: str, **body: Any) -> Any:
+            limit = _REQUEST_SECONDS if self._server_ray_version else seconds
+            try:
+                return super()._do_request(method, endpoint, timeout=limit, **options, **body)
+            except AuthenticationError:
+                if self._headers.pop(header, None):  # a cluster without tokens refuses any
+                    return self._do_request(method, endpoint, **body)
+                raise InputError(
+                    "the cluster refuses this machine's Ray token, or there is none. Copy "
+                    "~/.ray/auth_token from the machine that started it, or set RAY_AUTH_TOKEN."
+                ) from None
+            except OSError as error:
+                cause: BaseException = error
+                while cause.__context__ and type(cause).__module__.startswith(_WRAPPERS):
+                    cause = cause.__context__
+                raise NoAnswer(redact(str(cause))[:200]) from None
+
+        def _raise_error(self, r: Any) -> None:
+            cause = "".join(r.text.strip().splitlines()[-1:])[:300]
+            asked = f"{r.request.method} {r.request.path_url}"
+            raise ClusterError(redact(f"the head refused {asked} ({r.status_code}): {cause}"))
+
+    return Client(url, headers=headers, verify=trusted.cafile or trusted.capath or True)
+
+
+def ray_version_of(jobs: "JobSubmissionClient") -> str:
+    return str(jobs._server_ray_version)
+
+
+def upload(jobs: "JobSubmissionClient", content: bytes) -> str:
+    """Puts `content` in the head's memory, and returns its URI. Ray uploads only from files."""
+    name = f"_ray_pkg_{uuid.uuid4().hex}.zip"
+    answer = jobs._do_request("PUT", f"/api/packages/gcs/{name}", data=content)
+    if answer.status_code != 200:
+        jobs._raise_error(answer)
+    jobs._package_exists(f"gcs://{name}")  # Ray now drops it once it is unused
+    return f"gcs://{name}"
 
 
 def take_upload(uri: str) -> bytes | None:

@@ -8,11 +8,13 @@ import time
 import pytest
 import ray
 
-from engine.cluster.jobs import Jobs
-from engine.runtime import private
+from engine.cluster.reach import jobs_at
+from engine.method import InputError
+from engine.runtime import ClusterError, private
 from tests.conftest import clean_environment
 from tests.driver import with_toy
 from tests.processes import wait_until
+from tests.runtime.conftest import free_port
 
 pytestmark = pytest.mark.slow
 
@@ -24,21 +26,39 @@ def dashboard(head):
 
 
 def test_the_dashboard_is_found_from_the_clusters_address(dashboard):
-    assert Jobs(dashboard).ray_version == ray.__version__
+    assert private.ray_version_of(jobs_at(dashboard)) == ray.__version__
+
+
+@pytest.mark.parametrize("form", ["{head}", "{dashboard}/", "{bare}"])
+def test_an_address_counts_for_more_than_variables(head, dashboard, form, monkeypatch):
+    for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "http_proxy"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    address = form.format(head=head.address, dashboard=dashboard, bare=dashboard.split("/")[-1])
+    assert jobs_at(address).get_address() == dashboard
+
+
+def test_a_wrong_token_is_named_and_can_be_put_right(dashboard, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="RAY_AUTH_TOKEN"):
+        patch.setenv("RAY_AUTH_TOKEN", "wrong")
+        jobs_at(dashboard)
+    with pytest.raises(ClusterError, match=r"refused GET /api/jobs/absent \(404\)"):
+        jobs_at(dashboard).get_job_info("absent")
 
 
 def test_a_job_runs_rays_python_whatever_its_path(dashboard, tmp_path):
-    script, jobs = tmp_path / "start.sh", Jobs(dashboard)
+    script, jobs = tmp_path / "start.sh", jobs_at(dashboard)
     script.write_text(private.RUN_RAYS_PYTHON)
     words = ["exec", "sh", str(script), "-c", "import sys; print('in', sys.prefix)"]
-    job = jobs.submit(shlex.join(words), {"env_vars": {"PATH": "/usr/bin:/bin"}}, {})
-    wait_until(lambda: time.sleep(0.5) or job not in jobs.running())
-    assert f"in {sys.prefix}\n" in jobs.log(job)
+    job = jobs.submit_job(
+        entrypoint=shlex.join(words), runtime_env={"env_vars": {"PATH": "/usr/bin:/bin"}}
+    )
+    wait_until(lambda: time.sleep(0.5) or jobs.get_job_status(job).is_terminal())
+    assert f"in {sys.prefix}\n" in jobs.get_job_logs(job)
 
 
 def test_an_upload_is_taken_once(dashboard, cluster, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)
-    uri = Jobs(dashboard).upload(b"order")
+    uri = private.upload(jobs_at(dashboard), b"order")
     assert [private.take_upload(uri), private.take_upload(uri)] == [b"order", None]
 
 
