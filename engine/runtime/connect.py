@@ -23,7 +23,6 @@ from engine.method import InputError
 from engine.method.namesake import has_namesake
 from engine.runtime import reaper
 from engine.runtime.nodes import cluster_node_types
-from engine.runtime.private import lean
 from engine.schedule.capacity import NodeType
 
 WORKER_ENVIRONMENT = {
@@ -45,12 +44,6 @@ _DRIVER_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the dispatcher sets the limit
 }
-_LOCAL_ENVIRONMENT = {
-    "PL_DISABLE_FORK": "1",  # as Tune sets it for its actors elsewhere
-    "RAY_enable_worker_prestart": "1",  # with the raylet, and not once the driver has connected
-    "RAY_prestart_worker_first_driver": "0",
-    "RAY_preload_python_modules": "engine.runtime.preload",
-}
 
 
 @contextmanager
@@ -70,9 +63,6 @@ def connected(
         if not ray.is_initialized():  # a notebook's own Ray is used, and left running
             if address is None:
                 stack.enter_context(_reaped())
-                stack.enter_context(_environment(_LOCAL_ENVIRONMENT))
-                if not ray_train:
-                    stack.enter_context(lean())
                 if gpus:
                     stack.enter_context(_environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(ray.shutdown)

@@ -105,27 +105,20 @@ def test_workers_that_find_no_room_are_told_from_workers_that_fail(cluster, monk
     assert not private.found_no_room(type(raised.value)(RuntimeError()))
 
 
-WATCHED_SWEEP = """
-import pathlib, sys, psutil
+LOCAL_SWEEP = """
+import pathlib, sys
 from engine.driver.request import Request
 from engine.driver.sweep import run_sweep
 from engine.driver.watcher import Watcher
 
-seen = set()
-
-class Listing(Watcher):
-    def progress(self, *_):
-        children = psutil.Process().children()
-        seen.update(pathlib.Path(word).name for child in children for word in child.cmdline())
-
-assert run_sweep(Request(pathlib.Path("spec.yaml")), Listing()).complete
-print(*seen, *sys.modules)
+assert run_sweep(Request(pathlib.Path("spec.yaml")), Watcher()).complete
+print(*sys.modules)
 """
 
 
-def test_a_local_sweep_starts_and_imports_only_what_tune_needs(project):
+def test_a_local_sweep_imports_no_tracker(project):
     with_toy(project, "{method: toy.py:train}")
-    command = [sys.executable, "-P", "-c", WATCHED_SWEEP]
+    command = [sys.executable, "-P", "-c", LOCAL_SWEEP]
     seen = set(subprocess.check_output(command, env=clean_environment(), text=True).split())
-    assert {"raylet", "ray.tune"} <= seen
-    assert not seen & {"dashboard.py", "monitor.py", "mlflow", "wandb"}
+    assert "ray.tune" in seen
+    assert not seen & {"mlflow", "wandb"}
