@@ -8,7 +8,14 @@ import sys
 import traceback
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    chdir,
+    contextmanager,
+    redirect_stderr,
+    redirect_stdout,
+)
 from pathlib import Path
 from typing import TextIO
 
@@ -16,7 +23,6 @@ from engine.method import InputError
 from engine.method.namesake import has_namesake
 from engine.runtime import reaper
 from engine.runtime.nodes import cluster_node_types
-from engine.runtime.private import lean
 from engine.schedule.capacity import NodeType
 
 WORKER_ENVIRONMENT = {
@@ -38,12 +44,6 @@ _DRIVER_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the dispatcher sets the limit
 }
-_LOCAL_ENVIRONMENT = {
-    "PL_DISABLE_FORK": "1",  # as Tune sets it for its actors elsewhere
-    "RAY_enable_worker_prestart": "1",  # with the raylet, and not once the driver has connected
-    "RAY_prestart_worker_first_driver": "0",
-    "RAY_preload_python_modules": "engine.runtime.preload",
-}
 
 
 @contextmanager
@@ -56,19 +56,13 @@ def connected(
     """
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     with ExitStack() as stack:
-        defaults = _DRIVER_ENVIRONMENT | WORKER_ENVIRONMENT
-        stack.enter_context(
-            _environment({k: v for k, v in defaults.items() if k not in os.environ})
-        )
+        stack.enter_context(ray_environment())
         stack.enter_context(_logging_to(log_file))
         import ray
 
         if not ray.is_initialized():  # a notebook's own Ray is used, and left running
             if address is None:
                 stack.enter_context(_reaped())
-                stack.enter_context(_environment(_LOCAL_ENVIRONMENT))
-                if not ray_train:
-                    stack.enter_context(lean())
                 if gpus:
                     stack.enter_context(_environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(ray.shutdown)
@@ -79,6 +73,12 @@ def connected(
             else:
                 ray.init(address, configure_logging=False)
         yield cluster_node_types() if address else node_types()
+
+
+def ray_environment(**values: str) -> AbstractContextManager[None]:
+    """Import Ray in here: it reads some of these variables only then."""
+    defaults = _DRIVER_ENVIRONMENT | WORKER_ENVIRONMENT
+    return _environment({k: v for k, v in defaults.items() if k not in os.environ} | values)
 
 
 def _start(ray_train: bool, log_file: Path) -> None:
