@@ -87,6 +87,9 @@ class Inside:
         self.is_touched = True
         self._replaced.add(path)
 
+    def has_changed(self, path: str) -> bool:
+        return path in self._changed
+
     def below(self, path: str) -> Iterator[str]:
         """The project's files at `path`, or under it."""
         if path in self._folder.folders:

@@ -106,7 +106,7 @@ class Outside:
         if not exists and self._is_scratch(real):
             self._scratch += (f"{real}/",)
             self._scratch = self._scratch[-100:]
-        elif not (is_users and how in ("may", "change") and place not in _COMMON):
+        elif not (is_users and how != "replace" and place not in _COMMON):
             self._note_written(real, place, exists, how)
         if (how != "may" or place in _COMMON or not exists) and real in self._names:
             for name in self._names.pop(real):

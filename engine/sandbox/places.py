@@ -96,6 +96,6 @@ class Places:
         found = self._first.match(f"{real}/")
         start, place = self._starts[found.lastindex - 1] if found and found.lastindex else _NOWHERE
         for part, kind in _OF_ANY_PYTHON:
-            if (found := part.search(real)) and found.end() > len(start):
-                return kind, real[: found.end()]
+            if (found := part.search(f"{real}/")) and found.end() > len(start):
+                return kind, f"{real}/"[: found.end()]
         return place, start

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from stat import S_ISGID, S_ISUID
 from typing import NamedTuple
 
@@ -51,6 +52,8 @@ class Watch:
         self._outside = Outside(project, self._seen, _made())
         self._top, self._live = f"{folder.top}/", f"{os.path.realpath(folder.live)}/"
         self._links = tuple(f"{self._top}{link}/" for link in folder.linked)
+        ways = (folder.top, sys.prefix, sys.base_prefix, __file__)
+        self._above = {str(above) for path in ways for above in Path(path).parents}
         self._muted: tuple[int, bool] = 0, False
         self._keyed: tuple[str, ...] = ()
         self._settled: set[tuple[str, str]] = set()
@@ -149,6 +152,8 @@ class Watch:
         kind, paths, flags, process = call
         if kind == guard.LEAVE:
             raise doubts.Unguarded("a program of theirs is out of its sight, as a container's is")
+        if process in self._silent and kind != guard.RUN:
+            self._program(process)
         if kind == guard.OPEN and flags & _WRITING:
             return self._open_to_write(*paths[0], flags, process)
         if kind in (guard.OPEN, guard.STAT, guard.LOOK):
@@ -191,7 +196,7 @@ class Watch:
         if place is Place.LIBRARY and self._read_library(real, start, how):
             return True
         is_of_git = "/.git/" in f"{path}/"
-        is_above = self._top.startswith(f"{path.rstrip('/')}/") and how != "open"
+        is_above = how != "open" and path in self._above
         if not is_inside and (is_above or (place is Place.SYSTEM and not is_of_git)):
             return True
         program = self._program(process)
@@ -203,6 +208,8 @@ class Watch:
         if program is Program.FIND:
             self._refuse_to_pass_over(path, how)
         if is_inside:
+            if self._inside.has_changed(real[len(self._top) :]) and self._is_engines(process):
+                return False  # it is being stored
             if how == "look":
                 self._inside.look(real[len(self._top) :], relative)
             else:
@@ -368,7 +375,7 @@ class Watch:
         paths = [str(path) for path in linked if not is_no_project(path)]
         for text in named:
             with suppress(ValueError):
-                path = _absolute(str(folder.cwd), os.path.expanduser(text))
+                path = _absolute("", os.path.join(folder.cwd, os.path.expanduser(text)))
                 is_around = self._top.startswith(f"{path.rstrip('/')}/")
                 paths += [path] * (os.path.exists(path) and not is_around)
         ours = Made(project.makers)
@@ -384,6 +391,11 @@ class Watch:
                 if os.path.relpath(real, self._live) not in folder.folders:
                     self._trees[real] = files
                     self._outside.take_as_read(files if place is not Place.SHARED else ())
+
+    def _is_engines(self, thread: int) -> bool:
+        """Whether it may be one that the muted thread has started."""
+        muted = self._muted[0]
+        return bool(muted) and os.path.exists(f"/proc/{muted}/task/{thread}")
 
     def _program(self, process: int) -> Program:
         if process and process not in self._programs:

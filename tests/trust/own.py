@@ -61,3 +61,10 @@ def answer(doubt, key):
     )
     spec = re.sub(r"(?m)^project:.*", "", Path("spec.yaml").read_text())
     Path("spec.yaml").write_text(f"{spec}\n{line}\n")
+
+
+def write_command(project, command, script, spec=""):
+    """`script` goes in the first file that `command` names."""
+    outside(project).mkdir(exist_ok=True)
+    project.write(re.search(r"\w+\.(py|sh|mk)", command)[0], script)
+    project.write("spec.yaml", f"command: {command}\n{textwrap.dedent(spec)}")

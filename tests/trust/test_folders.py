@@ -135,7 +135,8 @@ def test_without_a_snapshot_a_trial_writes_only_once_that_is_wanted(project, mon
     write_method(project, 'run.report({"v": Path.cwd().name == OUTSIDE.name[:-8]})')
     assert (scores(), drive("spec.yaml").snapshot.sweep.snapshot) == ([1], None)
     write_method(project, 'run.report({"v": Path("best.pt").write_text("new")})')
-    assert "has no snapshot" in (doubt := asked(project))
+    doubt = asked(project)
+    assert "has no snapshot" in doubt
     assert mine.read_text() == "mine"
     answer(doubt, "shared")
     assert (scores(), mine.read_text()) == ([3], "new")
@@ -238,7 +239,8 @@ def test_a_log_in_the_package_and_a_shared_cache_beside_the_data_retrain_nothing
     run.report({"v": int(cache.read_text())})
     """
     write_method(project, body, "root: engine.DataPath = 'set'", spec="seeds: 3", file="lab/m.py")
-    assert "read data/set/labels.cache, which another trial wrote" in (doubt := asked(project))
+    doubt = asked(project)
+    assert "read data/set/labels.cache, which another trial wrote" in doubt
     assert "private" not in doubt  # a DataPath leads past the trial's folder
     answer(doubt, "shared")
     assert scores() == [3] * 3

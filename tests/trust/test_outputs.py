@@ -73,7 +73,7 @@ def test_a_package_named_data_is_in_the_snapshot(project):
     run.report({"v": V})
     """
     write_method(project, body, spec="seeds: 2")
-    with pytest.raises(InputError, match="would change data/loader.py"):
+    with pytest.raises(InputError, match="would change data/loader"):
         drive("spec.yaml")
     assert "data/loader.py" in plan_of("spec.yaml").ledger.reuse.taken.snapshot.files
 
