@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from engine.api.contract import Finding, check_contract
 from engine.driver.request import Request
 from engine.method import InputError
-from engine.plan.lines import stem_of
+from engine.plan.lineages import stem_of
 from engine.plan.recipes import Recipe, Recipes
 from engine.spec import Cell, choose_cells
 from engine.spec.settings import overlaps

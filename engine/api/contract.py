@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from engine.driver.context import context_of
-from engine.plan.lines import waypoints_for
+from engine.plan.lineages import starting_states_for
 from engine.plan.recipes import Recipe
 from engine.plan.trial import Trial
 from engine.project.snapshot import take_snapshot
@@ -143,7 +143,7 @@ class _Bench:
         recipe = link or self._recipe
         planned = [_trial(recipe, seed, link is not None) for seed in seeds]
         trials = [
-            SentTrial.of(trial, waypoints_for(store, recipe, trial.seed)) for trial in planned
+            SentTrial.of(trial, starting_states_for(store, recipe, trial.seed)) for trial in planned
         ]
         every = 0 if isinstance(store, _Keeping) else float("inf")
         context = replace(context_of(self._sweep, store, self._project), checkpoint_seconds=every)

@@ -7,8 +7,8 @@ from rich.filesize import decimal
 from engine.driver.request import owner
 from engine.method import InputError, nearest
 from engine.store import Store
-from engine.store.belongings import SMALL_BYTES
 from engine.store.housekeeping import Inventory, Removal
+from engine.store.trial_files import SMALL_BYTES
 from engine.tables.numbers import counted
 from engine.tables.table import Row, Table, Text
 from engine.tables.text import table_lines

@@ -7,7 +7,7 @@ from functools import partial
 from engine.api.lookup import cells_where, find_snapshot, require_seed, trial_names
 from engine.store import Snapshot, Store
 from engine.store.activity import Activity
-from engine.store.stints import Stint, heading, stints_of
+from engine.store.executions import Execution, executions_of, heading
 
 LOOK_SECONDS = 1
 
@@ -21,7 +21,7 @@ def logs(
     follow: bool,
 ) -> Iterator[bytes]:
     """With `follow`, it goes on until those trials have ended, or the sweep has no driver."""
-    printer, settled, live = _Printer(), set[str](), list[Stint]()
+    printer, settled, live = _Printer(), set[str](), list[Execution]()
     while True:
         began, store = time.monotonic(), fresh_store()
         activity = Activity(store, live)
@@ -29,13 +29,15 @@ def logs(
         names = _chosen(snapshot, where, seed, failed)
         is_driven = any(driver.sweep == name for driver in activity.drivers.values())
         keys = [key for key in names if key not in settled]
-        found = store.each(partial(stints_of, store, live=live), keys)
-        for key, stints in zip(keys, found, strict=True):
+        found = store.each(partial(executions_of, store, live=live), keys)
+        for key, executions in zip(keys, found, strict=True):
             title = names[key] if len(names) > 1 else ""
-            for stint in stints:
-                text = stint.read(store, "log", printer.offsets.get(stint.id, 0))
-                printer.offsets[stint.id] = printer.offsets.get(stint.id, 0) + len(text)
-                yield from printer.under(title, heading(stint) if len(stints) > 1 else b"", text)
+            for execution in executions:
+                text = execution.read(store, "log", printer.offsets.get(execution.id, 0))
+                printer.offsets[execution.id] = printer.offsets.get(execution.id, 0) + len(text)
+                yield from printer.under(
+                    title, heading(execution) if len(executions) > 1 else b"", text
+                )
             is_done = key in snapshot.results or key in snapshot.pruned
             if key in activity.claimed or not (is_done or key in snapshot.failures):
                 continue
@@ -67,7 +69,7 @@ class _Printer:
 
     def __init__(self) -> None:
         self.offsets: dict[str, int] = {}
-        """By stint, so that a pack's log is printed once."""
+        """By execution, so that a pack's log is printed once."""
         self.failures: dict[str, object] = {}
         self._last, self._ends_line = ("", b""), True
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from engine.schedule.cost import duration
 from engine.store import Snapshot, Store
 from engine.store.activity import Activity
-from engine.store.stints import Event, Stint, events_in
+from engine.store.executions import Event, Execution, events_in
 from engine.tables.numbers import value_text
 
 QUIET_SECONDS = 30
@@ -26,32 +26,34 @@ def progress_of(
         for cell in snapshot.sweep.cells
         for key in running.keys() & cell.trial_keys()
     }
-    stints = list({stint.id: stint for stint in running.values()}.values())
-    told = store.each(lambda stint: _latest(store, stint, shown), stints)
-    events = {stint.id: by_key for stint, by_key in zip(stints, told, strict=True)}
+    executions = list({execution.id: execution for execution in running.values()}.values())
+    told = store.each(lambda execution: _latest(store, execution, shown), executions)
+    events = {execution.id: by_key for execution, by_key in zip(executions, told, strict=True)}
     heard: dict[str, float] = {}
     busy: set[str] = set()
     now = time.time()
-    for stint in activity.live:  # any rank counts
-        heard |= {key: max(heard.get(key, 0), stint.heard_at) for key in stint.reruns}
-        busy.update(stint.reruns if now - stint.busy_at < QUIET_SECONDS else ())
+    for execution in activity.live:  # any rank counts
+        heard |= {key: max(heard.get(key, 0), execution.heard_at) for key in execution.reruns}
+        busy.update(execution.reruns if now - execution.busy_at < QUIET_SECONDS else ())
     return {
-        key: _describe(events[stint.id][key], shown.get(key, []), now - heard[key], key in busy)
-        for key, stint in running.items()
+        key: _describe(events[execution.id][key], shown.get(key, []), now - heard[key], key in busy)
+        for key, execution in running.items()
     }
 
 
-def _latest(store: Store, stint: Stint, shown: Mapping[str, list[str]]) -> dict[str, list[Event]]:
-    """Each trial's last steps. Values for every batch can make a stint's events very long."""
-    size, length = stint.size("events"), 2**18
+def _latest(
+    store: Store, execution: Execution, shown: Mapping[str, list[str]]
+) -> dict[str, list[Event]]:
+    """Each trial's last steps. Values for every batch can make an execution's events very long."""
+    size, length = execution.size("events"), 2**18
     while True:
         steps = defaultdict(list)
-        for event in events_in(stint.read(store, "events", max(0, size - length))):
+        for event in events_in(execution.read(store, "events", max(0, size - length))):
             if event.kind in ("config", "step"):
                 steps[event.key].append(event)
         if length >= size or all(
             steps[key][1:] and any({*shown.get(key, ())[:1]} <= e.values.keys() for e in steps[key])
-            for key in stint.reruns
+            for key in execution.reruns
         ):
             return steps
         length *= 4

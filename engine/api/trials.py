@@ -9,8 +9,8 @@ from rich.filesize import decimal
 from engine.api.lookup import cells_where, require_seed
 from engine.method import InputError
 from engine.store import CellRecord, Result, Snapshot, Store
-from engine.store.belongings import copy_out, files_of, with_weights
 from engine.store.finished import Trial
+from engine.store.trial_files import copy_out, files_of, with_weights
 from engine.tables.numbers import counted
 
 

@@ -26,7 +26,7 @@ def train_first(plan: Plan, context: Context, capacities: list[Capacity], claims
     placement = Placement("debug", device="cuda" if capacity.gpus else "cpu")
     context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
     own = usable_gpus()[: math.ceil(capacity.gpus)] if capacity.gpus else []
-    sent = SentTrial.of(trial, plan.ledger.lines.stored(trial))
+    sent = SentTrial.of(trial, plan.ledger.lineages.stored(trial))
     with closing(Slot()) as slot:
         slot.has_terminal = True
         slot.variables = {"CUDA_VISIBLE_DEVICES": ",".join(own)} if own else {}

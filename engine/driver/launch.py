@@ -56,13 +56,13 @@ def train_missing(
             else:
                 from engine.runtime.trainable import Terms
                 from engine.runtime.tuning import run_on_tune
-                from engine.runtime.waiting import Lookout
+                from engine.runtime.waiting import ClusterMonitor
 
                 on_cluster = bool(request.address)
                 examines_gpus = on_cluster and resources.gpus == "auto" and capacity.gpus > 0
                 terms = Terms(context.secrets, resources.workers == "auto", examines_gpus)
-                lookout = Lookout(dispatcher, claims, notice, on_cluster)
-                run_on_tune(dispatcher, lookout, terms)
+                monitor = ClusterMonitor(dispatcher, claims, notice, on_cluster)
+                run_on_tune(dispatcher, monitor, terms)
             for trial in dispatcher.left_out:
                 plan.ledger.give_back(trial.key)
         return capacities[0]

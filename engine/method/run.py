@@ -102,14 +102,14 @@ class Run:
         check_storable: Callable[[Any], Any] | None = None,
         tell: Callable[[str, int, dict[str, float]], None] | None = None,
         pauses: bool = False,
-        waypoints: Mapping[int, Callable[[dict[str, Any]], None]] | None = None,
+        starting_states: Mapping[int, Callable[[dict[str, Any]], None]] | None = None,
     ) -> None:
         """`vital` are the metrics that must be finite at every step. By default all are.
 
-        If it `pauses`, it saves its state when it is pruned. `waypoints` are each given a
+        If it `pauses`, it saves its state when it is pruned. `starting_states` are each given a
         checkpoint after that many steps.
         """
-        self._pauses, self._waypoints = pauses, waypoints or {}
+        self._pauses, self._starting_states = pauses, starting_states or {}
         self.dir = dir or Path.cwd()
         """The trial's own folder. What is written there is kept, and is there on resuming."""
         self._vital = vital
@@ -209,8 +209,8 @@ class Run:
             kept = state if weights is None else weights
             lazy = _is_function(kept) and self._best_by is None
             self._weights = None if self.rank else kept if lazy else _host_copy(_value(kept))
-        if state is not None and len(self.curve) in self._waypoints:
-            self._waypoints[len(self.curve)](self.checkpoint(state))
+        if state is not None and len(self.curve) in self._starting_states:
+            self._starting_states[len(self.curve)](self.checkpoint(state))
         stops = self._should_prune and self._should_prune(self.curve)
         if state is not None and (self._pauses if stops else self.save_due):
             self.save(state)

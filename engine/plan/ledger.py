@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from engine.method.run import Curve
-from engine.plan.lines import Lines
+from engine.plan.lineages import Lineages
 from engine.plan.pause import Pause
 from engine.plan.recipes import Recipe
 from engine.plan.reuse import Reuse
@@ -34,7 +34,7 @@ class Ledger:
         """By method, the steps that were trained again for lack of a state to go on from."""
         self.overrun = 0.0
         """The full trainings' worth of steps by which trials went past their pauses."""
-        self.lines = Lines(store, reuse)
+        self.lineages = Lineages(store, reuse)
         self.damage: list[str] = []
         self.dependants: dict[str, list[Trial]] = defaultdict(list)
         self.reuse = reuse
@@ -76,7 +76,7 @@ class Ledger:
             self.failures[key] = outcome
             self._ended(trial)
             return
-        shared, leader = self.lines.leader(trial) or (0, None)
+        shared, leader = self.lineages.leader(trial) or (0, None)
         before = max(self.paused_at(trial), shared if leader and leader.key in self.results else 0)
         if repeated := max(0, min(before, outcome.steps) - outcome.resumed_at):
             self.repeated[trial.recipe.method.name] += repeated
@@ -131,9 +131,11 @@ class Ledger:
 
     def shared_steps(self, trial: Trial) -> int:
         """Those that another of its line has trained for it, or will."""
-        steps, leader = self.lines.leader(trial) or (0, None)
+        steps, leader = self.lineages.leader(trial) or (0, None)
         coming = steps if leader and self.is_missing(leader) else 0
-        return max([coming, *(waypoint.steps for waypoint in self.lines.stored(trial))])
+        return max(
+            [coming, *(starting_state.steps for starting_state in self.lineages.stored(trial))]
+        )
 
     def value_at(self, pause: Pause, key: str) -> float | None:
         """The objective of a trial that has come as far as `pause`."""
@@ -175,11 +177,11 @@ class Ledger:
         return rule.judge()(self.curve(key) or [])
 
     def _follows(self, trial: Trial) -> bool:
-        """Whether it waits for the waypoint of a trial that has yet to end."""
-        steps, leader = self.lines.leader(trial) or (0, None)
+        """Whether it waits for the starting state of a trial that has yet to end."""
+        steps, leader = self.lineages.leader(trial) or (0, None)
         if leader is None or not self.is_missing(leader):
             return False
-        if any(waypoint.steps >= steps for waypoint in self.lines.stored(trial)):
+        if any(starting_state.steps >= steps for starting_state in self.lineages.stored(trial)):
             return False
         self._followers[leader.key].append(trial)
         return True
@@ -198,7 +200,7 @@ class Ledger:
             needs = [self._trial(need, seed, new) for need in recipe.needs.values()]
             self.trials[key] = Trial(key, recipe, seed, needs, self.reuse.unfinished_like(key))
             new.append(self.trials[key])
-            self.lines.add(self.trials[key])
+            self.lineages.add(self.trials[key])
             for need in needs:
                 self.dependants[need.key].append(self.trials[key])
         return self.trials[key]
@@ -229,6 +231,6 @@ class Ledger:
 
     def _ended(self, trial: Trial) -> None:
         self.endings += 1
-        self.lines.forget(trial)
+        self.lineages.forget(trial)
         for changed in (trial, *self.dependants[trial.key], *self._followers.pop(trial.key, ())):
             self._changed[changed.key] = changed

@@ -164,7 +164,7 @@ class Plan:
         return CellPlan(cell, chosen, recipe, self._studies[tuners])
 
     def _study(self, tuners: Tuners) -> "Study":
-        from engine.plan.search.race import Race
+        from engine.plan.search.budget import BudgetSearch
         from engine.plan.search.series import Series
         from engine.plan.search.study import Problem
 
@@ -172,8 +172,8 @@ class Plan:
         objective, search = _search_objective(self.sweep, probes), self.sweep.search
         make, circle = partial(self.recipe, searching=True), self.sweep.circles[tuners]
         problem = Problem(tuners, probes, search, objective, make, circle.common)
-        if search.races:
-            return Race(problem, self._store)
+        if search.is_budgeted:
+            return BudgetSearch(problem, self._store)
         return Series(problem, self._store, self.ledger.reuse)
 
     def _join_circles(self) -> None:

@@ -17,7 +17,7 @@ from engine.method.config import Hardware, hooks_of, own_objective, sections, un
 from engine.method.data import digest_path
 from engine.project.code import code_files
 from engine.project.fingerprints import fingerprint
-from engine.spec.length import Claims
+from engine.spec.length import StepRules
 from engine.spec.settings import SELECT, WORKERS, nest, nest_over, problems_of, validate, within
 from engine.store.data import DataRoot
 
@@ -70,8 +70,8 @@ class Recipe:
         return int(self.values.get(WORKERS, 1))
 
     @cached_property
-    def claims(self) -> Claims:
-        return Claims.of(self.values)
+    def claims(self) -> StepRules:
+        return StepRules.of(self.values)
 
     @cached_property
     def steps(self) -> int | None:

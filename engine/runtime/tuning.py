@@ -13,7 +13,7 @@ from ray.tune.search import Searcher
 
 from engine.method import InputError
 from engine.runtime.trainable import Terms, Worker
-from engine.runtime.waiting import Lookout
+from engine.runtime.waiting import ClusterMonitor
 from engine.schedule.dispatch import Dispatcher
 
 
@@ -33,14 +33,14 @@ class PlanSearcher(Searcher):
     def __init__(self) -> None:
         super().__init__()
         self.dispatcher: Dispatcher
-        self.lookout: Lookout
+        self.monitor: ClusterMonitor
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher, but a sweep resumes from the store alone
 
     def suggest(self, trial_id: str) -> Any:
         with _aborting():
-            self.lookout.look()
+            self.monitor.look()
             if task := self.dispatcher.next_task(trial_id):
                 self.dispatcher.unplaced[trial_id] = time.monotonic()
                 return {"task": replace(task, context=replace(task.context, secrets={}))}
@@ -62,7 +62,7 @@ class PlanSearcher(Searcher):
     ) -> None:
         if trial_id in self.dispatcher.running:
             with _aborting():
-                self.lookout.look(now=True)
+                self.monitor.look(now=True)
                 self.dispatcher.worker_died(trial_id)
 
     def save(self, checkpoint_path: str) -> None:
@@ -85,11 +85,11 @@ class _Ticker(tune.Stopper):
         return False
 
 
-def run_on_tune(dispatcher: Dispatcher, lookout: Lookout, terms: Terms) -> None:
+def run_on_tune(dispatcher: Dispatcher, monitor: ClusterMonitor, terms: Terms) -> None:
     """Returns when nothing is left to train. Ray must be connected."""
     searcher, ticker = PlanSearcher(), _Ticker()
     searcher.dispatcher = ticker.dispatcher = dispatcher
-    searcher.lookout = lookout
+    searcher.monitor = monitor
     with tempfile.TemporaryDirectory(prefix="engine-tune-", ignore_cleanup_errors=True) as folder:
         tuner = tune.Tuner(
             tune.with_parameters(Worker, terms=terms),

@@ -24,7 +24,7 @@ START_SECONDS = 60
 """A task that the nodes have room for, and that has not started by then, waits for other jobs."""
 
 
-class Lookout:
+class ClusterMonitor:
     """It tells `notice`, and through `claims` `engine status`. Ray must be connected."""
 
     def __init__(

@@ -12,10 +12,10 @@ from engine.method.shipped import as_users
 from engine.project import fingerprints as prints
 from engine.project.snapshot import Project
 from engine.sandbox import doubts
-from engine.sandbox.places import Place
+from engine.sandbox.areas import Area
 from engine.sandbox.reads import Seen
 
-_COMMON = (Place.CACHE, Place.SHARED)
+_COMMON = (Area.CACHE, Area.SHARED)
 _CLOCKS_APART_NS = 2 * 10**9
 _MOST_LEFT = 20
 
@@ -49,13 +49,13 @@ class Outside:
         own = [real for real in self._written if self._made.writers.get(real) == self._writer]
         note_made(own, self._project.makers, self._writer, is_done=True)
 
-    def read(self, path: str, real: str, relative: bool, place: Place, how: str) -> bool:
+    def read(self, path: str, real: str, relative: bool, area: Area, how: str) -> bool:
         """`how` is to "open", "stat" or "run" it, to "look" for it, or a kind of listing.
 
         Returns whether doing so again would add nothing.
         """
         if real in self._written or f"{real}/".startswith(self._scratch):
-            if how == "open" and place not in _COMMON and real in self._written:
+            if how == "open" and area not in _COMMON and real in self._written:
                 self._refresh()
                 if real in self._contested or self._made.writers[real] != self._writer:
                     self._ask_unless_empty(real)
@@ -63,34 +63,34 @@ class Outside:
         try:
             stat = os.stat(real)
         except OSError:
-            if place is not Place.CACHE:
+            if area is not Area.CACHE:
                 self._put(path, real, relative, prints.ABSENT)
             return False
         if stat.st_ctime_ns > self._refreshed - _CLOCKS_APART_NS:
             self._refresh()
         if S_ISDIR(stat.st_mode) and how not in ("stat", "look"):
-            if place is not Place.CACHE:
+            if area is not Area.CACHE:
                 kind = how if how == prints.SOURCES else prints.NAMES
                 self._seen.put(f"{path}/", relative, self._listing(path, real, kind))
         elif how != "open" and real in self._made.ever and real in self._own_methods().ever:
             self._seen.files.pop((path, relative), None)  # an output, which comes and goes
         elif how == "look" or not S_ISREG(stat.st_mode):
-            if place is not Place.CACHE:
+            if area is not Area.CACHE:
                 self._put(path, real, relative, prints.PRESENT)
-        elif how != "stat" or place is not Place.CACHE:
-            self._read_file(path, real, relative, place, stat, how)
+        elif how != "stat" or area is not Area.CACHE:
+            self._read_file(path, real, relative, area, stat, how)
         return True
 
-    def read_keyed(self, real: str, place: Place) -> None:
+    def read_keyed(self, real: str, area: Area) -> None:
         """The trial's key has what others than its own methods have put there."""
         self._refresh(unless_within=10**8)
         if real in self._made.ever and real not in self._written and real in self._own_methods():
-            self.read(as_users(real), real, False, place, "open")
+            self.read(as_users(real), real, False, area, "open")
 
-    def write(self, real: str, place: Place, start: str, how: str) -> None:
+    def write(self, real: str, area: Area, start: str, how: str) -> None:
         """`how` is to "replace", "append" to, "change", "make" or "remove" it, or only "may".
 
-        `start` is the folder that makes it that `place`.
+        `start` is the folder that makes it that `area`.
         """
         if f"{real}/".startswith(self._scratch):
             return
@@ -99,16 +99,16 @@ class Outside:
             return  # the call will fail
         self._refresh()
         is_users = exists and self.is_users(real)
-        if place is Place.LARGE or (place is Place.DATA and is_users):
+        if area is Area.LARGE or (area is Area.DATA and is_users):
             raise doubts.protected(self._project, as_users(real), as_users(start[:-1]))
-        if real in self._opened and place not in _COMMON and how in ("replace", "append", "change"):
+        if real in self._opened and area not in _COMMON and how in ("replace", "append", "change"):
             raise doubts.leftover(self._project, as_users(real), is_copied=False)
         if not exists and self._is_scratch(real):
             self._scratch += (f"{real}/",)
             self._scratch = self._scratch[-100:]
-        elif not (is_users and how != "replace" and place not in _COMMON):
-            self._note_written(real, place, exists, how)
-        if (how != "may" or place in _COMMON or not exists) and real in self._names:
+        elif not (is_users and how != "replace" and area not in _COMMON):
+            self._note_written(real, area, exists, how)
+        if (how != "may" or area in _COMMON or not exists) and real in self._names:
             for name in self._names.pop(real):
                 self._seen.files.pop(name, None)
 
@@ -140,13 +140,13 @@ class Outside:
     def take_as_written(self, files: Iterable[str]) -> None:
         self._refresh()
         for real in (real for real in files if real not in self._made):
-            self._note_written(real, Place.OTHER, True, "replace")
+            self._note_written(real, Area.OTHER, True, "replace")
 
     def _read_file(
-        self, path: str, real: str, relative: bool, place: Place, stat: os.stat_result, how: str
+        self, path: str, real: str, relative: bool, area: Area, stat: os.stat_result, how: str
     ) -> None:
         is_anothers = self._is_anothers(real)
-        if how == "open" and place not in _COMMON and stat.st_size:
+        if how == "open" and area not in _COMMON and stat.st_size:
             if is_anothers:
                 raise doubts.borrowed(self._project, as_users(real))
             if self._made.writers.get(real) == self._writer and real in self._made:
@@ -160,9 +160,9 @@ class Outside:
             is_code = how == "run" or ".so" in path[-12:]
             mark = prints.size_and_time(stat)
             mark = prints.fingerprint(real, True) if is_few and not is_code else mark
-            is_borrowed = is_anothers and place is Place.SHARED and real in self._own_methods().ever
+            is_borrowed = is_anothers and area is Area.SHARED and real in self._own_methods().ever
             self._put(path, real, relative, prints.BORROWED * is_borrowed + mark)
-            self._seen.written.update([path] * (place is Place.CACHE))  # so it may go
+            self._seen.written.update([path] * (area is Area.CACHE))  # so it may go
 
     def _is_look(self, path: str, relative: bool) -> bool:
         return self._seen.files.get((path, relative), prints.ABSENT) in prints.LOOKS
@@ -172,7 +172,7 @@ class Outside:
         if self._is_look(path, relative):  # the later look is the one that a waiting trial used
             self._seen.files[path, relative] = fingerprint
 
-    def _note_written(self, real: str, place: Place, exists: bool, how: str) -> None:
+    def _note_written(self, real: str, area: Area, exists: bool, how: str) -> None:
         made = self._made
         is_anothers = exists and self._is_anothers(real)
         if is_anothers and (how != "replace" or made.ever[real] == BEING_WRITTEN):
@@ -180,7 +180,7 @@ class Outside:
         if made.writers.get(real) != self._writer or made.ever[real] != BEING_WRITTEN:
             note_made([real], self._project.makers, self._writer, is_done=False)
             made.ever[real], made.writers[real] = BEING_WRITTEN, self._writer
-        self._written[real] = how == "replace" and place is Place.SHARED
+        self._written[real] = how == "replace" and area is Area.SHARED
 
     def _is_anothers(self, real: str) -> bool:
         return self._made.writers.get(real, self._writer) != self._writer and real in self._made

@@ -19,10 +19,10 @@ from engine.project.libraries import OWN, installed_in, program_named, versions_
 from engine.project.survey import is_no_project
 from engine.project.variables import INCIDENTAL, NATIVE
 from engine.sandbox import doubts, guard
+from engine.sandbox.areas import Area, Areas
 from engine.sandbox.folder import Differences, Folder
 from engine.sandbox.inside import Inside
 from engine.sandbox.outside import Outside
-from engine.sandbox.places import Place, Places
 from engine.sandbox.programs import DELEGATING, Program, program_of
 from engine.sandbox.reads import Seen
 from engine.sandbox.saving import Saving
@@ -47,7 +47,7 @@ class Watch:
         project = folder.project
         self._seen = Seen(variables=set(filter(NATIVE.fullmatch, project.variables)))
         self._folder, self._project, self._guarding = folder, project, guarding
-        self._places, self._import_paths = Places(folder, import_paths), import_paths
+        self._areas, self._import_paths = Areas(folder, import_paths), import_paths
         self._inside = Inside(folder, self._seen)
         self._outside = Outside(project, self._seen, _made())
         self._top, self._live = f"{folder.top}/", f"{os.path.realpath(folder.live)}/"
@@ -74,9 +74,9 @@ class Watch:
     def prepare_for(self, code: Collection[str], named: Collection[str]) -> None:
         """`code` is a method's own even among libraries. `named` is the text in its settings."""
         for path in code:
-            if self._places.of(os.path.realpath(path))[0] is Place.LIBRARY:
+            if self._areas.of(os.path.realpath(path))[0] is Area.LIBRARY:
                 for file in (file for file in prints.files_under(path) if file.endswith(".py")):
-                    self._outside.read(file, file, False, Place.OTHER, "stat")
+                    self._outside.read(file, file, False, Area.OTHER, "stat")
         if self._guarding.problem:
             self._take_all_as_read(named)
 
@@ -192,12 +192,12 @@ class Watch:
         if real.startswith(self._top) and real[len(self._top) :] not in self._folder.entries:
             real = real if f"{real}/" in self._links else os.path.realpath(real)
         is_inside = f"{real}/".startswith(self._top) and f"{real}/" not in self._links
-        place, start = (Place.OTHER, "") if is_inside else self._places.of(real)
-        if place is Place.LIBRARY and self._read_library(real, start, how):
+        area, start = (Area.OTHER, "") if is_inside else self._areas.of(real)
+        if area is Area.LIBRARY and self._read_library(real, start, how):
             return True
         is_of_git = "/.git/" in f"{path}/"
         is_above = how != "open" and path in self._above
-        if not is_inside and (is_above or (place is Place.SYSTEM and not is_of_git)):
+        if not is_inside and (is_above or (area is Area.SYSTEM and not is_of_git)):
             return True
         program = self._program(process)
         if is_of_git:
@@ -217,15 +217,15 @@ class Watch:
                 self._inside.read(real[len(self._top) :], relative, how != "stat", kind)
             return how != "open"
         if f"{real}/" in self._links or (how in ("stat", "look") and os.path.islink(real)):
-            place, real = self._follow(path, real, relative)
+            area, real = self._follow(path, real, relative)
         if real.endswith(".py") or not f"{real}/".startswith(self._keyed):
-            return self._read_outside(path, real, relative, place, how, program)
+            return self._read_outside(path, real, relative, area, how, program)
         if how == "open":
-            self._outside.read_keyed(real, place)
+            self._outside.read_keyed(real, area)
         return not self._outside.has_written(real)
 
     def _read_outside(
-        self, path: str, real: str, relative: bool, place: Place, how: str, program: Program
+        self, path: str, real: str, relative: bool, area: Area, how: str, program: Program
     ) -> bool:
         own = real.removeprefix(self._live)
         if how != "open" and own in self._project.stored:  # an editable install's finder does so
@@ -233,17 +233,17 @@ class Watch:
             return True
         is_makes = program is Program.MAKE and how == "open" and os.path.isdir(real)
         how = prints.SOURCES if is_makes else how
-        return place is Place.SYSTEM or self._outside.read(
-            self._users(path, real), real, relative, place, how
+        return area is Area.SYSTEM or self._outside.read(
+            self._users(path, real), real, relative, area, how
         )
 
-    def _follow(self, path: str, real: str, relative: bool) -> tuple[Place, str]:
+    def _follow(self, path: str, real: str, relative: bool) -> tuple[Area, str]:
         """Where a link of the user's leads counts, since a program may then go there itself."""
         users = self._users(path, real)
         if os.path.isdir(real) and (link := prints.link(users)).startswith(prints.LINK):
             self._seen.files[users, relative] = link
         real = os.path.realpath(real)
-        return self._places.of(real)[0], real
+        return self._areas.of(real)[0], real
 
     def _read_library(self, real: str, start: str, how: str) -> bool:
         """Whether it is of a distribution, or else may be passed over."""
@@ -251,8 +251,8 @@ class Watch:
         known, first = installed_in(start[:-1]), parts[0].partition(".")[0]
         names = (first, *(".".join(parts[:depth]) for depth in (2, 3)))
         if (library := next(filter(None, map(known.get, names)), None)) and how == "open":
-            place = OWN if start in self._places.own_libraries else start[:-1]
-            self._seen.libraries.setdefault(place, {}).setdefault(*library)
+            area = OWN if start in self._areas.own_libraries else start[:-1]
+            self._seen.libraries.setdefault(area, {}).setdefault(*library)
         is_stray = real.endswith(".py") and not first.startswith(("_", "engine"))
         return bool(library) or not is_stray
 
@@ -261,7 +261,7 @@ class Watch:
         top, _, name = path.partition("/.git/")
         if how == "open" and name.startswith(_OF_REFS) and f"{top}/".startswith(self._top):
             users = f"{self._project.root}{top[len(self._top) - 1 :]}/.git/{name}"
-            self._outside.read(users, users, False, Place.OTHER, how)
+            self._outside.read(users, users, False, Area.OTHER, how)
 
     def _refuse_to_pass_over(self, path: str, how: str) -> None:
         for link in self._folder.standing_for_folders():
@@ -322,10 +322,10 @@ class Watch:
         if real.startswith(self._top):
             self._write_inside(real, how, process, follows)
             return
-        place, folder = self._places.of(real)
-        if place in (Place.SYSTEM, Place.LIBRARY) or real == self._top[:-1]:
+        area, folder = self._areas.of(real)
+        if area in (Area.SYSTEM, Area.LIBRARY) or real == self._top[:-1]:
             return
-        if place is Place.OTHER and real.startswith(self._live) and not self._project.in_place:
+        if area is Area.OTHER and real.startswith(self._live) and not self._project.in_place:
             linked = tuple(f"{self._live}{link}/" for link in self._folder.linked)
             is_by_link = path.startswith(self._top) or f"{start}/".startswith(linked)
             is_by_link |= f"{start}/{given}".startswith(self._links)
@@ -333,7 +333,7 @@ class Watch:
             loses = exists and how != "append" and self._outside.is_users(real)
             if (is_by_link or loses) and not (exists and how == "make"):
                 raise doubts.stray(self._project, as_users(real))
-        self._outside.write(real, place, folder, how)
+        self._outside.write(real, area, folder, how)
         if how == "may":
             self._outside.may_change(real)
 
@@ -381,16 +381,14 @@ class Watch:
         ours = Made(project.makers)
         for path in dict.fromkeys(paths):
             real = os.path.realpath(path)
-            place = self._places.of(real)[0]
+            area = self._areas.of(real)[0]
             is_keyed = f"{real}/".startswith(self._keyed)
-            if not (
-                real.startswith(self._top) or is_keyed or place in (Place.SYSTEM, Place.LIBRARY)
-            ):
+            if not (real.startswith(self._top) or is_keyed or area in (Area.SYSTEM, Area.LIBRARY)):
                 files = prints.files_under(real)
                 self._seen.files[self._users(path, real), False] = prints.tree(real, files, ours)
                 if os.path.relpath(real, self._live) not in folder.folders:
                     self._trees[real] = files
-                    self._outside.take_as_read(files if place is not Place.SHARED else ())
+                    self._outside.take_as_read(files if area is not Area.SHARED else ())
 
     def _is_engines(self, thread: int) -> bool:
         """Whether it may be one that the muted thread has started."""

@@ -163,7 +163,7 @@ class Dispatcher:
         self.settle(name, {trial.key: cause for trial in next(unfinished, [])})
 
     def _sent(self, trial: Trial) -> SentTrial:
-        sent = SentTrial.of(trial, self._plan.ledger.lines.stored(trial))
+        sent = SentTrial.of(trial, self._plan.ledger.lineages.stored(trial))
         why = self._unguarded.get(sent.reference)
         return replace(sent, unguarded=why) if why else sent
 

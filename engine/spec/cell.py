@@ -15,7 +15,7 @@ from engine.method import Config, InputError, Method
 from engine.method.config import unused_keys
 from engine.spec.grid import Point
 from engine.spec.habits import INTERPOLATION
-from engine.spec.length import Claims
+from engine.spec.length import StepRules
 from engine.spec.resources import Resources
 from engine.spec.settings import (
     CLAIMS,
@@ -49,7 +49,7 @@ class Cell:
     resources: Resources
     select: str | None
     """The spec's, unless it is among the settings."""
-    claims: Claims
+    claims: StepRules
 
     @property
     def variant(self) -> str:

@@ -18,7 +18,7 @@ class Length(Part):
     """Whether the first n steps are the same for any value of that key."""
 
 
-class Claims(NamedTuple):
+class StepRules(NamedTuple):
     """`length` and `starts_at`, as far as one method has their keys."""
 
     length: str | None = None
@@ -31,14 +31,14 @@ class Claims(NamedTuple):
         fields: Mapping[str, FieldInfo],
         length: Length | None,
         starts_at: Mapping[str, int | None],
-    ) -> "Claims":
+    ) -> "StepRules":
         starts = {key: n for key, n in sorted(starts_at.items()) if n and key in fields}
         if length and length.key and length.key in fields:
             return cls(length.key, length.continues, starts)
         return cls(starts_at=starts)
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Claims":
+    def of(cls, values: Mapping[str, Any]) -> "StepRules":
         return cls(*values.get(CLAIMS, ()))
 
     @property

@@ -55,7 +55,7 @@ class Search(Part):
     """Two or more metrics, each to `maximize` or `minimize`, for a Pareto front."""
 
     @property
-    def races(self) -> bool:
+    def is_budgeted(self) -> bool:
         """Whether its suggestions go in waves."""
         return bool(self.budget or self.share)
 

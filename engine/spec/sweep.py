@@ -21,7 +21,7 @@ from engine.spec.grid import Point, matches, read_axis, read_conditions
 from engine.spec.habits import RANGE_KEYS
 from engine.spec.kinds import MAX_TRIALS
 from engine.spec.layout import check_layout
-from engine.spec.length import Claims
+from engine.spec.length import StepRules
 from engine.spec.methods import Methods
 from engine.spec.overlay import Spec
 from engine.spec.resources import Resources
@@ -260,7 +260,7 @@ def _cells(
         )
         resources = _resources(spec, position, method)
         rule = select.text if select else None
-        claims = Claims.known_to(known, options.length, options.starts_at or {})
+        claims = StepRules.known_to(known, options.length, options.starts_at or {})
         cell = Cell(
             position, method, node, own, ranges, space, extra, data_root, resources, rule, claims
         )

@@ -41,7 +41,7 @@ def tuners_of(spec: Spec, cells: Sequence[Cell]) -> dict[Cell, tuple[Cell, ...]]
 
 
 def search_problems(spec: Spec, search: Search) -> Iterator[str]:
-    if search.races:
+    if search.is_budgeted:
         name = "budget" if search.budget else "share"
         node = spec.search[name]
         if search.objectives:

@@ -7,10 +7,10 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from engine.store.belongings import Belonging, copy_out, files_of
+from engine.store.executions import executions_of, log_of
 from engine.store.files import Store
 from engine.store.records import CellRecord, Result
-from engine.store.stints import log_of, stints_of
+from engine.store.trial_files import TrialFile, copy_out, files_of
 from engine.store.trials import output_names, read_curve, read_output, read_weights
 
 
@@ -63,7 +63,7 @@ class Trial:
     @cached_property
     def log(self) -> str:
         """What it and its child processes printed."""
-        return log_of(self._store, stints_of(self._store, self.key)).decode(errors="replace")
+        return log_of(self._store, executions_of(self._store, self.key)).decode(errors="replace")
 
     @cached_property
     def files(self) -> Mapping[str, Path]:
@@ -89,7 +89,7 @@ class Trial:
 
 
 class _Copies(Mapping[str, Path]):
-    def __init__(self, store: Store, files: Mapping[str, Belonging], folder: Path) -> None:
+    def __init__(self, store: Store, files: Mapping[str, TrialFile], folder: Path) -> None:
         self._store, self._files, self._folder = store, files, folder
         self._copied: set[str] = set()
 

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from engine.method import InputError
 from engine.store import code
-from engine.store.belongings import SMALL_BYTES
 from engine.store.claims import live_drivers
+from engine.store.executions import live_executions, put_away_abandoned
 from engine.store.files import Store
 from engine.store.records import Result
-from engine.store.stints import live_stints, put_away_abandoned
 from engine.store.sweeps import folder_of, read_sweep, sweep_names
 from engine.store.tags import files_of_tag, read_tag, tag_names
-from engine.store.trials import CHECKPOINT, WAYPOINT, Damaged, read_result
+from engine.store.trial_files import SMALL_BYTES
+from engine.store.trials import CHECKPOINT, STARTING_STATE, Damaged, read_result
 
 # A store's folder may hold its user's files too. The engine's are named by hashes.
 _OF_A_TRIAL = re.compile(r"([0-9a-f]{24}[0-9a-f-][0-9a-f]{7})/")
@@ -86,7 +86,7 @@ class Inventory:
         """Records go first, so that what an interruption leaves is only unreferenced."""
         store = self._store
         self._require_still()
-        put_away_abandoned(store, live_stints(store))
+        put_away_abandoned(store, live_executions(store))
         store.each(store.delete, removal.files)
         store.each(store.delete_folder, removal.folders)
         store.each(store.delete_folder, [f"trials/{key}" for key in removal.trials])
@@ -136,7 +136,7 @@ class Inventory:
             if name not in named
             and (
                 name.endswith("-weights.pt")
-                or name.startswith(WAYPOINT)
+                or name.startswith(STARTING_STATE)
                 or (name == CHECKPOINT and result.pruned)
                 or ("file-" in name and size > SMALL_BYTES)
             )

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from pydantic import ValidationError
 
+from engine.store.executions import PREFIX
 from engine.store.files import Store, StoreError
 from engine.store.records import Failure, Record, Result, StoredFile
-from engine.store.stints import PREFIX
 from engine.store.values import dump_table, dump_value, float_column, load_table, load_value
 
 R = TypeVar("R", bound=Record)
@@ -23,7 +23,7 @@ R = TypeVar("R", bound=Record)
 HELD = "held-"
 """Starts the name of a list of files that a tag needs."""
 CHECKPOINT = "checkpoint.pt"
-WAYPOINT = "waypoint-"
+STARTING_STATE = "waypoint-"
 """Starts the names of the states that other trials may go on from, and of their files."""
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def write_result(
     weights: Any,
     spared: Collection[str] = (),
 ) -> Result:
-    """The trial's other files go, but for its logs, its waypoints and those `spared`."""
+    """The trial's other files go, but for its logs, its starting states and those `spared`."""
     names = dict.fromkeys(name for step in curve for name in step)
     columns = {name: float_column([step.get(name) for step in curve]) for name in names}
     contents = {"curve": ("curve.parquet", dump_table(pa.table(columns)))}
@@ -88,7 +88,7 @@ def write_result(
     if result.pruned and "result.json" in present:
         present &= {CHECKPOINT, "failure.json"}
     for name in present - keep:
-        if not name.startswith((f"{PREFIX}{result.rerun}-", f"{WAYPOINT}{result.rerun}-")):
+        if not name.startswith((f"{PREFIX}{result.rerun}-", f"{STARTING_STATE}{result.rerun}-")):
             store.delete(_path(result.key, name))
     return result
 

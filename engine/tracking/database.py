@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote, urlsplit
 
 from engine.method.made import cache_folder
+from engine.store.executions import now
 from engine.store.files import Store
-from engine.store.stints import now
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

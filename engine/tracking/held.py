@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.store.stints import now
+from engine.store.executions import now
 from engine.tracking.entities import Experiment, RunContents
 from engine.tracking.layout import MirroredRun
 from engine.tracking.names import as_text, outdated_name, safe_keys

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from typing import Any
 
-from engine.store.stints import Event
+from engine.store.executions import Event
 from engine.tracking.entities import Point
 from engine.tracking.layout import MirroredRun
 from engine.tracking.names import as_text, safe_key, safe_keys, short_digest

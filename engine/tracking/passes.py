@@ -14,8 +14,8 @@ from engine.spec.writer import spec_text
 from engine.store import Result, Snapshot, Store
 from engine.store.activity import Activity
 from engine.store.claims import turn
+from engine.store.executions import put_away_abandoned
 from engine.store.files import redact
-from engine.store.stints import put_away_abandoned
 from engine.store.sweeps import load_snapshot, sweep_names
 from engine.store.trials import read_weights
 from engine.tables import report_artifacts
@@ -90,7 +90,7 @@ class SweepMirror:
         try:
             before, activity = self._activity, self._look()
             own = {id for id, driver in activity.drivers.items() if driver.sweep == self._name}
-            keys = {key for key, stint in activity.running.items() if stint.driver in own}
+            keys = {key for key, execution in activity.running.items() if execution.driver in own}
             self._has_news |= bool(before and before.running.keys() - activity.running.keys())
             if mirror := self._mirror:
                 is_due = time.monotonic() > self._synced_at + SYNC_SECONDS and self._has_news

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from engine.store.stints import now
+from engine.store.executions import now
 from engine.tracking.database import transaction, upload
 from engine.tracking.entities import Experiment, ListedRun, Point, RunContents
 

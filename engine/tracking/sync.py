@@ -130,16 +130,18 @@ class Mirror:
 
     def follow(self, activity: Activity) -> None:
         """Brings the runs of the trials that are training up to date."""
-        by_stint: dict[str, list[MirroredRun]] = defaultdict(list)
-        for key, stint in activity.running.items():
-            by_stint[stint.id] += (run for run in self.trials.get(key, ()) if not run.attempt)
-        if not any(by_stint.values()):
+        by_execution: dict[str, list[MirroredRun]] = defaultdict(list)
+        for key, execution in activity.running.items():
+            by_execution[execution.id] += (
+                run for run in self.trials.get(key, ()) if not run.attempt
+            )
+        if not any(by_execution.values()):
             return
         held, self.has_followed = self._take_over(self._experiment()), True
-        for stint in activity.live:
-            runs = [run for run in by_stint[stint.id] if run.parent in held]
+        for execution in activity.live:
+            runs = [run for run in by_execution[execution.id] if run.parent in held]
             runs = [run for run in runs if not (run.slot in held and held[run.slot].deleted)]
-            self._trial_runs.follow(runs, stint, activity.live)
+            self._trial_runs.follow(runs, execution, activity.live)
         held.writer.flush()
 
     def interrupt(self) -> None:

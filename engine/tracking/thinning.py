@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from engine.store.stints import Event
+from engine.store.executions import Event
 
 WHOLE = 1000
 """So many points are all kept. Up to ten times as many every tenth is, and so on."""
@@ -38,7 +38,7 @@ class Thinning:
                     series.end = event
                     continue
                 series.due, series.end = _after(series.due), None
-            elif event.kind == "config":  # a new stint, so the last one has ended
+            elif event.kind == "config":  # a new execution, so the last one has ended
                 yield from self.ends()
             yield event
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from engine.plan.decider import Decider
-from engine.plan.lines import line_of, stem_of
+from engine.plan.lineages import line_of, stem_of
 from engine.plan.recipes import Recipe
 from engine.project.changes import listed
 from engine.store import StoreError
 from engine.store import trials as stored
 from engine.store.kept import Keeper
+from engine.store.starting_states import StartingState, write_starting_state
 from engine.store.values import dump_value
-from engine.store.waypoints import Waypoint, write_waypoint
 from engine.worker.task import Context, SentTrial
 
 log = logging.getLogger(__name__)
@@ -53,15 +53,19 @@ class Checkpoints:
             self._writing.cancel()  # if the store is slow or away, only the newest one waits
         self._writing = writer.submit(_trying, partial(self._write, content, set(self._replaced)))
 
-    def leave_waypoint(
+    def leave_starting_state(
         self, steps: int, checkpoint: Checkpoint, files: Files, writer: ThreadPoolExecutor
     ) -> None:
         trial, recipe = self._trial, self._recipe
-        keeper = Keeper(self._store, trial.key, self._secrets, f"{stored.WAYPOINT}{trial.rerun}-")
+        keeper = Keeper(
+            self._store, trial.key, self._secrets, f"{stored.STARTING_STATE}{trial.rerun}-"
+        )
         if (content := _packed(checkpoint, files, keeper)) is not None:
-            waypoint = Waypoint(steps, stem_of(recipe, steps), trial.key, trial.rerun)
+            starting_state = StartingState(steps, stem_of(recipe, steps), trial.key, trial.rerun)
             line = line_of(recipe, trial.seed)
-            writer.submit(_trying, partial(write_waypoint, self._store, line, waypoint, content))
+            writer.submit(
+                _trying, partial(write_starting_state, self._store, line, starting_state, content)
+            )
 
     def end(self) -> None:
         """Once the trial has a result."""
@@ -78,11 +82,11 @@ class Checkpoints:
                 self.latest = _names(found)
                 self._superseded = key if key != trial.key else None
                 break
-        for waypoint in trial.waypoints:
-            if waypoint.steps > len(self.found.get("curve", ())):
-                found = stored.read_checkpoint(self._store, waypoint.key, waypoint.name)
-                if found and self._holds(waypoint.key, found):
-                    self.source, self.found = waypoint.key, found
+        for starting_state in trial.starting_states:
+            if starting_state.steps > len(self.found.get("curve", ())):
+                found = stored.read_checkpoint(self._store, starting_state.key, starting_state.name)
+                if found and self._holds(starting_state.key, found):
+                    self.source, self.found = starting_state.key, found
 
     def _holds(self, key: str, found: Checkpoint) -> bool:
         decider = Decider(self._project, self._store)

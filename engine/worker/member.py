@@ -17,7 +17,7 @@ from typing import Any
 from engine.method import Run, Upstream
 from engine.method.config import primary_metrics
 from engine.method.run import Pack, last_values
-from engine.plan.lines import stops_of
+from engine.plan.lineages import stops_of
 from engine.plan.pause import Pause
 from engine.plan.recipes import Recipe
 from engine.plan.reuse import FIRST_SEARCH_SEED
@@ -84,13 +84,16 @@ class Member:
         rules = self.trial.rules if placement.rank == 0 else []
         judges, pauses = [r.judge() for r in rules], any(isinstance(r, Pause) for r in rules)
         stop = (lambda curve: all(judge(curve) for judge in judges)) if judges else None
-        waypoints: dict[int, Callable[[Checkpoint], None]] = {
-            steps: partial(self._save, partial(self._states.leave_waypoint, steps))
+        starting_states: dict[int, Callable[[Checkpoint], None]] = {
+            steps: partial(self._save, partial(self._states.leave_starting_state, steps))
             for steps in stops_of(recipe)
             if placement.rank == 0 and steps > self._resumed_at
         }
         if (command := recipe.method.command) and command.resume is not None:
-            self.stops, stop = Stops(stop if pauses else None, waypoints), None if pauses else stop
+            self.stops, stop = (
+                Stops(stop if pauses else None, starting_states),
+                None if pauses else stop,
+            )
         return Run(
             self.trial.seed,
             device=placement.device,
@@ -107,7 +110,7 @@ class Member:
             check_storable=None if recipe.method.is_built_in else dump_value,
             tell=tell,
             pauses=pauses,
-            waypoints=waypoints,
+            starting_states=starting_states,
         )
 
     def finish(

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from engine.store.stints import Event, now
+from engine.store.executions import Event, now
 
 URI = "MLFLOW_TRACKING_URI"
 

@@ -13,7 +13,7 @@ from engine.sandbox.folder import Folder, Workspace
 from engine.sandbox.supervisor import Watched
 from engine.store import Failure, StoreError
 from engine.store.code import read_content
-from engine.worker import scribe
+from engine.worker import log_sender
 from engine.worker.execute import Placement, execute
 from engine.worker.failures import explain, failure, timed_out
 from engine.worker.output import Output
@@ -97,10 +97,10 @@ class Slot:
         unguarded = pack[0].unguarded or self._unguarded.get(pack[0].reference, "")
         warm, workspace = self._forked(context, not reuse, unguarded)
         folder = workspace.folder
-        notes = scribe.Scribe(pack, context, placement.rank, folder.own, self._output)
+        notes = log_sender.LogSender(pack, context, placement.rank, folder.own, self._output)
         try:
             call = execute, pack, context, placement, folder
-            meanwhile = scribe.SEND_SECONDS, partial(notes.send, warm.cpu_seconds)
+            meanwhile = log_sender.SEND_SECONDS, partial(notes.send, warm.cpu_seconds)
             outcomes, cause, self.raised = warm.call(
                 *call, seconds=context.timeout, meanwhile=meanwhile
             )

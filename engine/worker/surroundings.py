@@ -22,9 +22,9 @@ from engine.sandbox.reads import Seen
 from engine.sandbox.supervisor import Watched
 from engine.sandbox.watch import Watch
 from engine.store.data import DataRoot
-from engine.store.stints import Event, now
+from engine.store.executions import Event, now
 from engine.worker import mlflow_calls
-from engine.worker.scribe import events_file
+from engine.worker.log_sender import events_file
 from engine.worker.task import Context, SentTrial
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from engine.method import Objective
 from engine.plan.trial import Rule, Trial
 from engine.project.snapshot import PYTHON_SETTINGS, THREAD_COUNTS, Project
 from engine.store import Failure, Result, Store
-from engine.store.waypoints import Waypoint
+from engine.store.starting_states import StartingState
 
 TASK_SECONDS = 3
 """Short trials that cannot be stacked go out in tasks of about this length."""
@@ -42,13 +42,13 @@ class SentTrial:
     is_upstream: bool
     import_seed: int
     """For draws that its code makes on import. Trials that may share a process have the same."""
-    waypoints: Sequence[Waypoint] = ()
+    starting_states: Sequence[StartingState] = ()
     """Other trials' states that it may go on from, the furthest first."""
     unguarded: str = ""
     """Why it cannot run under the guard, if that is known."""
 
     @classmethod
-    def of(cls, trial: Trial, waypoints: Sequence[Waypoint] = ()) -> "SentTrial":
+    def of(cls, trial: Trial, starting_states: Sequence[StartingState] = ()) -> "SentTrial":
         recipe = trial.recipe
         return cls(
             trial.key,
@@ -65,7 +65,7 @@ class SentTrial:
             recipe.hooks.reuse_process,
             trial.height > 0,
             0 if recipe.hooks.reuse_process or recipe.method.train_pack else trial.seed,
-            waypoints,
+            starting_states,
         )
 
 

@@ -13,7 +13,14 @@ from engine.api.status import status_of_sweep
 from engine.store import Store
 from engine.store.activity import Activity
 from engine.store.claims import Claims
-from engine.store.stints import Event, Stint, announce, events_in, live_stints, write_segment
+from engine.store.executions import (
+    Event,
+    Execution,
+    announce,
+    events_in,
+    live_executions,
+    write_segment,
+)
 from engine.store.sweeps import load_snapshot
 from engine.tracking.client import ClientWriter
 from engine.tracking.passes import SweepMirror
@@ -34,7 +41,7 @@ def mirror(request, project, monkeypatch):
 
 @contextmanager
 def training(spec, monkeypatch, *holds):
-    monkeypatch.setattr("engine.worker.scribe.SEND_SECONDS", 0.05)
+    monkeypatch.setattr("engine.worker.log_sender.SEND_SECONDS", 0.05)
     for step in holds:
         Path(f"hold-{step}").touch()
     with ThreadPoolExecutor(1) as thread:
@@ -49,7 +56,7 @@ def training(spec, monkeypatch, *holds):
 
 def has_sent(step):
     store = Store("runs")
-    sent = (stint.read(store, "events") for stint in Activity(store).running.values())
+    sent = (execution.read(store, "events") for execution in Activity(store).running.values())
     return any(f', {step}, {{"val"'.encode() in events for events in sent)
 
 
@@ -80,7 +87,7 @@ def test_a_running_trial_is_one_run_whose_curve_grows(project, talker, mirror, m
     artifacts = Path(client_of().download_artifacts(run.info.run_id, ""))
     assert (artifacts / "output.log").read_text() == engine.trials("spec")[0].log
     assert [file.name for file in (artifacts / "files").rglob("*.*")] == ["a b.txt"]
-    assert live_stints(Store("runs")) == []
+    assert live_executions(Store("runs")) == []
 
 
 def test_status_and_logs_follow_a_trial_and_point_out_a_quiet_one(project, talker, monkeypatch):
@@ -102,7 +109,7 @@ def test_status_and_logs_follow_a_trial_and_point_out_a_quiet_one(project, talke
 
 def test_a_silent_trial_that_computes_is_not_quiet(project, talker, monkeypatch):
     store = Store("runs")
-    monkeypatch.setattr("engine.worker.scribe.BUSY_SECONDS", 0.5)
+    monkeypatch.setattr("engine.worker.log_sender.BUSY_SECONDS", 0.5)
     with training(talker("config: {computes: true}, seeds: 1"), monkeypatch, 2):
         wait_until(lambda: has_sent(1))
         for file in Path("runs/live").iterdir():
@@ -141,8 +148,8 @@ def test_no_run_stays_running_after_a_kill(project, talker, next_command):
     store.delete_folder(f"trials/{key}")
     claims = Claims(store, "spec")
     claims.claim([key])
-    announce(store, stint := Stint.begin({key: 0}, claims.driver.id, 0))
-    write_segment(store, stint, "log", 0, b"last words")
+    announce(store, execution := Execution.begin({key: 0}, claims.driver.id, 0))
+    write_segment(store, execution, "log", 0, b"last words")
     SweepMirror(store, "spec").keep_up(False)
     assert [run.info.status for run in runs_of("spec", "final")] == ["RUNNING"]
     store.delete(f"drivers/{claims.driver.id}.json")
@@ -154,10 +161,10 @@ def test_no_run_stays_running_after_a_kill(project, talker, next_command):
 
 def test_a_long_log_is_sent_in_segments_and_read_from_anywhere(project, monkeypatch):
     store, text = Store("runs"), bytes(range(256)) * 4
-    announce(store, stint := Stint.begin({"key": 0}, "", 0))
+    announce(store, execution := Execution.begin({"key": 0}, "", 0))
     for index, start in enumerate(range(0, len(text), 300)):
-        write_segment(store, stint, "log", index, text[start : start + 300])
-    (found,) = live_stints(store)
+        write_segment(store, execution, "log", index, text[start : start + 300])
+    (found,) = live_executions(store)
     for start in (0, 299, 300, 1023, 1024):
         assert found.read(store, "log", start) == text[start:]
 

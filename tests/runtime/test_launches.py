@@ -72,9 +72,9 @@ def test_a_node_that_has_just_joined_is_given_time_to_start_its_task(monkeypatch
     monkeypatch.setattr(waiting, "time", clock)
     running, capacity = {"task": SimpleNamespace(workers=1)}, Capacity(1, 8, 1)
     dispatcher = SimpleNamespace(running=running, unplaced={"task": 0}, capacity=capacity, rooms={})
-    lookout = waiting.Lookout(dispatcher, None, print, on_cluster=False)
-    assert lookout._waiting_for([])
+    monitor = waiting.ClusterMonitor(dispatcher, None, print, on_cluster=False)
+    assert monitor._waiting_for([])
     dispatcher.rooms = {"joined": 1}
-    assert not lookout._waiting_for([])
+    assert not monitor._waiting_for([])
     clock.monotonic = lambda: 501 + waiting.START_SECONDS
-    assert lookout._waiting_for([])
+    assert monitor._waiting_for([])

@@ -7,13 +7,13 @@ import pytest
 from engine.method import InputError
 from engine.worker.command.events import read_events
 from engine.worker.command.lines import Lines
-from engine.worker.command.steps import Record, Steps
+from engine.worker.command.steps import Logged, Steps
 
 
 def curve_of(text, objective="val", patterns=()):
     lines, steps = Lines(patterns, objective), Steps(objective)
     for line in text.split("|"):
-        steps.add(Record(lines.values(line)))
+        steps.add(Logged(lines.values(line)))
     whole, rest = steps.whole()
     surplus = lines.surplus()
     return [{k: v for k, v in s.items() if k not in surplus} for s in (*whole, rest) if s]
@@ -107,9 +107,9 @@ def test_event_files_are_read_as_far_as_they_are_whole(tmp_path):
     def records(folder):
         return [r for _, r in read_events(next((tmp_path / folder).glob("events*")), 0)[0]]
 
-    assert records("x") == [Record({"acc": 0.9}, 300), Record({"acc": 0}, 301)]
-    assert records("x/loss/val") == [Record({"loss/val": 2}, 1)]
-    assert records("validation") == [Record({"validation/acc": 0.7}, 5)]
+    assert records("x") == [Logged({"acc": 0.9}, 300), Logged({"acc": 0}, 301)]
+    assert records("x/loss/val") == [Logged({"loss/val": 2}, 1)]
+    assert records("validation") == [Logged({"validation/acc": 0.7}, 5)]
     file = next((tmp_path / "x").glob("events*"))
     content = file.read_bytes()
     file.write_bytes(content[:-3])

@@ -215,5 +215,5 @@ def _identity(problem: Problem) -> list[Any]:
         search.model_dump(include=rules),
         str(problem.objective),
         problem.circle,
-        search.races and [min(search.budget or 0, CYCLE_ENDS[0]) * 1.0, search.names_sampler],
+        search.is_budgeted and [min(search.budget or 0, CYCLE_ENDS[0]) * 1.0, search.names_sampler],
     ]

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from engine.worker.command.steps import Record
+from engine.worker.command.steps import Logged
 
 _FLOAT, _DOUBLE = 1, 2
 _SPLITS = ("train", "val", "valid", "validation", "eval", "test")
 
 
-def read_events(file: Path, start: int) -> tuple[list[tuple[float, Record]], int]:
+def read_events(file: Path, start: int) -> tuple[list[tuple[float, Logged]], int]:
     """The whole records from the offset `start` on, with their times, and the offset after them."""
     found, size = [], file.stat().st_size
     with file.open("rb") as stream:
@@ -31,7 +31,7 @@ def read_events(file: Path, start: int) -> tuple[list[tuple[float, Record]], int
             values = {_name(tag, file): value for tag, value in _scalars(event.get(5, b""))}
             if values:
                 (moment,) = struct.unpack("<d", event.get(1, bytes(8)))
-                found.append((moment, Record(values, event.get(2, 0))))
+                found.append((moment, Logged(values, event.get(2, 0))))
     return found, start
 
 

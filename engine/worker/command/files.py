@@ -14,7 +14,7 @@ from engine.project.survey import patterns
 from engine.sandbox.folder import Differences, Folder
 from engine.worker.command.events import read_events
 from engine.worker.command.lines import Lines, number, numbers_in
-from engine.worker.command.steps import Record, Values
+from engine.worker.command.steps import Logged, Values
 
 EVENTS = "**/*tfevents*"
 
@@ -37,8 +37,8 @@ class Files:
             (folder.top / path).unlink(missing_ok=True)
         self.news()  # a resumed trial has had these
 
-    def news(self, ended: bool = False) -> list[Record]:
-        found: list[tuple[float, Record]] = []
+    def news(self, ended: bool = False) -> list[Logged]:
+        found: list[tuple[float, Logged]] = []
         for path in sorted(self._pattern.match_files(self._differences().written)):
             file = self._folder.top / path
             with suppress(FileNotFoundError, IsADirectoryError):
@@ -51,7 +51,7 @@ class Files:
                     events, self._offsets[path] = read_events(file, self._offsets.get(path, 0))
                     found += events
                 else:
-                    found += ((stat.st_mtime, Record(row)) for row in self._new_rows(path, ended))
+                    found += ((stat.st_mtime, Logged(row)) for row in self._new_rows(path, ended))
         if self._are_events and len(self._offsets) == 1:  # a clock may be set back
             return [record for _, record in found]
         return [record for _, record in sorted(found, key=lambda timed: timed[0])]

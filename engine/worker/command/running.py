@@ -29,7 +29,7 @@ from engine.store import Failure
 from engine.worker.command.files import EVENTS, Files
 from engine.worker.command.lines import Lines
 from engine.worker.command.process import Process, is_python
-from engine.worker.command.steps import Record, Steps
+from engine.worker.command.steps import Logged, Steps
 from engine.worker.failures import Failed, failure
 from engine.worker.mlflow_calls import MlflowCalls, folder_in
 from engine.worker.ranks import distributed_variables
@@ -48,7 +48,7 @@ class Stops(NamedTuple):
 
     pause: Callable[[Curve], bool] | None = None
     """Whether it has come as far as a search wants it for now."""
-    waypoints: Mapping[int, Callable[[dict[str, Any]], None]] = {}
+    starting_states: Mapping[int, Callable[[dict[str, Any]], None]] = {}
 
 
 def run_command(
@@ -88,7 +88,7 @@ class _Running:
         named = [part for word in words[1:] for part in (word, word.partition("=")[2]) if part]
         self._around.watch.tell(Watch.prepare_for, (), named)
         self._news = self._reader(variables)
-        if self._stops.pause or self._stops.waypoints:
+        if self._stops.pause or self._stops.starting_states:
             import_module("torch")  # for the checkpoint, and too slow to do between two steps
         print(f"$ {joined(words)}", file=sys.stderr, flush=True)
         self._process = Process(words, variables)
@@ -108,7 +108,7 @@ class _Running:
         }
         return self._command.filled(words, self._config, places | {"seed": self._run.seed})
 
-    def _reader(self, variables: dict[str, str]) -> Callable[[bool], list[Record]]:
+    def _reader(self, variables: dict[str, str]) -> Callable[[bool], list[Logged]]:
         """What gives the records that are new, told whether the command has ended."""
         source = self._command.source
         if source == "wandb":
@@ -151,7 +151,7 @@ class _Running:
                 run.pruned = True
                 self._process.end()
                 raise Stopped
-        if (leave := self._stops.waypoints.get(steps)) and steps != self._length and is_fresh:
+        if (leave := self._stops.starting_states.get(steps)) and steps != self._length and is_fresh:
             with self._at_rest(seconds, steps) as is_still:
                 if is_still and len(run.curve) == steps and self._can_resume():
                     leave(run.checkpoint(self._state()))
@@ -182,9 +182,9 @@ class _Running:
     def _hear(self, lines: list[tuple[str, str]]) -> None:
         if self._run.rank == 0:
             own = (line for stream, line in lines if stream == self._command.source)
-            self._take([Record(values) for values in map(self._lines.values, own) if values])
+            self._take([Logged(values) for values in map(self._lines.values, own) if values])
 
-    def _take(self, records: list[Record]) -> None:
+    def _take(self, records: list[Logged]) -> None:
         for record in records:
             self._names |= dict.fromkeys(record.values)
             if (step := self._steps.add(record)) is not None:
@@ -245,7 +245,7 @@ class _Running:
         if not (steps or (rest and self._objective is None)):
             raise Failed(self._unreported([name for name in self._names if name not in surplus]))
         self._run.curve[:] = [_without(surplus, step) for step in steps]
-        leave = self._stops.waypoints.get(len(steps)) if len(steps) == self._length else None
+        leave = self._stops.starting_states.get(len(steps)) if len(steps) == self._length else None
         if leave and self._can_resume():  # what it reported after its loop is of this length alone
             leave(self._run.checkpoint(self._state(without=rest)))
         if rest:
@@ -276,22 +276,22 @@ class _Spool:
         self._file, self._offset = file, 0
         file.touch()
 
-    def news(self, ended: bool) -> list[Record]:
+    def news(self, ended: bool) -> list[Logged]:
         with self._file.open("rb") as file:
             file.seek(self._offset)
             lines = file.read().split(b"\n")[:-1]
         self._offset += sum(map(len, lines)) + len(lines)
-        return [Record(*json.loads(line)) for line in lines]
+        return [Logged(*json.loads(line)) for line in lines]
 
 
-def _logged(calls: MlflowCalls, ended: bool) -> list[Record]:
+def _logged(calls: MlflowCalls, ended: bool) -> list[Logged]:
     """MLflow keeps each metric in a file of its own, so one call's are found by time and step."""
     together: dict[tuple[int, int, int], dict[str, float]] = defaultdict(dict)
     for event in (event for event in calls.events() if event.kind == "log"):
         moments = ((event.time, event.step, number) for number in count())
         free = next(at for at in moments if together[at].keys().isdisjoint(event.values))
         together[free] |= event.values
-    return [Record(values, at[1]) for at, values in sorted(together.items())]
+    return [Logged(values, at[1]) for at, values in sorted(together.items())]
 
 
 def _without(names: set[str], values: dict[str, float]) -> dict[str, float]:

@@ -15,7 +15,7 @@ Values = dict[str, float]
 COUNTER = re.compile(r"(.*/)?(epoch|(global_)?step|iter(ation)?)", re.IGNORECASE)
 
 
-class Record(NamedTuple):
+class Logged(NamedTuple):
     """One line, row or logging call."""
 
     values: Values
@@ -45,7 +45,7 @@ class Steps:
         last = [{k: v for k, v in part.items() if k not in without} for part in self._gaps[-1]]
         return {"ends": self._ends, "at": self._counters, "gaps": [*self._gaps[:-1], last]}
 
-    def add(self, record: Record) -> Values | None:
+    def add(self, record: Logged) -> Values | None:
         """The step that this record ends, if any."""
         values, counters, gap = record.values, record.counters(), self._gaps[-1]
         if self._objective is None:

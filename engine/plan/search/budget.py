@@ -40,7 +40,7 @@ _MOST_RETRIES = 4
 """Suggestions trained to the end beyond the budget, while all of the first cycle's have failed."""
 
 
-class Race(Study):
+class BudgetSearch(Study):
     def __init__(self, problem: Problem, store: Store) -> None:
         super().__init__(problem, store)
         search, self._steps = problem.search, problem.probes[0].steps
@@ -84,7 +84,7 @@ class Race(Study):
             "trainings": float(round(self._cost_of_all, 1)) if search.budget else None,
             "sampler": search.sampler if search.names_sampler else "sampling near the best",
             "pruner": "halving" if self._rungs[1:] else None,
-            "shared_along": differing_axes([race.cells[0] for race in self.circle]),
+            "shared_along": differing_axes([study.cells[0] for study in self.circle]),
         }
 
     def advance(self, ledger: Ledger) -> list[tuple[Cell, Want]]:
@@ -113,7 +113,7 @@ class Race(Study):
         while len(self._begun) < wave.size and self._unasked:
             if others is None and not self._has_drawn:
                 circle = sorted((r for r in self.circle if r is not self), key=lambda r: r.seed)
-                if None in (others := [race.leaders_at(spent) for race in circle]):
+                if None in (others := [study.leaders_at(spent) for study in circle]):
                     return None
             known = [best for best in others or () if best]
             asked = self._suggest(partial(self._draw, wave, len(self._begun), known))

@@ -1,7 +1,8 @@
 """Trials that share their first steps, by `length.continues` and `starts_at`.
 
-Those of one *line* differ only in such keys. One goes first and leaves a waypoint, and the others
-go on from that. Waiting for it only saves steps: any of them can also train straight through.
+Those of one *line* differ only in such keys. One goes first and leaves a starting state, and the
+others go on from that. Waiting for it only saves steps: any of them can also train straight
+through.
 """
 
 from collections import defaultdict
@@ -11,7 +12,7 @@ from engine.plan.recipes import Recipe, digest
 from engine.plan.reuse import Reuse
 from engine.plan.trial import Trial
 from engine.store import Store
-from engine.store.waypoints import Waypoint, read_waypoints
+from engine.store.starting_states import StartingState, read_starting_states
 
 
 def line_of(recipe: Recipe, seed: int) -> str:
@@ -30,7 +31,7 @@ def stem_of(recipe: Recipe, steps: int) -> str:
 
 
 def stops_of(recipe: Recipe) -> list[int]:
-    """The steps after which its trials leave a waypoint."""
+    """The steps after which its trials leave a starting state."""
     claims, length = recipe.claims, recipe.steps
     stops = {start for start in claims.starts_at.values() if length is None or start <= length}
     return sorted(stops | ({length} if claims.continues and length else set()))
@@ -41,34 +42,34 @@ def _serves(recipe: Recipe, steps: int, stem: str) -> bool:
     return (recipe.steps is None or steps < recipe.steps) and stem == stem_of(recipe, steps)
 
 
-def waypoints_for(store: Store, recipe: Recipe, seed: int) -> list[Waypoint]:
+def starting_states_for(store: Store, recipe: Recipe, seed: int) -> list[StartingState]:
     """Whether or not the code that made them has been edited since. The furthest comes first."""
-    stored = read_waypoints(store, line_of(recipe, seed)) if recipe.claims.keyed else []
+    stored = read_starting_states(store, line_of(recipe, seed)) if recipe.claims.keyed else []
     return sorted((one for one in stored if _serves(recipe, one.steps, one.stem)), reverse=True)
 
 
-class Lines:
+class Lineages:
     def __init__(self, store: Store, reuse: Reuse) -> None:
         self._store, self._reuse = store, reuse
         self._trials: dict[str, dict[str, Trial]] = defaultdict(dict)
-        self._stored: dict[str, list[Waypoint]] = {}
+        self._stored: dict[str, list[StartingState]] = {}
 
     def add(self, trial: Trial) -> None:
         if trial.recipe.claims.keyed and not trial.recipe.missing:
             self._trials[line_of(trial.recipe, trial.seed)][trial.key] = trial
 
     def forget(self, trial: Trial) -> None:
-        """It has trained, so its line may have new waypoints."""
+        """It has trained, so its line may have new starting states."""
         if trial.recipe.claims.keyed:
             self._stored.pop(line_of(trial.recipe, trial.seed), None)
 
-    def stored(self, trial: Trial) -> list[Waypoint]:
+    def stored(self, trial: Trial) -> list[StartingState]:
         """Those that it can go on from now, the furthest first."""
         recipe = trial.recipe
         if not recipe.claims.keyed or recipe.missing:
             return []
         if (line := line_of(recipe, trial.seed)) not in self._stored:
-            self._stored[line] = sorted(read_waypoints(self._store, line), reverse=True)
+            self._stored[line] = sorted(read_starting_states(self._store, line), reverse=True)
         known = self._trials[line]
         return [
             found

@@ -1,4 +1,4 @@
-"""Sending a stint's log and events to the store, from beside the process that trains.
+"""Sending an execution's log and events to the store, from beside the process that trains.
 
 That process only appends to a file, so a slow store never holds it up, and a crash loses nothing.
 """
@@ -15,12 +15,10 @@ from itertools import count
 from pathlib import Path
 
 from engine.store import Result, Store, StoreError
-from engine.store.belongings import SMALL_BYTES
-from engine.store.secrets import upload_without
-from engine.store.stints import (
+from engine.store.executions import (
     SEGMENT_BYTES,
     Event,
-    Stint,
+    Execution,
     Stream,
     announce,
     note_busy,
@@ -29,6 +27,8 @@ from engine.store.stints import (
     withdraw,
     write_segment,
 )
+from engine.store.secrets import upload_without
+from engine.store.trial_files import SMALL_BYTES
 from engine.worker.failures import masked
 from engine.worker.mlflow_calls import MlflowCalls, folder_in
 from engine.worker.output import Output
@@ -50,7 +50,7 @@ def events_file(own: Path) -> Path:
     return own / "events"
 
 
-class Scribe:
+class LogSender:
     def __init__(
         self,
         pack: Sequence[SentTrial],
@@ -59,7 +59,7 @@ class Scribe:
         own: Path,
         output: Output | None,
     ) -> None:
-        self._stint = Stint.begin({t.key: t.rerun for t in pack}, context.driver, rank)
+        self._execution = Execution.begin({t.key: t.rerun for t in pack}, context.driver, rank)
         self._pack, self._secrets, self._output, self._rank = pack, context.secrets, output, rank
         self._store = _impatient(context.store.uri)
         self._told, self._offset = events_file(own), 0
@@ -80,16 +80,18 @@ class Scribe:
         with suppress(StoreError, OSError):
             self._gather(to_the_end=False)
             if not self._is_announced:
-                announce(self._store, self._stint)
+                announce(self._store, self._execution)
                 self._is_announced = True
             for stream, text in self._texts.items():
-                while (sent := self._stint.size(stream)) < text.seek(0, os.SEEK_END):
+                while (sent := self._execution.size(stream)) < text.seek(0, os.SEEK_END):
                     text.seek((index := sent // SEGMENT_BYTES) * SEGMENT_BYTES)
-                    write_segment(self._store, self._stint, stream, index, text.read(SEGMENT_BYTES))
+                    write_segment(
+                        self._store, self._execution, stream, index, text.read(SEGMENT_BYTES)
+                    )
             self._note_if_busy(cpu_seconds)
 
     def end(self, outcomes: Outcomes) -> None:
-        """A short stint that only reported leaves nothing, since its result has all of it."""
+        """A short execution that only reported leaves nothing, since its result has all of it."""
         try:
             self._gather(to_the_end=True)
             is_whole = all(isinstance(outcomes.get(trial.key), Result) for trial in self._pack)
@@ -97,9 +99,9 @@ class Scribe:
                 for text in self._texts.values():
                     text.seek(0)
                 texts = (self._texts[stream].read() for stream in _STREAMS)
-                put_away(self._store, self._stint, self._stint.reruns, *texts)
+                put_away(self._store, self._execution, self._execution.reruns, *texts)
             if self._is_announced:
-                withdraw(self._store, self._stint)
+                withdraw(self._store, self._execution)
         except (StoreError, OSError) as error:
             log.warning("A trial's log was not stored: %s", error)
         finally:
@@ -115,7 +117,7 @@ class Scribe:
         if (passed := time.monotonic() - then) >= BUSY_SECONDS:
             self._cpu = time.monotonic(), cpu_seconds()
             if abs(self._cpu[1] - used) >= _BUSY_SHARE * passed:
-                note_busy(self._store, self._stint)
+                note_busy(self._store, self._execution)
 
     def _gather(self, to_the_end: bool) -> None:
         if self._output and (printed := self._output.take(to_the_end)):
@@ -149,7 +151,7 @@ class Scribe:
     def _send_artifact(self, name: str, file: Path) -> None:
         number, is_small = next(self._numbers), file.stat().st_size <= _SEARCH_ARTIFACT_BYTES
         for key in (trial.key for trial in self._pack if trial.keep_weights or is_small):
-            stored = self._stint.name(key, f"file-{number}")
+            stored = self._execution.name(key, f"file-{number}")
             upload_without(self._secrets, self._store, file, f"trials/{key}/{stored}")
             self._add("events", Event(key, "files", now(), 0, {name: stored}).line())
             if replaced := self._artifacts.get((key, name)):

@@ -15,7 +15,7 @@ from engine.project.libraries import holds_libraries
 from engine.sandbox.folder import Folder
 
 
-class Place(Enum):
+class Area(Enum):
     SYSTEM = auto()
     """The machine's and engine's own files, credentials and scratch. They do not count."""
     LIBRARY = auto()
@@ -54,13 +54,13 @@ _SCRATCH = (
     "engine-watch-",
 )
 _OF_ANY_PYTHON = (
-    (re.compile(r"/(site|dist)-packages/"), Place.LIBRARY),
-    (re.compile(r"/lib(64)?/python\d\.\d+t?/"), Place.SYSTEM),
+    (re.compile(r"/(site|dist)-packages/"), Area.LIBRARY),
+    (re.compile(r"/lib(64)?/python\d\.\d+t?/"), Area.SYSTEM),
 )
-_NOWHERE = "", Place.OTHER
+_NOWHERE = "", Area.OTHER
 
 
-class Places:
+class Areas:
     def __init__(self, folder: Folder, import_paths: Sequence[str]) -> None:
         project, live = folder.project, on_this_node(folder.project.root)
         users = {str(live), str(folder.top), str(folder.cwd), os.path.realpath(live)}
@@ -69,33 +69,33 @@ class Places:
         def real(path: object) -> str:
             return f"{os.path.realpath(str(path)).rstrip('/')}/"
 
-        found = {f"{home}/.": Place.CACHE}
-        found |= {real(path): Place.CACHE for path in map(os.environ.get, _CACHES) if path}
+        found = {f"{home}/.": Area.CACHE}
+        found |= {real(path): Area.CACHE for path in map(os.environ.get, _CACHES) if path}
         own = (sys.prefix, sys.base_prefix, cache_folder(), folder.own, *library_folders())
-        found |= dict.fromkeys([*_SYSTEM, *map(real, own)], Place.SYSTEM)
-        found |= {f"{home}/{start}": Place.SYSTEM for start in _OF_THE_LOGIN}
-        found |= {real(tempfile.gettempdir()) + start: Place.SYSTEM for start in _SCRATCH}
+        found |= dict.fromkeys([*_SYSTEM, *map(real, own)], Area.SYSTEM)
+        found |= {f"{home}/{start}": Area.SYSTEM for start in _OF_THE_LOGIN}
+        found |= {real(tempfile.gettempdir()) + start: Area.SYSTEM for start in _SCRATCH}
         stores = (Path(part) for part in project.unlisted)
-        found |= {real(p): Place.SYSTEM for p in stores if str(p.parent) in project.unlisted}
-        found |= dict.fromkeys(map(real, [*users, *_MOUNTS, ENGINE / "methods"]), Place.OTHER)
+        found |= {real(p): Area.SYSTEM for p in stores if str(p.parent) in project.unlisted}
+        found |= dict.fromkeys(map(real, [*users, *_MOUNTS, ENGINE / "methods"]), Area.OTHER)
         self.own_libraries = {
             real(p) for p in import_paths if p not in users and holds_libraries(p)
         }
-        found |= dict.fromkeys(self.own_libraries, Place.LIBRARY)
-        found |= {real(live / path): Place.LARGE for path in project.large}
+        found |= dict.fromkeys(self.own_libraries, Area.LIBRARY)
+        found |= {real(live / path): Area.LARGE for path in project.large}
         if project.data_root and Path(project.data_root).is_relative_to(live):
-            found[real(project.data_root)] = Place.DATA
-        found |= {real(on_this_node(path)): Place.SHARED for path in project.shared}
-        found |= {real(path): Place.SHARED for path in project.shared}
+            found[real(project.data_root)] = Area.DATA
+        found |= {real(on_this_node(path)): Area.SHARED for path in project.shared}
+        found |= {real(path): Area.SHARED for path in project.shared}
         found.pop("/", None)
-        self._starts = sorted(found.items(), key=lambda place: -len(place[0]))
+        self._starts = sorted(found.items(), key=lambda area: -len(area[0]))
         self._first = re.compile("|".join(f"({re.escape(start)})" for start, _ in self._starts))
 
-    def of(self, real: str) -> tuple[Place, str]:
+    def of(self, real: str) -> tuple[Area, str]:
         """Of a path without links, and the folder that makes it so."""
         found = self._first.match(f"{real}/")
-        start, place = self._starts[found.lastindex - 1] if found and found.lastindex else _NOWHERE
+        start, area = self._starts[found.lastindex - 1] if found and found.lastindex else _NOWHERE
         for part, kind in _OF_ANY_PYTHON:
             if (found := part.search(f"{real}/")) and found.end() > len(start):
                 return kind, f"{real}/"[: found.end()]
-        return place, start
+        return area, start

@@ -1,8 +1,8 @@
 """What trials print and report while they train.
 
-A stint is one stretch of a pack's training in one process. While it lasts, its log and its events
-grow under `live/`. When it ends, each trial gets its share in its own folder. A bucket cannot
-append, so a growing text is a row of segments, of which only the last is written again.
+An execution is one stretch of a pack's training in one process. While it lasts, its log and its
+events grow under `live/`. When it ends, each trial gets its share in its own folder. A bucket
+cannot append, so a growing text is a row of segments, of which only the last is written again.
 """
 
 import json
@@ -17,7 +17,7 @@ from engine.store.files import Store
 
 SEGMENT_BYTES = 2**18
 PREFIX = "stint-"
-"""Of the files that stints leave in a trial's folder."""
+"""Of the files that executions leave in a trial's folder."""
 _BUSY = "busy"
 _LINES_AT_ONCE = 1000
 
@@ -38,7 +38,7 @@ class Event(NamedTuple):
 
 
 @dataclass
-class Stint:
+class Execution:
     id: str
     reruns: dict[str, int]
     """Its trials' keys, each with the `rerun` that its result would have."""
@@ -50,7 +50,7 @@ class Stint:
     """When its processes were last seen to compute."""
 
     @classmethod
-    def begin(cls, reruns: dict[str, int], driver: str, rank: int) -> "Stint":
+    def begin(cls, reruns: dict[str, int], driver: str, rank: int) -> "Execution":
         return cls(f"{now()}_{rank}_{uuid.uuid4().hex[:6]}", reruns, driver)
 
     @property
@@ -99,22 +99,28 @@ def _parsed(lines: list[bytes]) -> list[Event]:
         return [event for line in lines for event in _parsed([line])] if lines[1:] else []
 
 
-def announce(store: Store, stint: Stint) -> None:
-    store.write(f"live/{stint.id}.trials", json.dumps([stint.reruns, stint.driver]).encode())
+def announce(store: Store, execution: Execution) -> None:
+    store.write(
+        f"live/{execution.id}.trials", json.dumps([execution.reruns, execution.driver]).encode()
+    )
 
 
-def note_busy(store: Store, stint: Stint) -> None:
-    store.write(path := f"live/{stint.id}.{_BUSY}", b"")
-    stint.parts[_BUSY] = [(path, 0)]
+def note_busy(store: Store, execution: Execution) -> None:
+    store.write(path := f"live/{execution.id}.{_BUSY}", b"")
+    execution.parts[_BUSY] = [(path, 0)]
 
 
-def write_segment(store: Store, stint: Stint, stream: Stream, index: int, content: bytes) -> None:
-    store.write(path := f"live/{stint.id}.{stream}.{index:06}", content)
-    stint.parts[stream][index:] = [(path, len(content))]
+def write_segment(
+    store: Store, execution: Execution, stream: Stream, index: int, content: bytes
+) -> None:
+    store.write(path := f"live/{execution.id}.{stream}.{index:06}", content)
+    execution.parts[stream][index:] = [(path, len(content))]
 
 
-def put_away(store: Store, stint: Stint, keys: Collection[str], log: bytes, events: bytes) -> None:
-    """Gives each of `keys` the stint's log, and those of the events that concern it."""
+def put_away(
+    store: Store, execution: Execution, keys: Collection[str], log: bytes, events: bytes
+) -> None:
+    """Gives each of `keys` the execution's log, and those of the events that concern it."""
     lines = events.splitlines(keepends=True)
 
     def put(key: str) -> None:
@@ -122,73 +128,87 @@ def put_away(store: Store, stint: Stint, keys: Collection[str], log: bytes, even
         own = b"".join(line for line in lines if line.startswith(starts))
         for stream, content in (("log", log), ("events", own)):
             if content:
-                store.write(f"trials/{key}/{stint.name(key, stream)}", content)
+                store.write(f"trials/{key}/{execution.name(key, stream)}", content)
 
     store.each(put, keys)
 
 
-def withdraw(store: Store, stint: Stint) -> None:
-    for path in (path for parts in stint.parts.values() for path, _ in parts):
+def withdraw(store: Store, execution: Execution) -> None:
+    for path in (path for parts in execution.parts.values() for path, _ in parts):
         store.delete(path)
-    store.delete(f"live/{stint.id}.trials")
+    store.delete(f"live/{execution.id}.trials")
 
 
-def put_away_abandoned(store: Store, stints: Iterable[Stint]) -> None:
+def put_away_abandoned(store: Store, executions: Iterable[Execution]) -> None:
     """Those whose worker was killed, with as much as they had sent."""
-    for stint in stints:
-        path = {key: f"trials/{key}/{stint.name(key, 'events')}" for key in stint.reruns}
-        keys = [key for key in stint.reruns if store.size(path[key]) is None]
-        put_away(store, stint, keys, stint.read(store, "log"), stint.read(store, "events"))
-        withdraw(store, stint)
+    for execution in executions:
+        path = {key: f"trials/{key}/{execution.name(key, 'events')}" for key in execution.reruns}
+        keys = [key for key in execution.reruns if store.size(path[key]) is None]
+        put_away(
+            store, execution, keys, execution.read(store, "log"), execution.read(store, "events")
+        )
+        withdraw(store, execution)
 
 
-def live_stints(store: Store, known: Iterable[Stint] = ()) -> list[Stint]:
+def live_executions(store: Store, known: Iterable[Execution] = ()) -> list[Execution]:
     """Oldest first, whether or not they still run. What is `known` is not read again."""
-    heads = {stint.id: (stint.reruns, stint.driver) for stint in known}
+    heads = {execution.id: (execution.reruns, execution.driver) for execution in known}
     entries = sorted(store.entries("live"), key=lambda entry: entry.base_name)
     ids = [entry.base_name.partition(".")[0] for entry in entries if entry.extension == "trials"]
     new = [id for id in ids if id not in heads]
     contents = store.each(store.read, [f"live/{id}.trials" for id in new])
     heads |= {id: json.loads(text) for id, text in zip(new, contents, strict=True) if text}
-    stints = {id: Stint(id, *heads[id]) for id in ids if id in heads}
+    executions = {id: Execution(id, *heads[id]) for id in ids if id in heads}
     for entry in entries:
         id, _, rest = entry.base_name.partition(".")
-        if (stint := stints.get(id)) and entry.extension != "part":
+        if (execution := executions.get(id)) and entry.extension != "part":
             if rest == _BUSY:
-                stint.busy_at = entry.mtime_ns / 1e9
+                execution.busy_at = entry.mtime_ns / 1e9
             else:
-                stint.heard_at = max(stint.heard_at, entry.mtime_ns / 1e9)
+                execution.heard_at = max(execution.heard_at, entry.mtime_ns / 1e9)
             if rest != "trials":
-                stint.parts[rest.partition(".")[0]].append((f"live/{entry.base_name}", entry.size))
-    return list(stints.values())
+                execution.parts[rest.partition(".")[0]].append(
+                    (f"live/{entry.base_name}", entry.size)
+                )
+    return list(executions.values())
 
 
-def stints_of(store: Store, key: str, live: Iterable[Stint] = ()) -> list[Stint]:
+def executions_of(store: Store, key: str, live: Iterable[Execution] = ()) -> list[Execution]:
     """A trial's since it was last rerun, oldest first. List `live` before calling this."""
-    stints = {stint.id: stint for stint in live if key in stint.reruns}
-    away: dict[str, Stint] = {}
+    executions = {execution.id: execution for execution in live if key in execution.reruns}
+    away: dict[str, Execution] = {}
     for entry in store.entries(f"trials/{key}"):
         if (name := entry.base_name).startswith(PREFIX) and entry.extension in ("log", "events"):
             rerun, id = name.removeprefix(PREFIX).partition(".")[0].split("-")
-            stint = away.setdefault(id, Stint(id, {key: int(rerun)}))
-            stint.parts[entry.extension].append((f"trials/{key}/{name}", entry.size))
-    stints |= away
-    latest = max((stint.reruns[key] for stint in stints.values()), default=0)
-    return [stints[id] for id in sorted(stints) if stints[id].reruns[key] == latest]
+            execution = away.setdefault(id, Execution(id, {key: int(rerun)}))
+            execution.parts[entry.extension].append((f"trials/{key}/{name}", entry.size))
+    executions |= away
+    latest = max((execution.reruns[key] for execution in executions.values()), default=0)
+    return [executions[id] for id in sorted(executions) if executions[id].reruns[key] == latest]
 
 
-def events_of(store: Store, key: str, stints: Iterable[Stint]) -> Iterator[Event]:
-    events = (events_in(stint.read(store, "events")) for stint in stints if stint.rank == 0)
+def events_of(store: Store, key: str, executions: Iterable[Execution]) -> Iterator[Event]:
+    events = (
+        events_in(execution.read(store, "events"))
+        for execution in executions
+        if execution.rank == 0
+    )
     return (event for some in events for event in some if event.key in (key, ""))
 
 
-def log_of(store: Store, stints: Iterable[Stint]) -> bytes:
-    texts = [(stint, stint.read(store, "log")) for stint in stints if stint.size("log")]
+def log_of(store: Store, executions: Iterable[Execution]) -> bytes:
+    texts = [
+        (execution, execution.read(store, "log"))
+        for execution in executions
+        if execution.size("log")
+    ]
     if len(texts) == 1:
         return texts[0][1]
-    return b"".join(heading(stint) + text.removesuffix(b"\n") + b"\n" for stint, text in texts)
+    return b"".join(
+        heading(execution) + text.removesuffix(b"\n") + b"\n" for execution, text in texts
+    )
 
 
-def heading(stint: Stint) -> bytes:
-    began = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(stint.began / 1000))
-    return f"--- {f'rank {stint.rank}, ' if stint.rank else ''}from {began}\n".encode()
+def heading(execution: Execution) -> bytes:
+    began = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(execution.began / 1000))
+    return f"--- {f'rank {execution.rank}, ' if execution.rank else ''}from {began}\n".encode()
