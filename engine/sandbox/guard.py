@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from engine.sandbox.startup.engine_watch import UNHEARD
 
-OPEN, STAT, LOOK, RUN, CHANGE, MAKE, REMOVE, RENAME, LINK, LEAVE = "osLxcmrnhe"
+OPEN, STAT, LOOK, ENTER, RUN, CHANGE, MAKE, REMOVE, RENAME, LINK, LEAVE = "osLdxcmrnhe"
 """`CHANGE` is of a file that stays, and `LEAVE` puts a process where its paths mean others."""
 
 # Its number on x86-64 and on ARM, its kind, and its arguments: a folder's descriptor, a path,
@@ -29,7 +29,13 @@ _TABLE = (
         (437, 437, OPEN, "dpa"),
     ),
     *((262, 79, STAT, "dp-f"), (332, 291, STAT, "dpf"), (4, None, STAT, "p"), (6, None, STAT, "p")),
-    *((21, None, LOOK, "p"), (269, 48, LOOK, "dp"), (439, 439, LOOK, "dp"), (80, 49, LOOK, "p")),
+    *(
+        (21, None, LOOK, "p"),
+        (269, 48, LOOK, "dp"),
+        (439, 439, LOOK, "dp"),
+        (80, 49, ENTER, "p"),
+        (81, 50, ENTER, "d"),
+    ),
     *((89, None, LOOK, "p"), (267, 78, LOOK, "dp"), (59, 221, RUN, "p"), (322, 281, RUN, "dp")),
     *((number, None, CHANGE, "p") for number in (90, 92, 94, 132, 235)),
     *((76, 45, CHANGE, "p"), (188, 5, CHANGE, "p"), (189, 6, CHANGE, "p"), (190, 7, CHANGE, "d")),
@@ -54,8 +60,10 @@ _RECEIVE, _SEND, _SET_FLAGS, _CONTINUE, _SAME_CORE = 0xC0502100, 0xC0182101, 0x4
 _WORKING_FOLDER, _OF_A_DESCRIPTOR = -100, 0x1000
 _REQUEST, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _MOST_PROCESSES = 64
+_ENCODING = sys.getfilesystemencoding()
 
 SWITCH = "ENGINE_GUARD"
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
 class Call(NamedTuple):
@@ -64,6 +72,10 @@ class Call(NamedTuple):
     """Each as it was given, after the folder that a relative one starts from."""
     flags: int
     process: int
+
+    @property
+    def only_reads_a_file(self) -> bool:
+        return self.kind == OPEN and not self.flags & (WRITING | os.O_DIRECTORY)
 
 
 class Unavailable(Exception):
@@ -113,6 +125,7 @@ class Listener:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self._memories: dict[int, int] = {}
+        self._folders: dict[int, str] = {}
         self._identity = 0
         with suppress(OSError):  # Linux 6.6 brought it
             fcntl.ioctl(descriptor, _SET_FLAGS, _SAME_CORE)
@@ -144,7 +157,7 @@ class Listener:
         except OSError:  # it has ended, or the call will fail by itself
             self.answer()
             return None
-        if kind == RUN:  # its memory is about to be another
+        if kind in (RUN, ENTER):  # its memory or its working folder is about to be another
             self.forget()
         return Call(kind, paths, flags, process)
 
@@ -157,6 +170,7 @@ class Listener:
 
     def forget(self) -> None:
         """Process numbers are used again."""
+        self._folders.clear()
         while self._memories:
             os.close(self._memories.popitem()[1])
 
@@ -168,11 +182,14 @@ class Listener:
         given, found, _ = self._read(process, address, 256).partition(b"\0") if address else _NONE
         if not found:
             given = self._read(process, address, 4096).partition(b"\0")[0]
-        path = os.fsdecode(given)
+        path = given.decode(_ENCODING, "surrogateescape")
         if path[:1] == "/":
             return "", path
-        start = "cwd" if folder == _WORKING_FOLDER else f"fd/{folder}"
-        return os.readlink(f"/proc/{process}/{start}"), path
+        if folder != _WORKING_FOLDER:
+            return os.readlink(f"/proc/{process}/fd/{folder}"), path
+        if process not in self._folders:
+            self._folders[process] = os.readlink(f"/proc/{process}/cwd")
+        return self._folders[process], path
 
     def _read(self, process: int, address: int, size: int) -> bytes:
         if process in self._memories and (read := os.pread(self._memories[process], size, address)):

@@ -43,7 +43,7 @@ class Inside:
         if not path or path in folder.folders:
             if opens:
                 self._seen.put(f"{users}/", relative, self._listing(path, kind))
-            elif path:
+            elif path and path not in self._replaced:
                 self._seen.put(users, relative, prints.PRESENT)
         elif path in folder.entries and path not in self._replaced:
             if opens:

@@ -28,7 +28,6 @@ T = TypeVar("T")
 
 _DRAIN_MILLISECONDS = 50
 _PIPE_BYTES = 2**20
-_AFTER_THE_JOURNAL = (guard.STAT, guard.LOOK)
 
 
 class Supervisor:
@@ -77,14 +76,22 @@ class Supervisor:
         self._poll.unregister(descriptor)
 
     def _hear(self, listener: guard.Listener) -> None:
-        if call := listener.receive():
-            error = 0
+        """A read of a file goes on at once, since no result can be stored before it is noted."""
+        if (call := listener.receive()) is None:
+            return
+        is_held, error = not call.only_reads_a_file, 0
+        if not is_held:
+            listener.answer()
+        if self._watch is None:
             self._has_heard |= call.paths == [("", os.devnull)]
-            if self._watch:
-                if call.kind not in _AFTER_THE_JOURNAL:
-                    self._drain()
-                with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                    error = self._watch.hear(call)
+        else:
+            if is_held:
+                self._drain()
+            try:  # noqa: SIM105 - this runs for every call
+                error = self._watch.hear(call)
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                pass
+        if is_held:
             listener.answer(error)
 
     def _catch_up(self) -> None:

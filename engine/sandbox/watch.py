@@ -28,7 +28,6 @@ from engine.sandbox.reads import Seen
 from engine.sandbox.saving import Saving
 from engine.sandbox.startup import engine_watch
 
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _ONLY_THE_PATH = getattr(os, "O_PATH", 0)
 _UNNAMED = getattr(os, "O_TMPFILE", -1)
 _OF_REFS = ("HEAD", "packed-refs", "refs/")
@@ -154,9 +153,9 @@ class Watch:
             raise doubts.Unguarded("a program of theirs is out of its sight, as a container's is")
         if process in self._silent and kind != guard.RUN:
             self._program(process)
-        if kind == guard.OPEN and flags & _WRITING:
+        if kind == guard.OPEN and flags & guard.WRITING:
             return self._open_to_write(*paths[0], flags, process)
-        if kind in (guard.OPEN, guard.STAT, guard.LOOK):
+        if kind in (guard.OPEN, guard.STAT, guard.LOOK, guard.ENTER):
             opens = kind == guard.OPEN and not flags & _ONLY_THE_PATH
             self._read(
                 *paths[0], "open" if opens else "stat" if kind == guard.STAT else "look", process
@@ -249,8 +248,9 @@ class Watch:
         """Whether it is of a distribution, or else may be passed over."""
         parts = real[len(start) :].split("/")
         known, first = installed_in(start[:-1]), parts[0].partition(".")[0]
+        is_used = how == "open" or real.endswith(".py")  # its bytecode is opened in its place
         names = (first, *(".".join(parts[:depth]) for depth in (2, 3)))
-        if (library := next(filter(None, map(known.get, names)), None)) and how == "open":
+        if (library := next(filter(None, map(known.get, names)), None)) and is_used:
             area = OWN if start in self._areas.own_libraries else start[:-1]
             self._seen.libraries.setdefault(area, {}).setdefault(*library)
         is_stray = real.endswith(".py") and not first.startswith(("_", "engine"))

@@ -10,7 +10,6 @@ import json
 import re
 import shutil
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 
@@ -90,30 +89,20 @@ def rounded(rows, keys, digits):
     return [round(row[key], digits) for row in rows for key in keys if row[key] is not None]
 
 
-def test_it_is_extended_without_retraining(release):
+def test_results_without_reads_are_kept_by_a_version_or_by_their_user(release, project):
     before = sorted(Path("runs/trials").rglob("*"))
-    assert drive("mine.yaml").counts.trained == 0
+    plan = project.invoke("sweep", "mine.yaml", "--dry-run").stdout
+    assert "retrained, as engine's record of what" in plan
     assert drive("papers.yaml", where=["variant=JoCoT"]).counts.trained == 0
-    engine.best("mine", output="final.yaml")
-    assert drive("final.yaml").counts.trained == 0
+    assert drive("mine.yaml", same_results=True).counts.trained == 0
+    assert drive("mine.yaml").counts.trained == 0
     assert engine.outputs("mine", "guesses").num_rows == 4
     assert sorted(Path("runs/trials").rglob("*")) == before
-
-    steps, report = [], engine.Run.report
-
-    def noting(run, *arguments):
-        steps.append((run.seed, run.step))
-        report(run, *arguments)
-
-    third = {"sets": ["seeds=3"], "where": ["variant=Alone"]}
-    with patch.object(engine.Run, "report", noting):
-        resumed = drive("mine.yaml", debug=True, **third)
-    assert (resumed.counts.trained, steps) == (1, [(2, step) for step in range(4, 10)])
-    assert (
-        resumed.values("test_loss")["Alone"]
-        == drive("final.yaml", "anew", **third).values("test_loss")["Alone"]
-    )
-    assert drive("mine.yaml", sets=["seeds=3", "search.trials=7"]).counts.failed == 0
+    old = drive("mine.yaml").values("test_loss")
+    more = drive("mine.yaml", sets=["seeds=3"], same_results=True).values("test_loss")
+    assert {name: (len(values), values[:2]) for name, values in more.items()} == {
+        name: (3, values) for name, values in old.items()
+    }
 
 
 def test_a_method_with_a_new_version_is_trained_again_and_loses_nothing(release, capsys):
@@ -139,7 +128,7 @@ def test_a_trial_stored_under_a_setting_named_version_is_found(project, monkeypa
     monkeypatch.setenv("ENGINE_OWNER", "researcher")
     shutil.copytree(Path(__file__).with_name("version_field"), ".", dirs_exist_ok=True)
     shutil.unpack_archive("runs.zip", "runs")
-    driven = drive("versioned.yaml")
+    driven = drive("versioned.yaml", same_results=True)
     assert (driven.counts.reused, driven.counts.trained) == (1, 0)
     assert [*drive("versioned.yaml", sets=["config.version=3"]).values("score").values()] == [[3]]
 

@@ -194,6 +194,7 @@ def test_an_editable_install_leads_to_the_snapshot(project, monkeypatch, way):
 
 def test_a_new_version_of_a_library_retrains(project, libraries):
     write_command(project, "python run.py", "import lib1; print('v:', lib1.V)")
+    subprocess.run([sys.executable, "-m", "compileall", libraries], check=True)
     assert scores() == [1]
     install(libraries, 2)
     assert f"retrained, as the version of lib1 in {libraries} changed" in said(project)

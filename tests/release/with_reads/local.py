@@ -1,0 +1,3 @@
+"""Settings of one machine."""
+
+BONUS = 1
