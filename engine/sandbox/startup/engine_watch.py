@@ -31,7 +31,17 @@ UNHEARD = os.O_NOCTTY | os.O_DSYNC
 _MANY_FILES = 1000
 _SCANNERS = ("importlib", "_frozen_importlib", "pkg_resources", "zipimport")
 """They list every folder on sys.path."""
-_PASSERS = ("subprocess", "multiprocessing", "os", "tqdm", "wandb", "mlflow", "git", "ray")
+_PASSERS = (
+    "subprocess",
+    "multiprocessing",
+    "os",
+    "tqdm",
+    "fsspec",
+    "wandb",
+    "mlflow",
+    "git",
+    "ray",
+)
 """They go through all variables to hand them on, or to find their own."""
 _BETWEEN_FRAMES = (__name__, "_collections_abc", "collections.abc")
 _EVENTS = {
