@@ -109,7 +109,10 @@ def _spec(
         if on_grid.isdisjoint({"method", "command"} - {*own[0].settings}) and (
             (naming := _naming(own[0].cell, folder)) != method
         ):
-            unset = {"resume": None, "metrics": {"from": None, "pattern": None}}
+            unset = {
+                "resume": None,
+                "metrics": dict.fromkeys(("from", "pattern", "choose", "runs", "accept")),
+            }
             is_relative = "command" in naming and method.keys() & unset
             variants[label] = naming | variants[label]
             if is_relative:
@@ -232,11 +235,7 @@ def _is_at(override: Mapping[str, Any], cell: CellRecord) -> bool:
 def _naming(cell: CellRecord, folder: Path) -> dict[str, Any]:
     """The keys that name its method or its command."""
     if command := Command.of(cell.reference):
-        metrics = {
-            "from": command.source != "stdout" and command.source,
-            "pattern": command.patterns,
-        }
-        naming = {"command": command.text, "metrics": {k: v for k, v in metrics.items() if v}}
+        naming = {"command": command.text, "metrics": command.reading}
         naming = {key: value for key, value in naming.items() if value}
         return naming | ({} if command.resume is None else {"resume": joined(command.resume)})
     place, _, function = cell.reference.rpartition(":")

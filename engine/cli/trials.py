@@ -1,4 +1,4 @@
-"""`engine logs` and `engine files`."""
+"""`engine logs`, `engine files` and `engine explain`."""
 
 import sys
 from contextlib import suppress
@@ -68,3 +68,28 @@ def files(
     store = find_store(storage, choose_place(local, cluster))
     snapshot = find_results(store, sweep, profile, sets or ())
     print(list_or_copy(snapshot, store, where or (), seed, output))
+
+
+def explain(
+    sweep: SweepName,
+    where: Where = None,
+    seed: Seed = None,
+    metric: Annotated[str | None, Option(metavar="NAME", help="Only this metric.")] = None,
+    profile: Profile = None,
+    sets: Sets = None,
+    storage: Storage = None,
+    local: Local = False,
+    cluster: Cluster = None,
+) -> None:
+    """Shows the step and the line that each value of a table came from.
+
+    Example: engine explain single_teacher-demo --where variant=JoCoT --seed 0
+    """
+    from engine.api import explaining
+    from engine.api.lookup import find_snapshot, find_store, sweep_name
+    from engine.cluster.place import choose_place
+
+    store = find_store(storage, choose_place(local, cluster))
+    snapshot = find_snapshot(store, sweep_name(sweep, profile, sets or ()))
+    for line in explaining.explain(snapshot, store, where or (), seed, metric):
+        print(line)

@@ -65,6 +65,16 @@ class Doubts:
         if self.withheld:
             raise InputError(self.sentences[0])
 
+    def about_readings(self) -> str | None:
+        """The first doubt about a value that the chosen cells need."""
+        ledger = self._plan.ledger
+        for planned in self._plan.involved:
+            for key in (key for key in ledger.doubted if key in planned.own):
+                return (
+                    f"{planned.cell.label} (seed {ledger.trials[key].seed}): {ledger.doubted[key]}"
+                )
+        return next((text for key, text in ledger.doubted.items() if key in ledger.needed), None)
+
     def _unvouched(self) -> list[Result]:
         ledger, verdicts = self._plan.ledger, self._reuse.verdicts
         vouched = {key for key, verdict in verdicts.items() if verdict.vouched_by[:1] == "-"}

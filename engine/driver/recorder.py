@@ -44,6 +44,7 @@ class Recorder:
         ledger, store = self._plan.ledger, self._store
         if contents := ledger.reuse.taken.contents:
             write_contents(store, contents)
+        ledger.store_rereadings()
         if vouches := ledger.reuse.new_vouches:
             write_vouches(store, Vouches(owner=owner(), trials=vouches))
         if ledger.reuse.same_results:
@@ -99,5 +100,8 @@ class Recorder:
 
     def _record(self) -> SweepRecord:
         plan, doubts = self._plan, self.doubts
-        notes = [*doubts.sentences, *table_notes(plan)]
-        return record_of(plan, owner(), self._command, self._previous, notes, doubts.withheld)
+        notes, doubted = [*doubts.sentences, *table_notes(plan)], plan.ledger.doubted
+        notes += [f"Withheld: {len(doubted)} in doubt. `engine explain` says why."] * bool(doubted)
+        return record_of(
+            plan, owner(), self._command, self._previous, notes, doubts.withheld | {*doubted}
+        )

@@ -73,6 +73,8 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         notes.append(question)
     cost, timings = cost_of(plan, store, bool(request.address), request.probe, watcher)
     notes += table_notes(plan)
+    if request.dry_run:
+        notes += filter(None, [Doubts(plan, store).about_readings()])
     lines = [*describe(plan), *notes, *([str(cost)] if cost else [])]
     outcome = Outcome(sweep.name, count(plan), lines, [p.cell.id for p in plan.chosen], store)
     if cost and cost.known:
@@ -84,7 +86,8 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         return outcome
     began, slots = time.monotonic(), None
     plan.check()
-    context = context_of(sweep, store, reuse.taken.project) if plan.ledger.missing() else None
+    trains = plan.ledger.missing() and not plan.ledger.is_in_doubt
+    context = context_of(sweep, store, reuse.taken.project) if trains else None
     if context:
         hardware.check(plan)
         check_launch(plan, context, request, watcher.notice)
@@ -109,6 +112,8 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
             mirror.last_call()  # it works while Ray shuts down
         outcome.mirrored = mirror.finish()
     recorder.doubts.stop_if_any()
+    if question := recorder.doubts.about_readings():
+        raise InputError(question)
     if slots and plan.ledger.trained and not request.debug:
         write_pace(store, plan, bool(request.address), slots, time.monotonic() - began)
     if not request.debug and (stopped := stop_notice(plan)):

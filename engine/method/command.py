@@ -14,6 +14,7 @@ STREAMS = ("stdout", "stderr")
 LOGGERS = ("tensorboard", "mlflow", "wandb")
 
 _MARK = "command:{"
+_ANSWERS = ("choose", "runs", "accept")
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,33 @@ class Command:
     resume: list[str] | None = None
     keys: list[str] = field(default_factory=list)
     """Its settings, in the order in which they are passed."""
+    choose: dict[str, list[str]] = field(default_factory=dict)
+    runs: str | None = None
+    accept: list[str] = field(default_factory=list)
+    """These three are the spec's answers to doubts about its output."""
 
     @property
     def reference(self) -> str:
-        return _MARK + json.dumps(asdict(self), ensure_ascii=False)[1:]
+        fields = {k: v for k, v in asdict(self).items() if v or k not in _ANSWERS}
+        return _MARK + json.dumps(fields, ensure_ascii=False)[1:]
+
+    @property
+    def answers(self) -> dict[str, Any]:
+        return {key: value for key in _ANSWERS if (value := getattr(self, key))}
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """As the spec's `metrics:` has it."""
+        given = {"from": self.source != "stdout" and self.source, "pattern": self.patterns}
+        return {key: value for key, value in given.items() if value} | self.answers
+
+    @property
+    def is_logger(self) -> bool:
+        return self.source in LOGGERS
+
+    @property
+    def takes_patterns(self) -> bool:
+        return not (self.is_logger or self.source.endswith((".csv", ".tsv", ".json")))
 
     @classmethod
     def of(cls, reference: str) -> "Command | None":
@@ -51,7 +75,7 @@ class Command:
 
     def takes(self, key: str) -> bool:
         is_open = not set(template.placeholders(self.words)).isdisjoint(template.ALL_OTHERS)
-        return is_open or key in self.named_keys
+        return is_open or self.source == "wandb" or key in self.named_keys
 
     def others(self, config: Config) -> dict[str, Any]:
         """The settings that have no placeholder of their own in the command."""
@@ -60,6 +84,10 @@ class Command:
 
     def filled(self, words: list[str], config: Config, reserved: dict[str, Any]) -> list[str]:
         return template.fill(words, settings_of(config), self.others(config), **reserved)
+
+    def passes_literals(self, config: Config) -> bool:
+        """Whether `--{overrides}` writes any setting otherwise than Hydra's grammar would."""
+        return template.passes_literals(self.words, self.others(config))
 
     def config_class(self) -> type[Config]:
         def check(config: Config) -> None:

@@ -1,9 +1,11 @@
 """A command line with placeholders. It is split first and filled in afterwards, with no shell."""
 
 import json
+import math
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from engine.method.errors import InputError
@@ -90,10 +92,20 @@ def fill(
             filled += (word for item in others.items() for word in _option(*item))
         elif placeholders([word])[-1:] == ["overrides"]:
             start = _PART.sub(text, word.removesuffix("{overrides}"))
-            filled += (f"{start}{key}={_override(value)}" for key, value in others.items())
+            written = _literal if start.startswith("-") else _override
+            filled += (f"{start}{key}={written(value)}" for key, value in others.items())
+        elif (whole := _PART.fullmatch(word)) and whole[1] and whole[1] not in RESERVED:
+            filled.append(_argument(settings[whole[1].removeprefix("config.")]))
         else:
             filled.append(_PART.sub(text, word))
     return filled
+
+
+def passes_literals(words: Sequence[str], others: Mapping[str, Any]) -> bool:
+    has_flags = any(word.startswith("-") and word.endswith("{overrides}") for word in words)
+    return has_flags and any(
+        isinstance(value, bool) or _literal(value) != _override(value) for value in others.values()
+    )
 
 
 def yaml_of(settings: Mapping[str, Any]) -> str:
@@ -120,10 +132,25 @@ def _text(value: Any) -> str:
     return str(value)
 
 
+def _argument(value: Any) -> str:
+    """argparse takes `-5e-05` for an option."""
+    is_negative = isinstance(value, float) and -math.inf < value < 0
+    return f"{Decimal(repr(value)):f}" if is_negative else _text(value)
+
+
+def _literal(value: Any) -> str:
+    """Hydra has no dashes before its keys. argparse, Fire and YAML all read this."""
+    if isinstance(value, list | dict):
+        return repr(value).replace(", ", ",") if "'" not in repr(value) else repr(value)
+    return str(value) if isinstance(value, bool) else _text(value)
+
+
 def _option(key: str, value: Any) -> Iterator[str]:
     if value is False or value is None:
         return
-    texts = [] if value is True else [*map(_text, value if isinstance(value, list) else [value])]
+    texts = (
+        [] if value is True else [*map(_argument, value if isinstance(value, list) else [value])]
+    )
     if len(texts) == 1 and texts[0].startswith("-") and not _NEGATIVE.fullmatch(texts[0]):
         yield f"--{key}={texts[0]}"
     else:
@@ -139,7 +166,7 @@ def _override(value: Any) -> str:
         # Hydra takes backslashes for escapes only just before a quote.
         escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + m[2].replace("'", "\\'"), value)
         return f"'{escaped}'"
-    return _text(value)
+    return str(value) if isinstance(value, bool) else _text(value)  # Sacred needs the capital
 
 
 def _yaml(value: Any) -> str:

@@ -13,7 +13,7 @@ from engine.method.shipped import current_shipment
 from engine.project import fingerprints as prints
 from engine.project.changes import Changes, listed
 from engine.project.snapshot import Project
-from engine.project.variables import INCIDENTAL, mark_of
+from engine.project.variables import is_incidental, mark_of
 from engine.store import Result
 from engine.store.code import Reads, name_of
 
@@ -28,7 +28,7 @@ def carried_over(
     variables = {
         name: project.variables.get(name, "") if mark == mark_of(name, os.getenv(name)) else "?"
         for name, mark in result.variables.items()
-        if not (INCIDENTAL.fullmatch(name) or current_shipment())
+        if not (is_incidental(name, os.environ) or current_shipment())
     }
     return reads.model_copy(update={"files": files, "written": written, "variables": variables})
 

@@ -8,7 +8,6 @@ from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from engine.migrations import reads as migration
-from engine.migrations.keys import without_workers
 from engine.plan.recipes import Recipe, digest
 from engine.project.changes import Changed, Changes, code_folder, inputs_of
 from engine.project.libraries import OWN
@@ -42,16 +41,25 @@ class Decider:
 
     @cached_property
     def vouches(self) -> dict[str, list[Vouch]]:
-        """By base key."""
-        by_base = defaultdict(list)
+        """By the key that is vouched for, and by the base key that it is to serve."""
+        found = defaultdict(list)
         for vouch in (vouch for some in read_vouches(self._store) for vouch in some.trials):
-            by_base[vouch.base].append(vouch)
-        return by_base
+            for key in {vouch.key, vouch.base}:
+                found[key].append(vouch)
+        return found
 
     def about(self, result: Result, recipe: Recipe, upstream: Mapping[str, str]) -> Verdict:
         """`upstream` has the keys of the trials that it would now be made from."""
         is_its = self._is_of(result, recipe, upstream)
         return self.about_inputs(result, recipe) if is_its else Verdict(False)
+
+    def about_training(
+        self, result: Result, recipe: Recipe, upstream: Mapping[str, str]
+    ) -> Verdict:
+        """Of a result whose key differs from `recipe`'s only in how it was read."""
+        is_alike = result.reads and result.upstream == upstream and _has_its_workers(result, recipe)
+        is_whole = recipe.hooks.version is not None or (result.reads and self.reads(result.reads))
+        return self.about_inputs(result, recipe) if is_alike and is_whole else Verdict(False)
 
     def about_inputs(self, result: Result, recipe: Recipe) -> Verdict:
         """Of any result of `recipe`'s method."""
@@ -63,8 +71,8 @@ class Decider:
             return Verdict(True)
         verdict = Verdict(not changed, changed, self._shown(changed, recipe), "", libraries)
         code = code_folder(recipe.method)
-        for vouch in self.vouches.get(recipe.key(result.seed), ()):
-            if vouch.key == result.key:
+        for key in dict.fromkeys((result.key, result.trained_as or result.key)):
+            for vouch in self.vouches.get(key, ()):
                 files = vouch.files | migration.restated(vouch.files, self.changes, code)
                 needed = libraries if is_declared else changed
                 if needed and needed.items() <= files.items():
@@ -102,21 +110,22 @@ class Decider:
         return reads.unwatched if result.reads and (reads := self.reads(result.reads)) else ""
 
     def _is_of(self, result: Result, recipe: Recipe, upstream: Mapping[str, str]) -> bool:
-        if recipe.method.command and result.placement["world_size"] != recipe.workers:
+        if not _has_its_workers(result, recipe):
             return False
         if result.reads is None:
             theirs = {n: digest([d, result.seed]) for n, d in result.identity["needs"].items()}
             return theirs == upstream and (recipe.is_tracked or result.version == recipe.version)
-        is_same = result.key[:24] == recipe.key(result.seed)[:24] or digest(
-            without_workers(result.identity)
-        ) == digest(without_workers(recipe.identity))
+        is_same = result.key[:24] == recipe.key(result.seed)[:24]
+        is_same = is_same or digest(result.identity) == recipe.digest
         is_whole = recipe.hooks.version is not None or self.reads(result.reads) is not None
         return is_same and is_whole and result.upstream == upstream
 
     def _changed(self, result: Result, recipe: Recipe) -> tuple[Changed, Changed]:
         """Libraries come apart."""
         is_here = socket.gethostname() in result.placement.get("hosts", ())
-        is_unknown = not result.reads and result.key != recipe.key(result.seed)
+        is_unknown = not result.reads and (
+            recipe.is_tracked or result.key != recipe.key(result.seed)
+        )
         versions = *result.libraries.items(), *result.variables.items()
         memo = result.reads, recipe.method.reference, is_here, is_unknown, versions
         if memo not in self._found:
@@ -135,6 +144,10 @@ class Decider:
         if _UNRECORDED in changed:
             return [f"engine's record of what {recipe.method.name} reads"]
         return sorted({self.changes.shown(name, code_folder(recipe.method)) for name in changed})
+
+
+def _has_its_workers(result: Result, recipe: Recipe) -> bool:
+    return not recipe.method.command or result.placement["world_size"] == recipe.workers
 
 
 def edited_since(snapshot: Snapshot, store: Store) -> list[str]:

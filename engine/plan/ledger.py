@@ -1,7 +1,7 @@
 """Every trial that a sweep is known to need, and how each one stands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from engine.method.run import Curve
 from engine.plan.lineages import Lineages
@@ -11,12 +11,17 @@ from engine.plan.reuse import Reuse
 from engine.plan.trial import Rule, Trial, Want
 from engine.store import Failure, Result, Store
 from engine.store.decisions import rerun_stamps
-from engine.store.trials import Damaged, read_curve
+from engine.store.trials import Damaged
 
 
 class Ledger:
     def __init__(
-        self, store: Store, reuse: Reuse, rerun: Collection[str] = (), rerun_at: int = 0
+        self,
+        store: Store,
+        reuse: Reuse,
+        doubt: Callable[[Result, Trial], str | None],
+        rerun: Collection[str] = (),
+        rerun_at: int = 0,
     ) -> None:
         """Stored results of the keys in `rerun` are passed over, as are their dependants'."""
         self.trials: dict[str, Trial] = {}
@@ -25,6 +30,9 @@ class Ledger:
         """Those that the chosen cells need."""
         self.results: dict[str, Result] = {}
         self.pruned: dict[str, Result] = {}
+        self.doubted: dict[str, str] = {}
+        """Trained, but in no table or search until their doubt is answered."""
+        self._doubt = doubt
         self.failures: dict[str, Failure] = {}
         """Of this command only: an earlier failure is tried again."""
         self.trained: set[str] = set()
@@ -106,7 +114,7 @@ class Ledger:
 
     def is_missing(self, trial: Trial) -> bool:
         """Whether it is needed and has yet to be trained, by this command if it can."""
-        if trial.key not in self.needed or self.is_lost(trial.key):
+        if trial.key not in self.needed or trial.key in self.doubted or self.is_lost(trial.key):
             return False
         if result := self.results.get(trial.key):
             return (trial.weights and result.weights_dropped) or self._lacks_freed(trial, result)
@@ -116,6 +124,10 @@ class Ledger:
         if asked not in self._stopped:
             self._stopped[asked] = all(self._is_met(rule, trial.key) for rule in trial.rules)
         return not self._stopped[asked]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return any(key in self.needed for key in self.doubted)
 
     def paused_at(self, trial: Trial) -> int:
         paused = self.pruned.get(trial.key)
@@ -158,7 +170,7 @@ class Ledger:
         """As far as the trial got."""
         result = self.results.get(key) or self.pruned.get(key)
         if result and result.attempt not in self._curves:
-            self._curves[result.attempt] = read_curve(self._store, result)
+            self._curves[result.attempt] = self.reuse.curve(result)
         return self._curves[result.attempt] if result else None
 
     def downstream(self, key: str) -> list[str]:
@@ -223,7 +235,16 @@ class Ledger:
             self.damage.append(str(error))
             return None
 
+    def store_rereadings(self) -> None:
+        for result in self.reuse.store_rereadings():
+            for results in (r for r in (self.results, self.pruned) if result.key in r):
+                results[result.key] = result
+
     def _keep(self, trial: Trial, result: Result) -> None:
+        if doubt := self._doubt(result, trial):
+            self.doubted[trial.key] = doubt
+            self._ended(trial)
+            return
         (self.pruned if result.pruned else self.results)[trial.key] = result
         if not result.pruned:
             self.pruned.pop(trial.key, None)

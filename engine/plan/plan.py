@@ -10,6 +10,8 @@ from pydantic import ValidationError
 
 from engine.method import Config, InputError, Metric, Objective
 from engine.method.config import Hardware
+from engine.plan.arriving import refuse_alike
+from engine.plan.asking import doubt_about
 from engine.plan.cell import CellPlan
 from engine.plan.ledger import Ledger
 from engine.plan.recipes import Recipe, Recipes
@@ -44,7 +46,9 @@ class Plan:
         self.recipes = Recipes(
             DataRoot(sweep.data_root, notice), sweep.environment, False, sweep.makers, hardware
         )
-        self.ledger = Ledger(store, reuse or Reuse(sweep, store), rerun, rerun_at)
+        self.ledger = Ledger(
+            store, reuse or Reuse(sweep, store), partial(doubt_about, sweep=sweep), rerun, rerun_at
+        )
         self.cells: list[CellPlan] = []
         self._watchers: dict[str, list[CellPlan]] = defaultdict(list)
         self._store = store
@@ -66,6 +70,7 @@ class Plan:
             raise SpecError(problems)
         order = {cell: number for number, cell in enumerate(sweep.cells)}
         self.cells.sort(key=lambda planned: order[planned.cell])
+        refuse_alike(self.cells)
         for planned in self.cells:
             planned.seeds = sweep.adaptive.min if sweep.adaptive else len(sweep.seeds)
         self._join_circles()
@@ -105,8 +110,6 @@ class Plan:
             return self.recipes.make(cell.method, values, self.sweep.objective)
 
     def settle(self, key: str, outcome: Result | Failure) -> None:
-        if isinstance(outcome, Failure) and outcome.kind == "objective":
-            raise InputError(outcome.reason)
         self.ledger.settle(key, outcome)
         self._after(self.ledger.downstream(key) if isinstance(outcome, Failure) else [key])
 
@@ -213,7 +216,11 @@ class Plan:
     def _add_seeds(self) -> list[CellPlan]:
         """The cells that get more. Nothing is decided until all that runs has ended."""
         ledger, adaptive = self.ledger, self.sweep.adaptive
-        if not adaptive or any(map(ledger.is_missing, reversed(ledger.needed.values()))):
+        if (
+            not adaptive
+            or ledger.doubted
+            or any(map(ledger.is_missing, reversed(ledger.needed.values())))
+        ):
             return []
         from engine.plan.seeds import seed_counts
 

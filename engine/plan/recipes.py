@@ -13,8 +13,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from engine.method import Config, DataPath, InputError, Method, MissingData, Objective, find_method
+from engine.method.command import Command
 from engine.method.config import Hardware, hooks_of, own_objective, sections, unused_keys
 from engine.method.data import digest_path
+from engine.method.selection import BEST, LAST, MEAN, Selection
 from engine.project.code import code_files
 from engine.project.fingerprints import fingerprint
 from engine.spec.length import StepRules
@@ -22,11 +24,29 @@ from engine.spec.settings import SELECT, WORKERS, nest, nest_over, problems_of, 
 from engine.store.data import DataRoot
 
 MAX_CHAIN = 50
+READING = ("objective", "metrics", "answers", "mean", "reader")
+"""The parts of a key that say how a trial is read, and not how it trains."""
+_READER = 1
+"""Raising it has every command's output read again."""
 
 
 def digest(value: Any) -> str:
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def reading_parts(
+    command: Command | None, objective: Objective | None, select: str
+) -> dict[str, Any]:
+    parts: dict[str, Any] = {"objective": str(objective) if objective and select == BEST else None}
+    parts |= {"mean": [select, str(objective)]} if Selection.of(select).rule == MEAN else {}
+    if command:
+        parts |= {
+            "metrics": [command.source, command.patterns],
+            "reader": [_READER, str(objective)],
+        }
+        parts |= {"answers": command.answers} if command.answers else {}
+    return parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +83,10 @@ class Recipe:
     @property
     def select(self) -> str:
         return _select(self.config, self.values)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection.of(self.select)
 
     @property
     def workers(self) -> int:
@@ -106,19 +130,21 @@ class Recipe:
     def identity(self) -> dict[str, Any]:
         needs = {name: need.digest for name, need in self.needs.items()}
         own: dict[str, Any] = {"version": self.version, "config": self.keyed, "needs": needs}
+        command = self.method.command
+        own |= {"literals": True} if command and command.passes_literals(self.config) else {}
+        own |= reading_parts(command, self.objective, self.select)
         own |= {"workers": self.workers} if self.workers > 1 else {}
         return self._unordered | own | ({"order": self.order} if self.order else {})
 
     @cached_property
     def _unordered(self) -> dict[str, Any]:
-        command = self.method.command
+        reading = reading_parts(self.method.command, self.objective, self.select)
         return {
             "method": self.method.name,
             **({"claims": self.claims.keyed} if self.claims.keyed else {}),
-            **({"metrics": [command.source, command.patterns]} if command else {}),
             "config": {key: value for key, value in self.keyed.items() if key != "version"},
             "data": self.data,
-            "objective": self.best_by and str(self.best_by),
+            **{part: value for part, value in reading.items() if part != "reader"},
         } | ({"env": self.environment} if self.environment else {})
 
     @cached_property
@@ -317,10 +343,12 @@ def _select(config: Config, values: Mapping[str, Any]) -> str:
 
 
 def _check_selection(select: str, objective: Objective | None) -> None:
-    if select not in ("last", "best_val"):
+    if Selection.of(select).rule not in (LAST, BEST, MEAN):
         raise InputError("it must be 'last' or 'best_val'.", "select")
-    if select == "best_val" and objective is None:
-        raise InputError("best_val needs the spec's `maximize:` or `minimize:`.", "select")
+    if select != LAST and objective is None:
+        raise InputError(
+            f"{select.split()[0]} needs the spec's `maximize:` or `minimize:`.", "select"
+        )
 
 
 def _check_length(recipe: Recipe) -> None:

@@ -9,6 +9,7 @@ from engine.method.shipped import as_users
 from engine.plan.cell import CellPlan
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe, digest
+from engine.plan.rereading import readings_of
 from engine.plan.trial import Trial
 from engine.spec.settings import overlaps
 from engine.store import CellRecord, Snapshot, Store, SweepRecord, TrialRecord
@@ -60,6 +61,7 @@ def record_of(
         spec_files=[os.path.relpath(as_users(str(f)), project.root) for f in plan.sweep.spec.files],
         doubts=list(doubts),
         withheld=sorted(withheld),
+        readings=readings_of(previous) if previous else [],
     )
 
 

@@ -9,17 +9,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from engine.migrations.keys import without_workers
+from engine.method.run import Curve
 from engine.plan.decider import Decider, Verdict
 from engine.plan.recipes import Recipe, digest
+from engine.plan.rereading import Reread, digests_like, readings_of, reread, store_reread
 from engine.project.snapshot import Taken, take_snapshot
 from engine.spec import Sweep
 from engine.store import Result, Store, SweepRecord
-from engine.store.decisions import Vouch
-from engine.store.sweeps import read_sweep
-from engine.store.trials import Damaged, read_result, stored_keys
+from engine.store.decisions import Vouch, rerun_stamps
+from engine.store.sweeps import read_sweep, sweep_names
+from engine.store.trials import Damaged, read_curve, read_result, stored_keys
 
 FIRST_SEARCH_SEED = 1_000_000
 
@@ -40,6 +41,10 @@ class Reuse:
         """By the key that is trained in its place."""
         self.verdicts: dict[str, Verdict] = {}
         """Of the results that serve although something has changed."""
+        self.reread: dict[str, Reread] = {}
+        self._unstored: dict[str, Reread] = {}
+        self._alike: dict[str, list[str]] = {}
+        self._may_write = False
         self.new_vouches: list[Vouch] = []
         self.same_results = same_results
         self._sweep, self._store = sweep, store
@@ -74,7 +79,18 @@ class Reuse:
 
     def result(self, key: str, seed: int) -> Result | None:
         """As the store has it. One that was read to choose its key is not read again at once."""
+        if key in self._unstored:
+            return self._unstored[key].result
         return self._read.pop(key, None) or self._result(key, seed)
+
+    def curve(self, result: Result) -> Curve:
+        found = self._unstored.get(result.key)
+        return found.curve if found else read_curve(self._store, result)
+
+    def store_rereadings(self) -> list[Result]:
+        """Those so far, and from now on each at once."""
+        unstored, self._unstored, self._may_write = self._unstored, {}, True
+        return [store_reread(self._store, found) for found in unstored.values()]
 
     def any_result(self, recipe: Recipe, seed: int) -> Result | None:
         """The one that serves, or else one that an edit has set aside."""
@@ -140,10 +156,42 @@ class Reuse:
         key, tries, taken = base, 0, {result.key for result, _ in verdicts}
         while recipe.is_tracked and (key == base or key in taken):
             key, tries = f"{base[:_STEM]}-{digest([self._code, upstream, tries])[:7]}", tries + 1
+        for result in self._read_otherwise(recipe, seed):
+            verdict = self.decider.about_training(result, recipe, upstream)
+            if not (verdict.serves or (self.same_results and verdict.changed)):
+                verdicts += [(result, verdict)] * bool(verdict.changed)
+            elif found := reread(self._store, result, recipe, key, self._sweep.options.log_models):
+                self.reread[key] = self._unstored[key] = found
+                self.store_rereadings() if self._may_write else None
+                return self._take(recipe, found.result, verdict)
         self._unfinished[key] = [other for other in unfinished if other != key]
         if verdicts:
             self.passed_over[key] = Passed(verdicts[0][0], verdicts[0][1].causes)
         return key
+
+    def _read_otherwise(self, recipe: Recipe, seed: int) -> Iterator[Result]:
+        """The latest first."""
+        if recipe.digest not in self._alike:
+            self._alike[recipe.digest] = digests_like(recipe, self._ways)
+        stems = (digest([one, seed])[:_STEM] for one in self._alike[recipe.digest])
+        found = (self._look(key, seed) for stem in stems for key in self._by_stem.get(stem, ()))
+        results = (r for r in found if r and r.rerun >= self._reruns.get(r.key, 0))
+        return iter(sorted(results, key=lambda r: (r.pruned, -r.rerun, -r.finished_at)))
+
+    @cached_property
+    def _ways(self) -> list[dict[str, Any]]:
+        """In which any sweep on the store has had its trials read."""
+        ways = []
+        for name in sweep_names(self._store) if self._by_stem else ():
+            with suppress(Damaged):
+                is_own = name == self._sweep.name
+                record = self.previous if is_own else read_sweep(self._store, name)
+                ways += readings_of(record) if record else []
+        return list({digest(way): way for way in ways}.values())
+
+    @cached_property
+    def _reruns(self) -> dict[str, int]:
+        return rerun_stamps(self._store)
 
     def _take(self, recipe: Recipe, result: Result, verdict: Verdict) -> str:
         if self.same_results and (verdict.libraries or not verdict.serves):
@@ -160,10 +208,6 @@ class Reuse:
         """The one that the sweep had before comes first."""
         base = recipe.key(seed)
         keys = list(self._by_stem.get(base[:_STEM], ()))
-        if recipe.workers > 1:
-            before = digest([digest(without_workers(recipe.identity)), seed])
-            results = (self._look(key, seed) for key in self._by_stem.get(before[:_STEM], ()))
-            keys += [r.key for r in results if r and r.placement["world_size"] == recipe.workers]
         keys += [vouch.key for vouch in self.decider.vouches.get(base, ())]
         earlier = self._earlier.get((recipe.settings_digest, recipe.data_digest, seed))
         # Only the record leads to a result whose key has a digest of its code.

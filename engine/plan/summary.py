@@ -96,6 +96,12 @@ def describe(plan: Plan) -> list[str]:
     else:
         lines.append(f"Already finished: {counts.reused}. To train: {about}{counts.left}")
         lines += _steps_saved(plan)
+        if again := [found for key, found in ledger.reuse.reread.items() if key in ledger.results]:
+            lines.append(f"Read again, without training: {len(again)}")
+            if any(found.result.freed_weights > found.original.freed_weights for found in again):
+                lines[-1] += (
+                    ". They keep no weights, as those were another step's. --rerun gets them."
+                )
     lines += _differences(plan)
     lines += [*sweep.notes, *dict.fromkeys(_method_notes(plan))]
     lines += [f"{damage}, so that trial is trained again." for damage in ledger.damage]

@@ -151,6 +151,8 @@ class Changes:
             return then.split(":")[1:2] == now.split(":")[1:2]
         if path not in self._made.ever or self._is_private(path):
             return False
+        if then == prints.ABSENT and path in self._made:
+            return True  # it did without what another trial has since left
         if now == prints.ABSENT or (
             wrote and now in (prints.PRESENT, prints.listing(path, (), ()))
         ):

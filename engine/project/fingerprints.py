@@ -34,6 +34,7 @@ MOST_HASHED_FILES = 200
 
 REPORTS = (".log", ".out", ".err", ".tex", ".html", ".pdf")
 
+_DOCUMENTS = (".md", ".rst", ".png", ".svg", ".jpg", ".csv", ".ipynb")
 _UNLISTED = re.compile(r"\..*|slurm-.*\.(out|err)|nohup\.out")
 _STRUCTURED = (".py", ".yaml", ".yml", ".toml", ".json")
 
@@ -61,10 +62,20 @@ def link(path: str) -> str:
         return PRESENT if os.path.lexists(path) else ABSENT
 
 
-def files_under(path: str) -> dict[str, str]:
+def files_under(path: str, follows: bool = True) -> dict[str, str]:
     """The size and time of each file at any depth, or of `path` itself."""
-    walk = os.walk(path, followlinks=False)
-    files = (f"{top}/{n}" for top, _, names in walk if "/__pycache__" not in top for n in names)
+    met: set[str] = set()
+
+    def is_new(folder: str, below: list[str]) -> bool:
+        """Links may lead in a circle."""
+        if (real := os.path.realpath(folder)) in met or "/__pycache__" in folder:
+            below.clear()
+            return False
+        met.add(real)
+        return True
+
+    walk = os.walk(path, followlinks=follows)
+    files = (f"{top}/{n}" for top, below, names in walk if is_new(top, below) for n in names)
     found = {f: fingerprint(f, False) for f in (path, *files) if not is_stray(f.rpartition("/")[2])}
     return {file: mark for file, mark in found.items() if mark not in LOOKS}
 
@@ -81,7 +92,7 @@ def listing(folder: str, names: Iterable[str], unlisted: Container[str], kind: s
     `make` lists its folder whatever its rules are, so of its listings only `SOURCES` count.
     """
     if kind == SOURCES:
-        names = (n for n in names if "." in n and not n.endswith((*REPORTS, ".md", ".png", ".csv")))
+        names = (n for n in names if "." in n and not n.endswith((*REPORTS, *_DOCUMENTS)))
     start = folder.rstrip("/") + "/"
     shown = (
         n

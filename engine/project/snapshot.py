@@ -52,7 +52,7 @@ class Project:
     stored: dict[str, StoredCode] = field(default_factory=dict)
     unstored: list[str] = field(default_factory=list)
     unstored_mark: str = ""
-    """Changes with any of them."""
+    """Changes with any of them, and with what looks like a report but lies in a folder."""
     folders: list[str] = field(default_factory=list)
     linked: list[str] = field(default_factory=list)
     large: list[str] = field(default_factory=list)
@@ -205,8 +205,9 @@ def _hide_stores(files: Survey, root: Path, stores: list[Path], parts: list[str]
 def _unstored_mark(root: Path, files: Survey, makers: list[str]) -> str:
     marks = {
         f"{root}/{path}": prints.size_and_time(stat)
-        for path, stat in files.unstored.items()
-        if not (path.endswith(prints.REPORTS) or _OF_TOOLS.search(path) or is_own_output(stat))
+        for path, stat in (files.unstored | files.stored).items()
+        if ("/" in path if path.endswith(prints.REPORTS) else path in files.unstored)
+        and not (_OF_TOOLS.search(path) or is_own_output(stat))
     }
     return prints.tree(str(root), marks, Made(makers))
 

@@ -23,7 +23,7 @@ class Area(Enum):
     """A hidden folder of the home, or one that a variable names as a cache. All share it."""
     SHARED = auto()
     DATA = auto()
-    """The data root, in the project. Trials may add to it."""
+    """The data root, or where a link of the project leads. Trials may add to it."""
     LARGE = auto()
     """A folder of the project that is too large to copy. Trials may only read it."""
     OTHER = auto()
@@ -82,6 +82,14 @@ class Areas:
             real(p) for p in import_paths if p not in users and holds_libraries(p)
         }
         found |= dict.fromkeys(self.own_libraries, Area.LIBRARY)
+        links = (live / path for path in folder.linked if (live / path).is_symlink())
+        self.links_out = {
+            real(link): str(link)
+            for link in links
+            if not link.resolve().is_relative_to(live.resolve())
+        }
+        """Where the user's own links to folders lead, each with its link."""
+        found |= {start: Area.DATA for start in self.links_out if start not in found}
         found |= {real(live / path): Area.LARGE for path in project.large}
         if project.data_root and Path(project.data_root).is_relative_to(live):
             found[real(project.data_root)] = Area.DATA

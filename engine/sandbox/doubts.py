@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from engine.project.snapshot import Project
@@ -28,8 +29,7 @@ class Question(Doubt):
                 name = _from_root(project, path)
                 name = re.sub(r"([\[\]*?!#\\])", r"\\\1", name) if key == "include" else name
                 options = project.options | {key: [*project.options.get(key, ()), name]}
-                written = ", ".join(f"{k}: {_yaml(value)}" for k, value in options.items())
-                lines.append(f"  project: {{{written}}}  # {_MEANINGS[key]}")
+                lines.append(f"  project: {_written(options)}  # {_MEANINGS[key]}")
         advice = (
             "If each trial needs its own, have it use a path inside its working folder. If not,"
         )
@@ -74,6 +74,7 @@ def protected(project: Project, path: str, folder: str) -> Doubt:
         )
     is_data = folder == project.data_root
     cause = "is the data root" if is_data else "is too large to copy"
+    cause = "is a link out of the project" if Path(folder).is_symlink() and not is_data else cause
     text = f"{_writes(project, path)}, and {_shown(project, folder)} {cause}. It is unharmed."
     return Question(project, text, private=path if is_data else folder, shared=folder)
 
@@ -94,9 +95,25 @@ def exposed(project: Project, folder: str, why: str) -> Doubt:
 
 
 def passed_over(project: Project, folder: str) -> Doubt:
+    name = _shown(project, folder)
     return Doubt(
-        f"`find` passed over {_shown(project, folder)}, which is a link in a trial's folder. Write "
-        "`find -L` to have it searched."
+        f"{name} is shared or too large to copy, and so a link in a trial's folder. A program such "
+        f"as `find` or `cp -r` would not go into it. Give that program `-L`, or the path {name}/."
+    )
+
+
+def real_repository(project: Project, top: str) -> Doubt:
+    return Doubt(
+        f"a trial's git would change the repository at {top}, which lies above the project's root. "
+        "It is unharmed. To give each trial a copy of that, put this in the spec:\n"
+        f"  project: {_written(project.options | {'root': top})}"
+    )
+
+
+def not_private(project: Project, path: str) -> Doubt:
+    return Doubt(
+        f"a trial read {path} by its full path, and so got your own although it is in "
+        "project.private. Have it use a path from its working folder."
     )
 
 
@@ -129,6 +146,10 @@ def _from_root(project: Project, path: str) -> str:
 def _shown(project: Project, path: str) -> str:
     is_inside = path.startswith(f"{project.root}/")
     return os.path.relpath(path, project.launch) if is_inside else path
+
+
+def _written(options: Mapping[str, str | list[str]]) -> str:
+    return "{" + ", ".join(f"{key}: {_yaml(value)}" for key, value in options.items()) + "}"
 
 
 def _yaml(value: str | list[str]) -> str:

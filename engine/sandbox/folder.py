@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from engine.method.made import Made
 from engine.method.shipped import on_this_node
 from engine.project.snapshot import Project
 from engine.project.survey import SMALL_BYTES, entries_under
@@ -28,7 +29,7 @@ from engine.store.code import name_of
 from engine.store.trials import Damaged
 
 MOST_COPIED = 20_000, 10**9
-"""The entries and bytes of the folders that are copied for lack of a guard."""
+"""The entries and bytes of a linked folder that is copied after all, where a link will not do."""
 
 _MOST_COPIED_BYTES = 50_000_000
 _OWN = ".own"
@@ -93,6 +94,29 @@ class Folder:
         real = (self.live / link for link in self.linked)
         return [str(p.relative_to(self.live)) for p in real if p.is_dir() and not p.is_symlink()]
 
+    def copy_in_place_of(self, link: str) -> bool:
+        """Unless the folder is too large. What trials have left in it is not copied."""
+        (most, room), start, made = MOST_COPIED, len(f"{self.live}/"), Made()
+        entries = list(islice(entries_under(str(self.live / link)), most + 1))
+        files = [e for e in entries if e.is_file() and os.path.realpath(e.path) not in made]
+        if len(entries) > most or sum(file.stat().st_size for file in files) > room:
+            return False
+        (self.top / link).unlink()
+        (self.top / link).mkdir()
+        self.linked.remove(link)
+        self.folders.add(link)
+        for entry in filter(os.DirEntry.is_dir, entries):
+            copy = self.top / (path := entry.path[start:])
+            copy.symlink_to(entry.path) if entry.is_symlink() else copy.mkdir()
+            (self.linked if entry.is_symlink() else self.folders).add(path)
+        for file in files:
+            with suppress(PermissionError):
+                copy_file(file.path, copy := self.top / file.path[start:])
+                self.entries[file.path[start:]] = Entry(
+                    copy.stat().st_size, copy.stat().st_mtime_ns
+                )
+        return True
+
     def differences(self) -> Differences:
         found, present, waiting = Differences([], [], []), set[str](), [""]
         while waiting:
@@ -140,8 +164,6 @@ class Workspace:
         self._content, self._live = content, on_this_node(project.root)
         self._folders, self._unstored = dict.fromkeys(project.folders), set(project.unstored)
         self._linked = set(project.linked)
-        if unguarded:
-            self._unlink_folders(project, unguarded)
         self._room = _MOST_COPIED_BYTES
         self._repositories: dict[str, Repository] = {}
         beside = not project.in_place and os.access(self._live.parent, os.W_OK | os.X_OK)
@@ -161,6 +183,8 @@ class Workspace:
         try:
             self._put([*self._folders, *self._linked, *project.stored, *self._unstored])
             self._link_shared()
+            if unguarded:
+                self._copy_folders(project, unguarded)
         except BaseException:
             self.close()
             raise
@@ -184,24 +208,17 @@ class Workspace:
         _remove(self._base)
         self._lock.release()
 
-    def _unlink_folders(self, project: Project, why: str) -> None:
+    def _copy_folders(self, project: Project, why: str) -> None:
         data = f"{project.data_root}".removeprefix(f"{project.root}/")
-        is_exposed = data in self._linked and not project.is_shared(f"{project.data_root}")
-        room, start = MOST_COPIED, len(f"{self._live}/")
+        is_exposed = data in project.linked and not project.is_shared(f"{project.data_root}")
         for path in (*project.large, *[data] * is_exposed):
-            entries = list(islice(entries_under(str(self._live / path)), room[0] + 1))
-            files = [entry for entry in entries if entry.is_file()]
-            room = room[0] - len(entries), room[1] - sum(file.stat().st_size for file in files)
-            if min(room) < 0 or not path:
+            if not (path and self.folder.copy_in_place_of(path)):
                 raise doubts.exposed(project, f"{project.root}/{path}".rstrip("/"), why)
-            self._linked.remove(path)
-            self._unstored.update(file.path[start:] for file in files)
-            self._folders[path] = None
-            for entry in filter(os.DirEntry.is_dir, entries):
-                if entry.is_symlink():
-                    self._linked.add(entry.path[start:])
-                else:
-                    self._folders[entry.path[start:]] = None
+        self._folders |= dict.fromkeys(sorted(self.folder.folders))
+        self._unstored |= self.folder.entries.keys() - project.stored.keys()
+        self._linked = {
+            path for path in self._linked | self.folder.linked if path not in self._folders
+        }
 
     def _put(self, paths: list[str]) -> None:
         folder, project = self.folder, self.folder.project

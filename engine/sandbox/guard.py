@@ -20,7 +20,7 @@ OPEN, STAT, LOOK, ENTER, RUN, CHANGE, MAKE, REMOVE, RENAME, LINK, LEAVE = "osLdx
 """`CHANGE` is of a file that stays, and `LEAVE` puts a process where its paths mean others."""
 
 # Its number on x86-64 and on ARM, its kind, and its arguments: a folder's descriptor, a path,
-# flags, or the address of flags.
+# flags, the address of flags, or none in a call that follows no link.
 _TABLE = (
     *(
         (257, 56, OPEN, "dpf"),
@@ -28,7 +28,12 @@ _TABLE = (
         (85, None, OPEN, "p"),
         (437, 437, OPEN, "dpa"),
     ),
-    *((262, 79, STAT, "dp-f"), (332, 291, STAT, "dpf"), (4, None, STAT, "p"), (6, None, STAT, "p")),
+    *(
+        (262, 79, STAT, "dp-f"),
+        (332, 291, STAT, "dpf"),
+        (4, None, STAT, "p"),
+        (6, None, STAT, "pl"),
+    ),
     *(
         (21, None, LOOK, "p"),
         (269, 48, LOOK, "dp"),
@@ -62,6 +67,7 @@ _REQUEST, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _MOST_PROCESSES = 64
 _ENCODING = sys.getfilesystemencoding()
 
+NO_FOLLOWING = 0x100
 SWITCH = "ENGINE_GUARD"
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -148,6 +154,8 @@ class Listener:
                     folder = (value + 2**31) % 2**32 - 2**31
                 elif letter == "f":
                     flags = value & 0xFFFFFFFF
+                elif letter == "l":
+                    flags = NO_FOLLOWING
                 elif letter == "a":
                     flags = int.from_bytes(self._read(process, value, 4), sys.byteorder)
             if shape == "d":

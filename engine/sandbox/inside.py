@@ -10,6 +10,7 @@ from functools import cached_property
 from pathspec import GitIgnoreSpec
 
 from engine.method.made import Made
+from engine.method.shipped import current_shipment
 from engine.project import fingerprints as prints
 from engine.project.snapshot import names_by_folder
 from engine.project.survey import patterns
@@ -33,6 +34,8 @@ class Inside:
         self._changed: set[str] = set()
         self._opened: set[str] = set()
         self._of_git: set[str] = set()
+        self._listed: set[str] = set()
+        self._timed: set[tuple[str, bool]] = set()
         self._hashed = 0
         self.saving = Saving()
         self.is_touched = False
@@ -42,6 +45,7 @@ class Inside:
         folder, users = self._folder, self._users(path)
         if not path or path in folder.folders:
             if opens:
+                self._listed.update([path] * (kind == prints.NAMES))
                 self._seen.put(f"{users}/", relative, self._listing(path, kind))
             elif path and path not in self._replaced:
                 self._seen.put(users, relative, prints.PRESENT)
@@ -49,8 +53,17 @@ class Inside:
             if opens:
                 self._opened.add(path)
                 self._ask_if(path in self._changed, path)
-            if self._seen.files.get((users, relative), prints.ABSENT) in prints.LOOKS:
-                self._seen.put(users, relative, self._of_entry(path))
+            name = users, relative
+            if self._seen.files.get(name, prints.ABSENT) in prints.LOOKS or (
+                opens and name in self._timed
+            ):
+                self._timed.discard(name)
+                self._seen.files[name] = self._of_entry(path)
+                # It may be choosing the newest of a folder's files. A cluster's copies are all new.
+                is_chosen_among = path.rpartition("/")[0] in self._listed and path[-3:] != ".py"
+                if is_chosen_among and not (opens or current_shipment()):
+                    self._timed.add(name)
+                    self._seen.files[name] = self._size_and_time(path)
         elif opens and os.path.isdir(f"{folder.top}/{path}"):
             self._seen.put(f"{users}/", relative, prints.ABSENT)
         else:
@@ -86,6 +99,9 @@ class Inside:
     def remove(self, path: str) -> None:
         self.is_touched = True
         self._replaced.add(path)
+
+    def has_more_entries(self) -> None:
+        vars(self).pop("_names", None)
 
     def has_changed(self, path: str) -> bool:
         return path in self._changed
@@ -143,11 +159,14 @@ class Inside:
     def _listing(self, path: str, kind: str) -> str:
         return prints.listing(self._users(path), self._names[path], self._unlisted, kind)
 
+    def _size_and_time(self, path: str) -> str:
+        entry = self._folder.entries[path]
+        return f"{prints.SIZE_AND_TIME}{entry.size}:{entry.mtime_ns}"
+
     def _of_entry(self, path: str) -> str:
         if code := self._project.stored.get(path):
             return prints.STORED + code.name
-        entry, self._hashed = self._folder.entries[path], self._hashed + 1
-        then = f"{prints.SIZE_AND_TIME}{entry.size}:{entry.mtime_ns}"
+        then, self._hashed = self._size_and_time(path), self._hashed + 1
         copies = (f"{self._folder.top}/{path}", str(self._folder.live / path))
         for file in copies if self._hashed <= prints.MOST_HASHED_FILES else ():
             if prints.fingerprint(file, False) == then:

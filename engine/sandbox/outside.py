@@ -31,6 +31,8 @@ class Outside:
         self._written: dict[str, bool] = {}
         """Whether each is a whole file in a shared folder."""
         self._contested: set[str] = set()
+        self._found: set[str] = set()
+        """What a finished trial has left, such as a sign that its work is done."""
         self._opened: dict[str, str] = {}
         self._names: dict[str, list[tuple[str, bool]]] = {}
         self._hashed = 0
@@ -41,7 +43,7 @@ class Outside:
         self.end()
         self._writer, self._refreshed = writer, 0
         self._written, self._contested, self._opened = {}, set(), {}
-        self._seen.left_in_shared = {}
+        self._seen.left_in_shared, self._found = {}, set()
         self._refresh()
 
     def end(self) -> None:
@@ -63,21 +65,23 @@ class Outside:
         try:
             stat = os.stat(real)
         except OSError:
-            if area is not Area.CACHE:
-                self._put(path, real, relative, prints.ABSENT)
+            self._put(path, real, relative, prints.ABSENT)
             return False
         if stat.st_ctime_ns > self._refreshed - _CLOCKS_APART_NS:
             self._refresh()
         if S_ISDIR(stat.st_mode) and how not in ("stat", "look"):
-            if area is not Area.CACHE:
-                kind = how if how == prints.SOURCES else prints.NAMES
-                self._seen.put(f"{path}/", relative, self._listing(path, real, kind))
+            kind = how if how == prints.SOURCES else prints.NAMES
+            self._seen.put(f"{path}/", relative, self._listing(path, real, kind))
+            self._seen.written.update([path] * (area is Area.CACHE))
         elif how != "open" and real in self._made.ever and real in self._own_methods().ever:
             self._seen.files.pop((path, relative), None)  # an output, which comes and goes
+            is_left = self._made.ever[real] != BEING_WRITTEN and self._is_anothers(real)
+            if is_left and area not in _COMMON and S_ISREG(stat.st_mode):
+                self._found.add(real)
         elif how == "look" or not S_ISREG(stat.st_mode):
-            if area is not Area.CACHE:
-                self._put(path, real, relative, prints.PRESENT)
-        elif how != "stat" or area is not Area.CACHE:
+            self._put(path, real, relative, prints.PRESENT)
+            self._seen.written.update([path] * (area is Area.CACHE))
+        else:
             self._read_file(path, real, relative, area, stat, how)
         return True
 
@@ -87,10 +91,10 @@ class Outside:
         if real in self._made.ever and real not in self._written and real in self._own_methods():
             self.read(as_users(real), real, False, area, "open")
 
-    def write(self, real: str, area: Area, start: str, how: str) -> None:
+    def write(self, real: str, area: Area, start: str, how: str, is_new: bool) -> None:
         """`how` is to "replace", "append" to, "change", "make" or "remove" it, or only "may".
 
-        `start` is the folder that makes it that `area`.
+        `start` is the folder that makes it that `area`. If it `is_new`, the call insists on that.
         """
         if f"{real}/".startswith(self._scratch):
             return
@@ -100,10 +104,10 @@ class Outside:
         self._refresh()
         is_users = exists and self.is_users(real)
         if area is Area.LARGE or (area is Area.DATA and is_users):
-            raise doubts.protected(self._project, as_users(real), as_users(start[:-1]))
+            raise doubts.protected(self._project, as_users(real), as_users(start.rstrip("/")))
         if real in self._opened and area not in _COMMON and how in ("replace", "append", "change"):
             raise doubts.leftover(self._project, as_users(real), is_copied=False)
-        if not exists and self._is_scratch(real):
+        if is_new and self._is_scratch(real):
             self._scratch += (f"{real}/",)
             self._scratch = self._scratch[-100:]
         elif not (is_users and how != "replace" and area not in _COMMON):
@@ -117,6 +121,8 @@ class Outside:
         for real, then in self._opened.items():
             if then and prints.fingerprint(real, False) != then:
                 raise doubts.leftover(self._project, as_users(real), is_copied=False)
+        for real in self._found - self._written.keys():
+            raise doubts.borrowed(self._project, as_users(real), "looked for and found")
         whole = [real for real, is_whole in self._written.items() if is_whole][:_MOST_LEFT]
         self._seen.left_in_shared = {as_users(f): prints.fingerprint(f, False) for f in whole}
 
@@ -152,12 +158,13 @@ class Outside:
             if self._made.writers.get(real) == self._writer and real in self._made:
                 return  # it wrote that itself, before it was interrupted
             self._opened.setdefault(real, "")
-        if (path, relative) in self._seen.files and how == "stat":
-            self._seen.files.pop((path, relative)) if self._is_look(path, relative) else None
         if self._is_look(path, relative):
             self._hashed += 1
+            is_listed = (f"{os.path.dirname(path)}/", relative) in self._seen.files and path[
+                -3:
+            ] != ".py"
             is_few = self._hashed <= prints.MOST_HASHED_FILES or path.endswith(".py")
-            is_code = how == "run" or ".so" in path[-12:]
+            is_code = how == "run" or ".so" in path[-12:] or (how == "stat" and is_listed)
             mark = prints.size_and_time(stat)
             mark = prints.fingerprint(real, True) if is_few and not is_code else mark
             is_borrowed = is_anothers and area is Area.SHARED and real in self._own_methods().ever

@@ -10,7 +10,9 @@ class Program(Enum):
     """It only tells of the machine or the repository, as loggers have `git status` do."""
     GIT = auto()
     MAKE = auto()
-    FIND = auto()
+    PYTHON = auto()
+    WALKING = auto()
+    """It goes through folders, and passes over a link or copies it as one."""
     OTHER = auto()
 
 
@@ -20,10 +22,10 @@ DELEGATING = ("docker", "podman", "nerdctl", "sbatch", "srun", "qsub", "bsub", "
 _DESCRIBING = ("file", "hostname", "ldconfig", "lscpu", "nproc", "nvidia-smi", "uname", "git-lfs")
 _GIT_DESCRIBING = (
     *("branch", "cat-file", "check-ignore", "config", "describe", "diff", "diff-index", "log"),
-    *("ls-files", "merge-base", "remote", "rev-list", "rev-parse", "show-ref", "status"),
+    *("merge-base", "remote", "rev-list", "rev-parse", "show-ref", "status"),
     *("symbolic-ref", "version", ""),
 )
-_BY_NAME = {"make": Program.MAKE, "gmake": Program.MAKE, "find": Program.FIND}
+_WALKING = ("cp", "du", "fd", "find", "grep", "mv", "rg", "rsync", "tar", "tree")
 
 
 def program_of(process: int) -> Program:
@@ -34,7 +36,12 @@ def program_of(process: int) -> Program:
     if (name := first.rpartition("/")[2]) == "git":
         pairs = zip(["", *words], words, strict=False)
         verb = next((w for before, w in pairs if w[:1] != "-" and before not in ("-C", "-c")), "")
-        return Program.DESCRIBING if verb in _GIT_DESCRIBING else Program.GIT
-    if name == "find" and {"-L", "-follow", "-prune", "-maxdepth"}.intersection(words):
-        return Program.OTHER
-    return Program.DESCRIBING if name in _DESCRIBING else _BY_NAME.get(name, Program.OTHER)
+        describes = verb in _GIT_DESCRIBING or (verb == "show" and {"-s", "--no-patch"} & {*words})
+        return Program.DESCRIBING if describes else Program.GIT
+    if name.startswith("python") and not {"-I", "-E", "-S"}.intersection(words[:2]):
+        return Program.PYTHON
+    if name in _WALKING and "-L" not in words:
+        return Program.WALKING
+    if name in ("make", "gmake"):
+        return Program.MAKE
+    return Program.DESCRIBING if name in _DESCRIBING else Program.OTHER

@@ -202,6 +202,8 @@ class Watched:
             paths = map(journal.in_copy, os.environ.get(name, "").split(os.pathsep))
             os.environ[name] = os.pathsep.join(filter(None, dict.fromkeys([*first, *paths])))
         os.environ[engine_watch.SETTINGS] = str(file)
+        if self._guarding.problem and not folder.project.in_place:  # a repository above is real
+            os.environ["GIT_CEILING_DIRECTORIES"] = str(folder.top.parent)
 
     def ask(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls it in the parent: a method of `Watch`, or any function that pickles."""

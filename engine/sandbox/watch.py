@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -12,12 +14,12 @@ from stat import S_ISGID, S_ISUID
 from typing import NamedTuple
 
 from engine.method.made import Made
-from engine.method.shipped import as_users
+from engine.method.shipped import as_users, on_this_node
 from engine.project import fingerprints as prints
 from engine.project.changes import inputs_of
-from engine.project.libraries import OWN, installed_in, program_named, versions_of
-from engine.project.survey import is_no_project
-from engine.project.variables import INCIDENTAL, NATIVE
+from engine.project.libraries import OWN, installed_in, versions_of
+from engine.project.survey import git_root, is_no_project
+from engine.project.variables import NATIVE
 from engine.sandbox import doubts, guard
 from engine.sandbox.areas import Area, Areas
 from engine.sandbox.folder import Differences, Folder
@@ -30,7 +32,7 @@ from engine.sandbox.startup import engine_watch
 
 _ONLY_THE_PATH = getattr(os, "O_PATH", 0)
 _UNNAMED = getattr(os, "O_TMPFILE", -1)
-_OF_REFS = ("HEAD", "packed-refs", "refs/")
+_OF_REFS = ("HEAD", "index", "packed-refs", "refs/")
 
 
 class Guarding(NamedTuple):
@@ -50,14 +52,15 @@ class Watch:
         self._inside = Inside(folder, self._seen)
         self._outside = Outside(project, self._seen, _made())
         self._top, self._live = f"{folder.top}/", f"{os.path.realpath(folder.live)}/"
-        self._links = tuple(f"{self._top}{link}/" for link in folder.linked)
+        self._find_links()
+        above = git_root(folder.live.parent) if not (folder.live / ".git").exists() else None
+        self._repository = f"{os.path.realpath(above)}/.git/" if above else "\0"
+        self._search_path = ""
         ways = (folder.top, sys.prefix, sys.base_prefix, __file__)
         self._above = {str(above) for path in ways for above in Path(path).parents}
         self._muted: tuple[int, bool] = 0, False
         self._keyed: tuple[str, ...] = ()
-        self._settled: set[tuple[str, str]] = set()
         self._scans: Counter[str] = Counter()
-        self._real_folders: dict[str, str] = {}
         self._programs: dict[int, Program] = {}
         self._silent: set[int] = set()
         """The processes that have started a program, which has not said that it is Python."""
@@ -66,8 +69,9 @@ class Watch:
 
     # What the trial's process asks for
 
-    def begin(self, writer: str) -> None:
+    def begin(self, writer: str, search_path: str) -> None:
         """`writer` names the next trial or pack."""
+        self._search_path = search_path
         self._outside.begin(writer)
 
     def prepare_for(self, code: Collection[str], named: Collection[str]) -> None:
@@ -123,7 +127,7 @@ class Watch:
         seen = self._seen
         if letter == engine_watch.VARIABLE:
             seen.all_variables |= name == engine_watch.EVERY
-            seen.variables.update([name] * (name.isidentifier() and not INCIDENTAL.fullmatch(name)))
+            seen.variables.update([name] * name.isidentifier())
         elif letter == engine_watch.SCANNED:
             self._scans[_absolute(start, name)] += not self._guarding.problem
         elif letter == engine_watch.SOUGHT:
@@ -157,6 +161,11 @@ class Watch:
             return self._open_to_write(*paths[0], flags, process)
         if kind in (guard.OPEN, guard.STAT, guard.LOOK, guard.ENTER):
             opens = kind == guard.OPEN and not flags & _ONLY_THE_PATH
+            is_listed = opens and bool(flags & os.O_DIRECTORY)
+            if self._standing and (
+                is_listed or (kind == guard.STAT and flags & guard.NO_FOLLOWING)
+            ):
+                self._spare_links(*paths[0], is_listed, process)
             self._read(
                 *paths[0], "open" if opens else "stat" if kind == guard.STAT else "look", process
             )
@@ -204,8 +213,10 @@ class Watch:
             return False
         if program is Program.DESCRIBING:
             return False
-        if program is Program.FIND:
-            self._refuse_to_pass_over(path, how)
+        for link in self._users_links if f"{path}/".startswith(self._users_links) else ():
+            if f"{path}/".startswith(link):
+                users = self._project.root + link[len(self._top) - 1 : -1]
+                self._seen.files[users, relative] = prints.link(str(on_this_node(users)))
         if is_inside:
             if self._inside.has_changed(real[len(self._top) :]) and self._is_engines(process):
                 return False  # it is being stored
@@ -227,6 +238,11 @@ class Watch:
         self, path: str, real: str, relative: bool, area: Area, how: str, program: Program
     ) -> bool:
         own = real.removeprefix(self._live)
+        is_private = any(
+            f"{as_users(real)}/".startswith(f"{one}/") for one in self._project.private
+        )
+        if is_private and os.path.isfile(real) and not self._outside.has_written(real):
+            raise doubts.not_private(self._project, as_users(real))
         if how != "open" and own in self._project.stored:  # an editable install's finder does so
             self._inside.read(own, relative, opens=False)
             return True
@@ -259,16 +275,46 @@ class Watch:
     def _read_ref(self, path: str, how: str) -> None:
         """Of a git that changes files or prints them."""
         top, _, name = path.partition("/.git/")
-        if how == "open" and name.startswith(_OF_REFS) and f"{top}/".startswith(self._top):
-            users = f"{self._project.root}{top[len(self._top) - 1 :]}/.git/{name}"
+        if f"{top}/".startswith(self._top):
+            top = self._project.root + top[len(self._top) - 1 :]
+        elif not path.startswith(self._repository):
+            return
+        if how == "open" and (name.startswith(_OF_REFS)):
+            users = f"{top}/.git/{name}"
             self._outside.read(users, users, False, Area.OTHER, how)
 
-    def _refuse_to_pass_over(self, path: str, how: str) -> None:
-        for link in self._folder.standing_for_folders():
-            file = self._top + link
-            is_met = path == file if how == "stat" else path == os.path.dirname(file)
-            if is_met and link[0] != "." and not is_no_project(self._folder.live / link):
-                raise doubts.passed_over(self._project, f"{self._project.root}/{link}")
+    def _spare_links(self, start: str, given: str, is_listed: bool, process: int) -> None:
+        """Only Python is told which links stand for folders, so others get a copy of the folder."""
+        path = _absolute(start, given)
+        if is_listed:
+            links = [link for link in self._standing if os.path.dirname(link) == path]
+        else:
+            links = [path] * (path in self._standing and not given.endswith(("/", "/.")))
+        if not links or (program := self._program(process)) not in (Program.WALKING, Program.OTHER):
+            return
+        for link in links:
+            own = link[len(self._top) :]
+            users = f"{self._project.root}/{own}"
+            if not self._project.is_shared(users) and self._folder.copy_in_place_of(own):
+                self._inside.has_more_entries()
+                self._find_links()
+            elif program is Program.WALKING:
+                raise doubts.passed_over(self._project, users)
+
+    def _find_links(self) -> None:
+        folder = self._folder
+        self._links = tuple(f"{self._top}{link}/" for link in folder.linked)
+        own = (link for link in folder.standing_for_folders() if "/." not in f"/{link}")
+        stores = self._project.unlisted
+        self._standing = {
+            self._top + link
+            for link in own
+            if not (is_no_project(folder.live / link) or f"{self._project.root}/{link}" in stores)
+        }
+        theirs = (link for link in folder.linked if (folder.live / link).is_symlink())
+        self._users_links = tuple(f"{self._top}{link}/" for link in theirs)
+        self._real_folders: dict[str, str] = {}
+        self._settled: set[tuple[str, str]] = set()
 
     def _run(self, start: str, given: str, process: int) -> None:
         path = _absolute(start, given)
@@ -289,7 +335,9 @@ class Watch:
         if os.path.dirname(path) != os.path.dirname(sys.executable):
             if name.startswith("python") and not path.startswith(self._top):
                 self._seen.put(path, False, prints.fingerprint(path, False))
-            if "python" in name and program_named(name) == path:
+            if shutil.which(name, path=self._search_path) == path and not path.startswith(
+                self._top
+            ):
                 self._seen.programs[name] = path
 
     def _open_to_write(self, start: str, given: str, flags: int, process: int) -> int:
@@ -303,6 +351,8 @@ class Watch:
         try:
             self._write(start, given, how, process, follows=not flags & os.O_EXCL)
         except doubts.Doubt:
+            if self._program(process) is Program.DESCRIBING:
+                return errno.EROFS  # `git status` would only refresh its index
             if how == "may" and _is_database(_absolute(start, given)):
                 return errno.EROFS  # SQLite then opens it for reading
             raise
@@ -313,7 +363,7 @@ class Watch:
     ) -> None:
         path = _absolute(start, given.replace("/dev/fd/", "/proc/self/fd/", 1))
         path = path.replace("/proc/self/", f"/proc/{process}/", 1)
-        follows = how == "change" if follows is None else follows
+        is_exclusive, follows = follows is False, how == "change" if follows is None else follows
         self._real_folders.clear()
         real = os.path.realpath(path) if follows else self._real(path)
         self._settled -= {(one, name) for one in ("open", "stat") for name in (path, real)}
@@ -322,7 +372,12 @@ class Watch:
         if real.startswith(self._top):
             self._write_inside(real, how, process, follows)
             return
+        if real.startswith(self._repository):
+            raise doubts.real_repository(
+                self._project, as_users(self._repository[: -len("/.git/")])
+            )
         area, folder = self._areas.of(real)
+        folder = self._areas.links_out.get(folder, folder)
         if area in (Area.SYSTEM, Area.LIBRARY) or real == self._top[:-1]:
             return
         if area is Area.OTHER and real.startswith(self._live) and not self._project.in_place:
@@ -333,7 +388,7 @@ class Watch:
             loses = exists and how != "append" and self._outside.is_users(real)
             if (is_by_link or loses) and not (exists and how == "make"):
                 raise doubts.stray(self._project, as_users(real))
-        self._outside.write(real, area, folder, how)
+        self._outside.write(real, area, folder, how, how == "make" or is_exclusive)
         if how == "may":
             self._outside.may_change(real)
 
@@ -353,7 +408,7 @@ class Watch:
     def _move(self, source: tuple[str, str], target: tuple[str, str], goes: bool, by: int) -> None:
         real, to = self._real(_absolute(*source)), self._real(_absolute(*target))
         is_folder = os.path.isdir(real) and not os.path.islink(real)
-        files = list(prints.files_under(real)) if is_folder else [real]
+        files = list(prints.files_under(real, follows=False)) if is_folder else [real]
         if real.startswith(self._top):
             for own in self._inside.below(real[len(self._top) :]):
                 self._inside.read(own, bool(source[0]), opens=False)
@@ -375,6 +430,7 @@ class Watch:
         paths = [str(path) for path in linked if not is_no_project(path)]
         for text in named:
             with suppress(ValueError):
+                text = re.sub(r"[^/]*[*?[{%].*", "", text) or text  # a pattern's folder
                 path = _absolute("", os.path.join(folder.cwd, os.path.expanduser(text)))
                 is_around = self._top.startswith(f"{path.rstrip('/')}/")
                 paths += [path] * (os.path.exists(path) and not is_around)

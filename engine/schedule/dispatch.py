@@ -83,11 +83,20 @@ class Dispatcher:
             is_own = self._only is None or self._plan.is_for(trial, self._only)
             (ready if is_own else self.left_out).append(trial)
         self._queue.add(self._allowance.admit(ready))
-        if self._allowance.exhausted:
+        if self._deals_no_more:
             return not self.running
         return not (self.running or self._claimed or self.elsewhere or self._queue)
 
+    @property
+    def _deals_no_more(self) -> bool:
+        """After a doubt, what is training goes on to its end, since the answer trains nothing."""
+        return self._allowance.exhausted or self._plan.ledger.is_in_doubt
+
     def tick(self) -> None:
+        if self._notice and self._plan.ledger.is_in_doubt and self.running:
+            doubt = next(iter(self._plan.ledger.doubted.values()))
+            self._notice(f"The sweep stops once its running trials have ended, as {doubt}")
+            self._notice = None
         if self._notice and self.elsewhere and not (self.running or self._claimed or self._queue):
             self._notice("Waiting for trials that another sweep on this store has claimed.")
             self._notice = None
@@ -104,7 +113,7 @@ class Dispatcher:
         if self.elsewhere and time.monotonic() > self._look_again_at:
             self._queue.add(self.elsewhere)
             self.elsewhere = []
-        if self._allowance.exhausted:
+        if self._deals_no_more:
             return None
         while not self._claimed and not self.finished and (tasks := self._for_free_slots()):
             self._claimed += self._claim(tasks)

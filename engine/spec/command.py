@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -16,8 +16,16 @@ from engine.spec.source import Node
 
 Words = str | list[Label]
 
-OWN_KEYS = ("command", "resume", "metrics.from", "metrics.pattern")
-"""What a variant with its own command may say of it."""
+_Several = BeforeValidator(
+    lambda v: [v] if isinstance(v, str) else v, json_schema_input_type=str | list[str] | None
+)
+_CHOOSE = "metrics.choose."
+
+
+def is_own_key(key: str) -> bool:
+    """Whether a variant with its own command says something of that by it."""
+    known = ("from", "pattern", "choose", "runs", "accept")
+    return key in ("command", "resume", *(f"metrics.{k}" for k in known)) or key.startswith(_CHOOSE)
 
 
 class Metrics(Part):
@@ -25,18 +33,18 @@ class Metrics(Part):
 
     source: str = Field("stdout", alias="from")
     """`stdout`, `stderr`, `tensorboard`, `mlflow`, `wandb`, or a file in the trial's folder."""
-    pattern: Annotated[
-        list[str] | None,
-        BeforeValidator(
-            lambda v: [v] if isinstance(v, str) else v,
-            json_schema_input_type=str | list[str] | None,
-        ),
-    ] = None
+    pattern: Annotated[list[str] | None, _Several] = None
     """A regular expression, or a list of them. Each named group is a metric."""
+    choose: dict[str, Annotated[list[str], _Several]] | None = None
+    """A metric to the words that choose among its readings, as a doubt offers them."""
+    runs: Literal["first", "last", "mean", "all"] | None = None
+    """Which counts, where one log holds several whole runs."""
+    accept: Annotated[list[Literal["traceback", "short"]] | None, _Several] = None
+    """What is no sign of a crash: a traceback, or fewer steps than `length`."""
 
 
 def read_command(given: Mapping[str, Node]) -> Command:
-    """`given` has some of `OWN_KEYS`. The command that it returns has no settings yet."""
+    """`given` has keys that are its own. The command that it returns has no settings yet."""
     given = {key: node for key, node in given.items() if node.value is not None}
     command = Command(_words(given, "command", split_command))
     if "resume" in given:
@@ -44,10 +52,23 @@ def read_command(given: Mapping[str, Node]) -> Command:
     if node := given.get("metrics.from"):
         command = replace(command, source=_source(node))
     if node := given.get("metrics.pattern"):
-        if command.source in LOGGERS or command.source.endswith((".csv", ".tsv", ".json")):
+        if not command.takes_patterns:
             raise node.error(f"metrics.pattern is for lines of text, and not for {command.source}.")
         command = replace(command, patterns=[_pattern(item) for item in node.items()])
-    return command
+    choose = given["metrics.choose"].mapping() if "metrics.choose" in given else {}
+    choose = choose | {
+        k.removeprefix(_CHOOSE): v for k, v in given.items() if k.startswith(_CHOOSE)
+    }
+    runs, accept = given.get("metrics.runs"), given.get("metrics.accept")
+    for node, known in ((runs, ("first", "last", "mean", "all")), (accept, ("traceback", "short"))):
+        for item in (item for item in (node.items() if node else ()) if item.text not in known):
+            raise item.error(f"metrics: {item.text!r} is none of {', '.join(known)}.")
+    return replace(
+        command,
+        choose={k: [item.text for item in v.items()] for k, v in choose.items() if v.value},
+        runs=runs.text if runs else None,
+        accept=sorted({item.text for item in accept.items()}) if accept else [],
+    )
 
 
 def with_keys(command: Command, keys: Iterable[str]) -> Command:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 from engine.method import Method
 from engine.method.find import command_method
-from engine.spec.command import OWN_KEYS, read_command, with_keys
+from engine.spec.command import is_own_key, read_command, with_keys
 from engine.spec.overlay import Spec, method_at
 from engine.spec.settings import METHOD, Settings, fields_of
 from engine.spec.source import Node, SpecError
@@ -27,7 +27,7 @@ class Methods:
         if "command" in settings and not self._is_setting(node):
             if named:
                 raise settings["command"].error("give `method` or `command`, not both.")
-            given = given | {key: settings.pop(key) for key in OWN_KEYS if key in settings}
+            given = given | {key: settings.pop(key) for key in [*filter(is_own_key, settings)]}
         elif node:
             return self._named(node), node
         if "command" not in given or given["command"].value is None:

@@ -75,6 +75,13 @@ class Override(Part):
     """Over the spec's own, for these cells."""
 
 
+class MeanOfLast(Part):
+    """A trial's result is the mean of its last steps."""
+
+    mean_of_last: Count
+    """How many."""
+
+
 class Overlay(Part):
     """A profile, or what `--set` gives."""
 
@@ -108,8 +115,8 @@ class Overlay(Part):
     """The validation metric that chooses. By default, the method's own."""
     minimize: str | None = None
     """The same, where less is better."""
-    select: Literal["last", "best_val"] | None = None
-    """Which step is a trial's result. By default the method's own rule, or else the last."""
+    select: Literal["last", "best_val", "mean"] | MeanOfLast | None = None
+    """Which steps are a trial's result. By default the method's own rule, or else the last."""
     seeds: Count | Annotated[list[Seed], Field(min_length=1)] | AdaptiveSeeds = 1
     """A count from 1 up, a list of whole numbers from 0 up, or {min: 3, max: 20, within: 0.5}
     with 2 ≤ min ≤ max."""

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from engine.method import Config, InputError, Method, Metric, Objective, nearest
 from engine.method.config import declared_metrics
+from engine.method.selection import MEAN, Selection
 from engine.spec.cell import Cell
 from engine.spec.command import read_command, unreached
 from engine.spec.conflicts import grid_conflicts, replaced_settings
@@ -241,8 +242,9 @@ def _cells(
         method, node = methods.take(settings, [*space, *spec.search_config])
         pinned = {key: value for key, value in pinned.items() if key in settings}
         select = spec.whole.get("select")
-        if select and "select" in method.config.model_fields:
-            settings, select = over({"select": select}, settings), None
+        rule = str(Selection.of(select.plain())) if select and select.value else None
+        if select and rule and "select" in method.config.model_fields and MEAN not in rule:
+            settings, rule = over({"select": select}, settings), None
         known = fields_of(method.config)
         given |= settings | space | spec.search_config
         for key in (*settings, *space, *spec.search_config):
@@ -259,7 +261,6 @@ def _cells(
             {k: v for k, v in s.items() if knows(known, k)} for s in (settings, spec.search_config)
         )
         resources = _resources(spec, position, method)
-        rule = select.text if select else None
         claims = StepRules.known_to(known, options.length, options.starts_at or {})
         cell = Cell(
             position, method, node, own, ranges, space, extra, data_root, resources, rule, claims

@@ -144,6 +144,17 @@ class Store:
 
         self._put(path, put)
 
+    def copy(self, source: str, path: str) -> None:
+        """No stored file is ever changed, so on a disk the two can be one."""
+
+        def put(target: str) -> None:
+            try:
+                os.link(self._path(source) if self.folder else "", target)
+            except OSError:
+                self._fs.copy_file(self._path(source), target)
+
+        self._put(path, put)
+
     def write(self, path: str, content: bytes) -> None:
         def put(target: str) -> None:
             with self._fs.open_output_stream(target, compression=None) as stream:

@@ -24,6 +24,15 @@ class KeptFile(Record):
     """Where it held the values of `pass_env`, by name: offsets and lengths."""
 
 
+class Source(Record):
+    """Where a command gave a value."""
+
+    step: int | None
+    file: str
+    line: int
+    text: str
+
+
 class Result(Record):
     """A trial that ran to its end or, if `pruned`, as far as a search wanted."""
 
@@ -79,6 +88,17 @@ class Result(Record):
     resumed_at: int = 0
     resumed_seconds: float = 0
     """The steps, and the part of `seconds`, that it took over from a stored state."""
+    reading: str = ""
+    """Of a command, a digest of all that its output was read by."""
+    sources: dict[str, Source] = {}
+    doubts: dict[str, str] = {}
+    """The values that have two readings, and are left out of `metrics`. "" stands for all."""
+    scored_steps: int | None = None
+    """How many of a command's steps have the objective."""
+    is_seeded: bool = True
+    """False if the seed reached nothing."""
+    trained_as: str | None = None
+    """The key of the result whose curve or output it is another reading of."""
     work: float | None = None
     """The sum of `Config.step_work`, where steps differ in length."""
 
@@ -221,6 +241,8 @@ class SweepRecord(Record):
     """The spec's file and then those that it extends, from the root."""
     doubts: list[str] = []
     """Sentences for its table, on what has changed since its trials were trained."""
+    readings: list[dict[str, Any]] = []
+    """The parts of keys that say how its trials were read, in this revision and in earlier ones."""
     withheld: list[str] = []
     """The trials whose results enter no table, until a doubt about them is answered."""
 

@@ -32,6 +32,12 @@ def upload_without(secrets: Mapping[str, str], store: Store, file: Path, path: s
     return places
 
 
+def starred(secrets: Mapping[str, str], content: bytes) -> bytes:
+    for value in (os.fsencode(value) for value in secrets.values() if len(value) >= SHORTEST):
+        content = content.replace(value, b"*" * len(value))
+    return content
+
+
 def put_back(secrets: Mapping[str, str], file: Path, places: Places) -> None:
     """Where a variable is no longer set, or has another length, its stars stay."""
     values = {name: os.fsencode(secrets.get(name, "")) for name in places}

@@ -6,8 +6,11 @@ result is whole or absent, and an old one stands until the new one replaces it.
 
 import json
 import logging
+import tempfile
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,6 +23,8 @@ from engine.store.values import dump_table, dump_value, float_column, load_table
 
 R = TypeVar("R", bound=Record)
 
+PRINTED = "printed"
+"""The role of the archive of all that a command printed and logged."""
 HELD = "held-"
 """Starts the name of a list of files that a tag needs."""
 CHECKPOINT = "checkpoint.pt"
@@ -54,7 +59,10 @@ def write_result(
     weights: Any,
     spared: Collection[str] = (),
 ) -> Result:
-    """The trial's other files go, but for its logs, its starting states and those `spared`."""
+    """The trial's other files go, but for its logs, its starting states and those `spared`.
+
+    Those that `result` already lists must be in its folder.
+    """
     names = dict.fromkeys(name for step in curve for name in step)
     columns = {name: float_column([step.get(name) for step in curve]) for name in names}
     contents = {"curve": ("curve.parquet", dump_table(pa.table(columns)))}
@@ -70,7 +78,7 @@ def write_result(
         )
         for role, (name, content) in contents.items()
     }
-    result = result.model_copy(update={"files": files})
+    result = result.model_copy(update={"files": result.files | files})
     record = "pruned.json" if result.pruned else "result.json"
     try:
         for role, (_, content) in contents.items():
@@ -80,7 +88,11 @@ def write_result(
             store.delete(_path(result.key, file.name))
         raise
     store.write(_path(result.key, record), result.model_dump_json().encode())
-    keep = {record, *(f.name for f in files.values()), *(f.name for f in result.kept.values())}
+    keep = {
+        record,
+        *(f.name for f in result.files.values()),
+        *(f.name for f in result.kept.values()),
+    }
     keep.update(spared)
     present = {entry.base_name for entry in store.entries(f"trials/{result.key}")}
     for name in (name for name in present if name.startswith(HELD) and name.endswith(".json")):
@@ -91,6 +103,23 @@ def write_result(
         if not name.startswith((f"{PREFIX}{result.rerun}-", f"{STARTING_STATE}{result.rerun}-")):
             store.delete(_path(result.key, name))
     return result
+
+
+def store_printed(store: Store, result: Result, archive: Path) -> Result:
+    """For `write_result`. The archive checks itself."""
+    file = StoredFile(name=f"{result.attempt}-printed.zip", size=archive.stat().st_size, crc32=0)
+    store.upload(archive, _path(result.key, file.name))
+    return result.model_copy(update={"files": result.files | {PRINTED: file}})
+
+
+@contextmanager
+def local_copy(store: Store, key: str, name: str, size: int) -> Iterator[Path]:
+    if store.folder:
+        yield store.folder / _path(key, name)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        store.download({_path(key, name): (size, Path(folder, "copy"))})
+        yield Path(folder, "copy")
 
 
 def read_curve(store: Store, result: Result) -> list[dict[str, float]]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median_low
 
+from engine.method.selection import MEAN, Selection
 from engine.project.changes import listed
 from engine.statistics.comparisons import MOST_SEEDS
 from engine.store import CellRecord, SearchRecord, SweepRecord
@@ -79,9 +80,14 @@ def value_notes(
     ]
 
 
+def pairing(frame: Frame) -> str:
+    is_seeded = all(result.is_seeded for result in frame.snapshot.results.values())
+    return ", paired by seed" if is_seeded else ", in repeats that no seed reached"
+
+
 def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Entry]) -> list[str]:
     """`whole` has the entries of the cells that are not shown too."""
-    lead = f"Each variant minus {frame.label(frame.sweep.baseline)}, paired by seed."
+    lead = f"Each variant minus {frame.label(frame.sweep.baseline)}{pairing(frame)}."
     sizes: dict[bool, dict[str, int]] = {False: defaultdict(int), True: defaultdict(int)}
     for entry in (e for e in whole if e.difference and e.difference.p is not None):
         sizes[entry.is_average][entry.metric] += 1
@@ -183,6 +189,9 @@ def _steps(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
         if cell.select == "best_val" and cell.objective:
             extreme = "highest" if cell.objective.direction == "maximize" else "lowest"
             rule = f"the {step} with the {extreme} {frame.label(cell.objective.metric)}"
+        elif (selection := Selection.of(cell.select)).rule == MEAN:
+            which = f"the last {selection.window}" if selection.window else "all"
+            rule = f"the mean of {which} {step}s"
         rules[rule][frame.label(cell.variant)] = None
     parts = [
         f"{rule} ({', '.join(names)})" if len(rules) > 1 else rule for rule, names in rules.items()

@@ -2,10 +2,13 @@
 
 import base64
 from collections import defaultdict
+from collections.abc import Sequence
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
+from engine.reading.logged import Where
+from engine.reading.wording import shown
 from engine.schedule.cost import duration
 from engine.spec.layout import VARIANT
 from engine.store import Snapshot, Store
@@ -44,6 +47,7 @@ def as_html(report: Report, store: Store | None, most_figures: int | None = None
         width=_WIDTH,
         figures=figures if store else None,
         figure_notes=notes,
+        sources=_sources(snapshot, report.frame.metrics),
         failures=_failures(snapshot),
         compute=_compute(snapshot),
         libraries=_libraries(snapshot),
@@ -60,6 +64,28 @@ def _some_of_each_kind(found: list[Drawing], count: int) -> list[Drawing]:
     kinds = [drawing.name.partition("-")[0] for drawing in found]
     by_turn = sorted(range(len(found)), key=lambda index: kinds[:index].count(kinds[index]))
     return [found[index] for index in sorted(by_turn[:count])]
+
+
+def _sources(snapshot: Snapshot, metrics: Sequence[str]) -> list[tuple[str, list[str]]]:
+    """Each table trial of a command, with the line of each value."""
+    trials = (
+        (cell, snapshot.results.get(key))
+        for cell in snapshot.sweep.cells
+        for key in cell.keys or ()
+    )
+    return [
+        (
+            f"{cell.label} (seed {result.seed})",
+            [
+                f"{name} = {result.metrics[name]:.10g} from "
+                + shown(Where(at.file, at.line, at.text))
+                for name in metrics
+                if (at := result.sources.get(name))
+            ],
+        )
+        for cell, result in trials
+        if result and result.sources
+    ]
 
 
 def _failures(snapshot: Snapshot) -> list[tuple[str, list[str], str]]:

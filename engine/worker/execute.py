@@ -131,7 +131,10 @@ def _train(
         with ending_together(runs[0]):
             with uninterrupted():
                 if members[0].recipe.method.command:
-                    run_command(members[0].recipe, runs[0], around, placement, members[0].stops)
+                    stops = members[0].stops
+                    members[0].printed = run_command(
+                        members[0].recipe, runs[0], around, placement, stops
+                    )
                 else:
                     with around.watched():
                         configs = [member.recipe.config for member in members]

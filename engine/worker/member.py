@@ -16,10 +16,11 @@ from typing import Any
 
 from engine.method import Run, Upstream
 from engine.method.config import primary_metrics
-from engine.method.run import Pack, last_values
+from engine.method.run import Pack
 from engine.plan.lineages import stops_of
 from engine.plan.pause import Pause
 from engine.plan.recipes import Recipe
+from engine.plan.rereading import fields_of_curve
 from engine.plan.reuse import FIRST_SEARCH_SEED
 from engine.project.changes import code_folder
 from engine.project.libraries import engine_version
@@ -35,7 +36,7 @@ from engine.store.records import KeptFile
 from engine.store.secrets import put_back
 from engine.store.values import dump_value
 from engine.worker.checkpoints import Checkpoint, Checkpoints, Files
-from engine.worker.command.running import Stops
+from engine.worker.command.running import Printed, Stops
 from engine.worker.failures import failure
 from engine.worker.surroundings import Surroundings
 from engine.worker.task import Placement, SentTrial
@@ -50,6 +51,7 @@ class Member:
         self._states = Checkpoints(around.context, trial, recipe)
         self.stops = Stops()
         """Where a command has its folder saved. Any other method's Run sees to that."""
+        self.printed: Printed | None = None
         self._earlier_seconds = self.checkpoint.get("seconds", 0.0)
         self._earlier_reads = self.checkpoint.get("reads")
         self._inputs = {name: self._upstream(name) for name in recipe.needs}
@@ -117,11 +119,10 @@ class Member:
         self, run: Run, placement: dict[str, Any], seconds: float, seen: Seen, changed: Differences
     ) -> Result | Failure:
         trial, recipe, context = self.trial, self.recipe, self._around.context
-        if cause := self._fault(run):
+        fields = self.printed.fields if self.printed else fields_of_curve(run.curve, recipe)
+        if cause := self._fault(run, fields["metrics"]):
             return cause
-        weights, metrics = run.kept_weights(), run.result()
-        keep = trial.keep_weights and not run.pruned
-        chosen = run.curve[run.chosen_step or 0] if recipe.best_by else metrics
+        weights, keep = run.kept_weights(), trial.keep_weights and not run.pruned
         read = self._reads(seen)
         reads = _stored(self._store, packed(read), context.id)
         result = Result(
@@ -131,9 +132,7 @@ class Member:
             config=recipe.settings,
             identity=recipe.identity,
             seed=trial.seed,
-            metrics=metrics,
-            steps=len(run.curve),
-            chosen_step=run.chosen_step,
+            **fields,
             pruned=run.pruned,
             weights_dropped=weights is not None and not keep,
             rerun=trial.rerun,
@@ -149,13 +148,13 @@ class Member:
             left_in_shared=seen.left_in_shared,
             unkept_bytes=sum(map(os.path.getsize, self._in_data_root(changed))),
             kept=self._states.keeper.send(self._to_keep(changed)) if not run.pruned else {},
-            last=last_values(run.curve) if recipe.best_by else None,
-            late=[name for name in metrics if name not in chosen],
             pauses=self._pauses(run),
             resumed_at=self._resumed_at,
             resumed_seconds=self._earlier_seconds,
             work=sum(recipe.hooks.step_work()) or None,
         )
+        if self.printed:
+            result = stored.store_printed(self._store, result, self.printed.archive)
         outputs = {} if run.pruned else run.outputs
         is_paused = run.pruned and any(isinstance(rule, Pause) for rule in trial.rules)
         spared = {stored.CHECKPOINT, *self._states.latest} if is_paused else ()
@@ -165,14 +164,11 @@ class Member:
         self._states.end()
         return result
 
-    def _fault(self, run: Run) -> Failure | None:
+    def _fault(self, run: Run, metrics: Mapping[str, float]) -> Failure | None:
         recipe, name = self.recipe, self.recipe.method.name
         if run.failure:
             return failure(run.failure)
-        if recipe.best_by and run.chosen_step is None:
-            reported = (metric for step in run.curve for metric in step)
-            return failure(recipe.best_by.unreported(name, reported), kind="objective")
-        if not (run.curve or run.outputs or self.trial.is_upstream):
+        if not (run.curve or self.printed or run.outputs or self.trial.is_upstream):
             if recipe.method.is_plain:
                 return failure(f'{name} reported nothing. Return a dict, as {{"name": value}}.')
             return failure(
@@ -180,7 +176,7 @@ class Member:
                 "once at the end. What the function returns is not read."
             )
         if not (recipe.objective or primary_metrics(recipe.config)):  # so the table shows them all
-            for metric, value in run.result().items():
+            for metric, value in metrics.items():
                 if not math.isfinite(value):
                     return failure(f"diverged: {metric} is {value} at step {len(run.curve) - 1}")
         return None

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from engine.method.shipped import locate, on_this_node, use_copy
 from engine.plan.recipes import Recipe, Recipes
 from engine.plan.trial import writer_of
-from engine.project.libraries import OWN, loaded_versions
+from engine.project.libraries import OWN, loaded_versions, search_path
 from engine.sandbox.folder import Differences, Folder
 from engine.sandbox.reads import Seen
 from engine.sandbox.supervisor import Watched
@@ -68,7 +68,7 @@ class Surroundings:
             mlflow_calls.flush()
 
     def begin(self, trials: Sequence[SentTrial]) -> None:
-        self.watch.tell(Watch.begin, writer_of(trials))
+        self.watch.tell(Watch.begin, writer_of(trials), search_path())
 
     def prepare_for(self, recipes: Sequence[Recipe]) -> None:
         methods = {recipe.method.reference: recipe.method for recipe in recipes}.values()

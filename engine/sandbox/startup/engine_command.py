@@ -9,6 +9,11 @@ import atexit
 import os
 import sys
 
+try:
+    import engine_settings
+except ImportError:  # in engine's own process
+    from engine.sandbox.startup import engine_settings
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -29,8 +34,9 @@ def join() -> None:
         actions["random"] = actions["numpy.random"] = lambda module: module.seed(seed)
         actions["torch"] = lambda torch: torch.manual_seed(seed)
         _tell_signals(folder)
-    if spool:
-        actions["wandb"] = lambda wandb: _hear_wandb(wandb, spool)
+    actions["wandb"] = lambda wandb: _hear_wandb(wandb, spool, folder)
+    actions["argparse"] = lambda argparse: engine_settings.check_argparse(argparse, folder)
+    actions["fire"] = lambda _: engine_settings.check_literals(folder, "Fire")
     for name in actions.keys() & sys.modules.keys():
         actions.pop(name)(sys.modules[name])
     sys.meta_path.insert(0, _Awaited(actions))
@@ -73,8 +79,8 @@ def _tell_signals(folder: str) -> None:
     os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
 
 
-def _hear_wandb(wandb: Any, spool: str) -> None:
-    """Its runs are disabled ones, which need no account, and what they log goes to `spool`."""
+def _hear_wandb(wandb: Any, spool: str | None, folder: str) -> None:
+    """Its config has the cell's values. With a `spool`, its runs need no account, and log there."""
     import json
 
     init = wandb.init
@@ -82,14 +88,21 @@ def _hear_wandb(wandb: Any, spool: str) -> None:
 
     def write(values: dict[str, float], step: Any) -> None:
         logged.update(values)
-        with open(spool, "a") as file:
+        with open(str(spool), "a") as file:
             file.write(json.dumps([values, None if step is None else int(step)]) + "\n")
 
     def write_summary(summary: Any) -> None:
         write({k: v for k, v in _numbers(summary).items() if repr(logged.get(k)) != repr(v)}, None)
 
-    def init_disabled(*arguments: Any, **options: Any) -> Any:
-        run = init(*arguments, **{**options, "mode": "disabled"})
+    def init_in_cell(*arguments: Any, **options: Any) -> Any:
+        run = init(*arguments, **({**options, "mode": "disabled"} if spool else options))
+        settings = engine_settings.cell_in(folder)["settings"]
+        run.config.update_locked(settings, user="sweep", _allow_val_change=True)
+        if not spool:
+            return run
+        files = os.path.abspath(os.path.join("wandb", f"run-{run.id}", "files"))
+        os.makedirs(files, exist_ok=True)  # a disabled run's lies in no folder that exists
+        type(run).dir = property(lambda _: files)
         log = run.log
 
         def heard(data: Any, step: Any = None, *arguments: Any, **options: Any) -> None:
@@ -100,7 +113,7 @@ def _hear_wandb(wandb: Any, spool: str) -> None:
         atexit.register(write_summary, run.summary)
         return run
 
-    wandb.init = init_disabled
+    wandb.init = init_in_cell
 
 
 def _numbers(values: Any, prefix: str = "") -> dict[str, float]:

@@ -211,6 +211,12 @@ def _retried(call: Any, *arguments: Any, **options: Any) -> Any:
             continue
 
 
+def _scanned(call: Any, path: Any) -> Any:
+    if current:
+        current.tell(SCANNED, path)
+    return _retried(call, path)
+
+
 def _stat_through_links(call: Any, path: Any, **options: Any) -> Any:
     journal = current
     if journal and not (journal.is_guarded or isinstance(path, int) or options.get("dir_fd")):
@@ -276,7 +282,8 @@ def _wrap_calls() -> None:
         call = _Call(original, through.get(name, _retried))
         for holder in (os, *(one for one in classes if getattr(one, name, None) is original)):
             setattr(holder, name, call)
-        setattr(posix, name, _Call(original, _retried))  # the import system's
+        is_unheard = name == "listdir" and not hasattr(sys, "addaudithook")
+        setattr(posix, name, _Call(original, _scanned if is_unheard else _retried))  # for imports
         for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if original in supported:
                 supported.add(call)

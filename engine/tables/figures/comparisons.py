@@ -22,6 +22,7 @@ from engine.tables.figures.drawing import (
     wrapped,
 )
 from engine.tables.frame import Frame, is_number
+from engine.tables.notes import pairing
 from engine.tables.report import Report
 
 _FOREST_LINES = 56
@@ -38,8 +39,8 @@ def forests(report: Report) -> Iterator[Drawing]:
             if entry.metric == metric and entry.difference:
                 groups[entry.position[1:]].append(entry)
         caption = (
-            f"{frame.heading(metric)}: each variant minus {frame.label(frame.sweep.baseline)}, "
-            "paired by seed, with its 95% interval if it has two seeds or more. A filled point "
+            f"{frame.heading(metric)}: each variant minus {frame.label(frame.sweep.baseline)}"
+            f"{pairing(frame)}, with its 95% interval if it has two seeds or more. A filled point "
             "has a corrected p below 0.05."
         )
         ordered = [group for _, group in sorted(groups.items())]

@@ -19,13 +19,16 @@ Curve = dict[str, np.ndarray]
 
 MOST_POINTS = 1000
 """In a line. More would not show at a figure's size, and drawing them takes gigabytes."""
+_AXES = ("step", "global_step", "frames", "total_timesteps")
+"""By the first that every curve has, it is drawn unless the spec says otherwise."""
 
 
 def curves(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing]:
     frame = report.frame
     found = _read(report, store, notes)
     known = {name for _, curve in found for name in curve}
-    by = frame.layout.curves_by
+    own = (name for name in _AXES if found and all(_rises(curve.get(name)) for _, curve in found))
+    by = frame.layout.curves_by or next(own, None)
     if by and found and by not in known:
         notes.append(f"report.curves_by: no curve has {by!r}. Known: {', '.join(sorted(known))}.")
         by = None
@@ -44,19 +47,29 @@ def curves(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing]:
             yield Drawing(f"curves-{metric}", caption, draw)
 
 
+def _rises(column: np.ndarray | None) -> bool:
+    known = np.empty(0) if column is None else column[np.isfinite(column)]
+    return len(known) > 1 and bool((np.diff(known) > 0).all())
+
+
 def band(seeds: list[Curve], metric: str, by: str | None) -> tuple[np.ndarray, ...]:
-    """x, mean and sd at the steps where every seed has a value, so that no seed drops out."""
-    names = [metric, by] if by else [metric]
-    columns = [[curve.get(name, np.empty(0)) for curve in seeds] for name in names]
-    length = min(len(column) for some in columns for column in some)
-    every = np.array([[column[:length] for column in some] for some in columns])
-    steps = np.flatnonzero(np.isfinite(every).all(axis=(0, 1)))
-    if len(steps) > MOST_POINTS:
-        steps = steps[np.linspace(0, len(steps) - 1, MOST_POINTS).round().astype(int)]
-    values = every[0][:, steps]
-    x = every[1][:, steps].mean(axis=0) if by else steps.astype(float)
-    sd = values.std(axis=0, ddof=1) if len(seeds) > 1 else np.zeros(len(steps))
-    return x, values.mean(axis=0), sd
+    """x, mean and sd as far as every seed has values, each seed's taken at the same x."""
+    lines = []
+    for curve in seeds:
+        y = curve.get(metric, np.empty(0))
+        x = curve.get(by, np.full(len(y), np.nan)) if by else np.arange(len(y), dtype=float)
+        known = np.flatnonzero(np.isfinite(x[: len(y)]) & np.isfinite(y))
+        known = known[np.argsort(x[known], kind="stable")]
+        lines.append((x[known], y[known]))
+    if not all(len(x) for x, _ in lines):
+        return np.empty(0), np.empty(0), np.empty(0)
+    at = np.unique(np.concatenate([x for x, _ in lines]))
+    at = at[(at >= max(x[0] for x, _ in lines)) & (at <= min(x[-1] for x, _ in lines))]
+    if len(at) > MOST_POINTS:
+        at = at[np.linspace(0, len(at) - 1, MOST_POINTS).round().astype(int)]
+    values = np.array([np.interp(at, x, y) for x, y in lines])
+    sd = values.std(axis=0, ddof=1) if len(seeds) > 1 else np.zeros(len(at))
+    return at, values.mean(axis=0), sd
 
 
 def _read(report: Report, store: Store, notes: list[str]) -> list[tuple[tuple[int, ...], Curve]]:

@@ -15,7 +15,7 @@ import psutil
 
 from engine.method import InputError
 from engine.project.libraries import search_path
-from engine.worker.command.lines import as_shown
+from engine.reading.lines import as_shown
 
 LAST_LINES = 30
 
@@ -24,16 +24,16 @@ _OWN_PYTHON = ("python", "python3")
 
 
 def is_python(words: Sequence[str]) -> bool:
-    """Whether it is surely this environment's Python, started so that it can be seeded."""
+    """Whether it is surely a Python, started so that it can be seeded."""
     program = _program(words[0])
     if program is None:
         return False
-    own, rest = Path(sys.executable).parent, list(words[1:])
-    if not (Path(program).parent == own and Path(program).name.startswith("python")):
+    rest = list(words[1:])
+    if not Path(program).name.startswith("python"):
         with Path(program).open("rb") as file:
             first, *rest = os.fsdecode(file.readline(300)).removeprefix("#!").split() or [""]
         first = rest.pop(0) if first.endswith("/env") and rest else first
-        if not (first in _OWN_PYTHON or first.startswith(f"{own}/python")):
+        if not Path(first).name.startswith("python"):
             return False
     for word in rest:
         if word in ("-m", "-c") or word.endswith(".py"):

@@ -4,46 +4,50 @@ A file is a series of records: a length of 8 bytes, a checksum of 4, an Event in
 format, and another checksum.
 """
 
+import re
 import struct
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from functools import lru_cache
+from pathlib import PurePath
+from typing import IO, Any
 
 import numpy as np
 
-from engine.worker.command.steps import Logged
+from engine.reading.logged import STEP, Logged, Name, Where
 
 _FLOAT, _DOUBLE = 1, 2
+_LONGEST = 2**30
 _SPLITS = ("train", "val", "valid", "validation", "eval", "test")
 
 
-def read_events(file: Path, start: int) -> tuple[list[tuple[float, Logged]], int]:
-    """The whole records from the offset `start` on, with their times, and the offset after them."""
-    found, size = [], file.stat().st_size
-    with file.open("rb") as stream:
-        stream.seek(start)
-        while len(head := stream.read(12)) == 12:
-            (length,) = struct.unpack("<Q", head[:8])
-            if start + 16 + length > size:
-                break
-            event = dict(_fields(stream.read(length + 4)[:-4]))
-            start += 16 + length
-            values = {_name(tag, file): value for tag, value in _scalars(event.get(5, b""))}
-            if values:
-                (moment,) = struct.unpack("<d", event.get(1, bytes(8)))
-                found.append((moment, Logged(values, event.get(2, 0))))
-    return found, start
+def read_events(stream: IO[bytes], name: str) -> Iterator[tuple[float, Logged]]:
+    """The whole records from where `stream` stands, with their times. It is left after them."""
+    file = PurePath(name)
+    while len(head := stream.read(12)) == 12:
+        (length,) = struct.unpack("<Q", head[:8])
+        if len(body := stream.read(min(length, _LONGEST) + 4)) < length + 4:
+            head += body
+            break
+        event = dict(_fields(body[:-4]))
+        if values := [(_name(tag, file), value) for tag, value in _scalars(event.get(5, b""))]:
+            (moment,), step = struct.unpack("<d", event.get(1, bytes(8))), event.get(2, 0)
+            yield moment, Logged(values, {STEP: step}, Where(f"{name} at step", step, ""))
+    if head:
+        stream.seek(-len(head), 1)
 
 
-def _name(tag: str, file: Path) -> str:
+@lru_cache(4096)
+def _name(tag: str, file: PurePath) -> Name:
     """Keras and `add_scalars` tell curves with one tag apart by their folders."""
-    folder = file.parent.name
+    folder, short = file.parent.name, tag
     if folder.startswith(tag.replace("/", "_") + "_"):
-        return folder
-    if str(file.parent.parent).endswith(f"/{tag}"):
-        return f"{tag}/{folder}"
-    is_plain = not tag.lower().startswith(_SPLITS)
-    return f"{folder}/{tag}" if folder in _SPLITS and is_plain else tag
+        return Name(folder, folder, folder, folder)
+    if f"/{file.parent.parent}".endswith(f"/{tag}"):
+        return Name(joined := f"{tag}/{folder}", joined, joined, joined)
+    if folder in _SPLITS and not tag.lower().startswith(_SPLITS):
+        short = f"{folder}/{tag}"
+    whole = f"{folder}/{tag}" if folder and not re.search(r"\d", folder) else tag
+    return Name(tag, short, whole, whole)
 
 
 def _scalars(summary: bytes) -> Iterator[tuple[str, float]]:
