@@ -72,7 +72,10 @@ def _train(task: SentTask, slots: Sequence[Slot]) -> Outcomes:
     (trial,) = task.packs[0]
     hosts = [socket.gethostname()] * task.workers
     outcome = None
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(task.workers) as threads:
+    with (
+        tempfile.TemporaryDirectory(prefix="engine-train-") as folder,
+        ThreadPoolExecutor(task.workers) as threads,
+    ):
         meeting = Path(folder, "ranks").as_uri()
         ranks = {
             threads.submit(

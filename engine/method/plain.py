@@ -17,7 +17,9 @@ UNTYPED = object
 
 
 class _Made(Config):
-    model_config = ConfigDict(arbitrary_types_allowed=True, populate_by_name=False)
+    model_config = ConfigDict(
+        arbitrary_types_allowed=True, populate_by_name=False, use_attribute_docstrings=False
+    )
 
 
 def made_config(settings: Mapping[str, tuple[Any, Any]], **hooks: Any) -> type[Config]:

@@ -18,6 +18,7 @@ from engine.reading.steps import FIRST, LAST, Steps, values_of, with_lead, witho
 BEFORE, AFTER, LATEST = "before", "after", "latest"
 
 _OF_TRAINING = re.compile(r"(?i)train|^(lr|learning_rate)$")
+_OF_EVALUATION = re.compile(r"(?i)val|test|dev")
 _MEANINGS = {
     BEFORE: "it is printed before its step's objective",
     AFTER: "it is printed after it",
@@ -55,7 +56,8 @@ class Joiner:
     def joined(self, name: str, found: list[Series], chosen: Sequence[str]) -> Joined:
         """Raises `Doubt` if its result has two readings."""
         found = with_lead(found, chosen)
-        during = [series for series in found if series.values[-1].order >= self._orders[0]]
+        ends = ((series, series.values[-1]) for series in found)
+        during = [one for one, end in ends if end.order >= self._orders[0] or end.where.is_event]
         if self._count == 1:
             during += [series for series in found if series.values[-1].counters and not during]
         if not during and (self._count > 1 or not SCORE.search(name)):
@@ -78,8 +80,10 @@ class Joiner:
         """It comes only before the first step, as a setting does."""
         values = [value for series in found for value in series.values]
         one = Joined({0: values[-1]}, values[-1].number, values[-1])
-        if SCORE.search(name) and values[-1].counters and LATEST not in chosen:
-            if self.chosen != [0]:
+        if SCORE.search(name) and (
+            values[-1].counters or _OF_EVALUATION.search(found[0].name.whole)
+        ):
+            if LATEST not in chosen and (self.chosen != [0] or values[1:]):
                 self._refuse(name, chosen, f"{name} comes only before the first step", one)
             return one
         return Joined({}) if differ([value.number for value in values]) else one
@@ -100,7 +104,7 @@ class Joiner:
                 if is_counted
                 else self._one_of(name, chosen, late, "comes twice after training")
             )
-        sides = self._sides(name, series, values, chosen)
+        sides = self._sides(series, values, chosen)
         outcomes = {side: self._of_placed(name, placed, chosen) for side, placed in sides.items()}
         if (
             self._selection.rule == LAST_STEP
@@ -130,7 +134,7 @@ class Joiner:
         return self._one_of(name, chosen, ends, "comes more than once in a step")
 
     def _sides(
-        self, name: str, series: Series, values: list[Value], chosen: Sequence[str]
+        self, series: Series, values: list[Value], chosen: Sequence[str]
     ) -> dict[str, Placed]:
         """The ways in which its values can be placed. One is settled."""
         sides = {side: self._by_side(values, side) for side in (BEFORE, AFTER)}
@@ -143,14 +147,15 @@ class Joiner:
         gaps = {bisect_left(self._orders, value.order) for value in values}
         is_regular = gaps >= set(range(1, self._count))
         opens, closes = 0 in gaps, self._count in gaps
-        if is_regular and opens != closes:
+        is_of_training = _OF_TRAINING.search(series.name.whole)
+        follows_records = sides[AFTER].keys() == self._records() and not is_of_training
+        if is_regular and opens != closes and not (opens and follows_records):
             return {BEFORE: sides[BEFORE]} if opens else {AFTER: sides[AFTER]}
         if (headed := self._by_counters(values, inherited=True)) is not None:
             return {LATEST: headed}
         is_often = max(value.stands_for for value in values) > 2 or series.is_progress
-        follows_records = sides[AFTER].keys() == self._records()
         is_after_a_first_look = is_regular and not (opens or closes or follows_records)
-        if _OF_TRAINING.search(name) or is_often or is_after_a_first_look:
+        if is_of_training or is_often or is_after_a_first_look:
             return {BEFORE: sides[BEFORE]}
         return sides
 

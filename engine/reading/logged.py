@@ -30,6 +30,11 @@ class Where(NamedTuple):
     line: int
     text: str
 
+    @property
+    def is_event(self) -> bool:
+        """Of TensorBoard, whose files reach the disk out of turn. `line` is then its step."""
+        return not self.text
+
 
 class Name(NamedTuple):
     """`EMA val loss` has the base `loss`, the short name `val_loss` and a whole one."""

@@ -123,8 +123,7 @@ class Collected:
                 return False
         else:
             epochs = {one.counters.get("epoch") for one in (values[-2], values[-1], value)}
-            is_counted = not logged.where.text  # an event, whose file may be read out of turn
-            replaces = series.eras[0] == self.era and len(epochs) == 1 and not is_counted
+            replaces = series.eras[0] == self.era and len(epochs) == 1 and not logged.where.is_event
             replaces = replaces and (not logged.part or goes_on(values[-2], values[-1].logged))
             replaces = replaces and (not logged.part or goes_on(values[-1], logged))
         if replaces:

@@ -138,7 +138,13 @@ class Stepper:
         readings = [(found[0].name.lead, main, "")]
         for series, values in zip(found[1:], others, strict=True):
             joined = _in_order([main, values])
-            if values[1:] or not main[1:] or self.outcome(joined)[0] != self.outcome(main)[0]:
+            is_rival = any(v.counters and v.counters == values[0].counters for v in main[:-1])
+            if (
+                values[1:]
+                or is_rival
+                or not main[1:]
+                or self.outcome(joined)[0] != self.outcome(main)[0]
+            ):
                 readings.append((series.name.lead, values, ""))
         self._ask(f"{self._name} comes in lines of several kinds", readings)
 

@@ -94,11 +94,14 @@ class Folder:
         real = (self.live / link for link in self.linked)
         return [str(p.relative_to(self.live)) for p in real if p.is_dir() and not p.is_symlink()]
 
-    def copy_in_place_of(self, link: str) -> bool:
-        """Unless the folder is too large. What trials have left in it is not copied."""
+    def copy_in_place_of(
+        self, link: str, is_own: Callable[[str], bool] = lambda real: False
+    ) -> bool:
+        """Unless the folder is too large. What other trials have left in it is not copied."""
         (most, room), start, made = MOST_COPIED, len(f"{self.live}/"), Made()
         entries = list(islice(entries_under(str(self.live / link)), most + 1))
-        files = [e for e in entries if e.is_file() and os.path.realpath(e.path) not in made]
+        reals = ((entry, os.path.realpath(entry.path)) for entry in entries if entry.is_file())
+        files = [entry for entry, real in reals if real not in made or is_own(real)]
         if len(entries) > most or sum(file.stat().st_size for file in files) > room:
             return False
         (self.top / link).unlink()

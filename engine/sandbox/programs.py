@@ -9,8 +9,10 @@ class Program(Enum):
     DESCRIBING = auto()
     """It only tells of the machine or the repository, as loggers have `git status` do."""
     GIT = auto()
+    GIT_LISTING = auto()
     MAKE = auto()
-    PYTHON = auto()
+    FOLLOWING = auto()
+    """It takes a link for the folder that it leads to."""
     WALKING = auto()
     """It goes through folders, and passes over a link or copies it as one."""
     OTHER = auto()
@@ -37,10 +39,12 @@ def program_of(process: int) -> Program:
         pairs = zip(["", *words], words, strict=False)
         verb = next((w for before, w in pairs if w[:1] != "-" and before not in ("-C", "-c")), "")
         describes = verb in _GIT_DESCRIBING or (verb == "show" and {"-s", "--no-patch"} & {*words})
-        return Program.DESCRIBING if describes else Program.GIT
-    if name.startswith("python") and not {"-I", "-E", "-S"}.intersection(words[:2]):
-        return Program.PYTHON
-    if name in _WALKING and "-L" not in words:
+        other = Program.GIT_LISTING if verb == "ls-files" else Program.GIT
+        return Program.DESCRIBING if describes else other
+    is_told = name.startswith("python") and not {"-I", "-E", "-S"}.intersection(words[:2])
+    if is_told or name in ("sh", "bash", "dash", "zsh", "ls") or "-L" in words:
+        return Program.FOLLOWING
+    if name in _WALKING:
         return Program.WALKING
     if name in ("make", "gmake"):
         return Program.MAKE

@@ -12,6 +12,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from engine.method import InputError
+from engine.method.command import Command
 from engine.method.find import installed_methods
 from engine.method.randomness import seed_globals
 from engine.method.run import Pack
@@ -87,7 +88,7 @@ def _execute(
     with around.entered():
         around.begin(trials)
         seed_globals(trials[0].import_seed)
-        with around.watched():
+        with around.watched(Command.of(trials[0].reference) is None):
             recipes = [_recipe(trial, around.recipes) for trial in trials]
         sys.argv = [str(recipes[0].method.file)]
         around.prepare_for(recipes)

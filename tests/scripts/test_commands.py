@@ -137,7 +137,7 @@ def test_settings_reach_a_yaml_file(project):
 
 
 def test_a_missing_objective_shows_what_did_appear(project):
-    with pytest.raises(InputError, match=r"(?s)val never appeared.*What did: acc\..*  all done"):
+    with pytest.raises(InputError, match=r"(?s)val never appeared.*What did: acc\..*: all done"):
         sweep(project, "print('acc=1'); print('all done')", "maximize: val")
     with pytest.raises(InputError, match=r"Files that it wrote: b\.csv"):
         sweep(project, "open('b.csv', 'w')", "maximize: val\nmetrics: {from: a.csv}")
@@ -151,8 +151,8 @@ def test_a_failure_shows_the_end_of_stderr(project):
     assert cause.reason == "the command ended with exit code 1. KeyError: 'width'"
     assert "in load" in cause.traceback
     script, spec = "open('m.csv', 'w').write('val\\r1\\r2 or 3')", "metrics: {from: m.csv}"
-    (cause,) = sweep(project, script, f"{spec}\nmaximize: val").snapshot.failures.values()
-    assert "val is '2 or 3', which is no number" in cause.reason
+    with pytest.raises(InputError, match="val is '2 or 3', which is no number"):
+        sweep(project, script, f"{spec}\nmaximize: val")
 
 
 def test_an_early_end_on_a_signal_is_no_result_even_with_exit_code_0(project):
@@ -208,7 +208,7 @@ def test_a_killed_command_resumes_from_its_folder(project):
         saved.write_text(str(epoch + 1))
     """
     (curve,) = curves(sweep(project, script, "resume: --from=last.ckpt\nmaximize: val"))
-    assert [(step["epoch"], step["start"]) for step in curve] == [(0, 0), (1, 0), (2, 0), (3, 2)]
+    assert [(step["epoch"], step["start"]) for step in curve] == [(0, 0), (1, 0), (2, 2), (3, 2)]
 
 
 @pytest.mark.slow

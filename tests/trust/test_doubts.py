@@ -1,7 +1,11 @@
 """Where a trial cannot do as it would by hand, the sweep stops, and each answer works."""
 
 import os
+import re
 import shutil
+import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -139,9 +143,61 @@ def test_a_walk_finds_what_it_finds_by_hand(project, large, walk):
     assert scores() == [22]
 
 
-def test_find_does_not_pass_over_a_folder_in_silence(project, large):
-    write_command(project, "sh run.sh", "echo v: `find outputs -name '*.jpg' | wc -l`")
-    assert "`find` passed over outputs" in asked(project)
+@pytest.mark.parametrize(
+    "count",
+    [
+        "find outputs -maxdepth 2 -name '*.jpg'",
+        "tar c . | tar t | grep jpg",
+        "cp -r outputs copy; rm copy/best.txt; ls copy/*/*",
+    ],
+)
+def test_other_programs_walk_as_by_hand_or_are_stopped(project, large, count):
+    write_command(project, "sh run.sh", f"echo v: `{count} | wc -l`", "seeds: 2")
+    assert (scores(), large.read_text()) == ([20, 20], "mine")
+    assert "would not go into it" in asked(project, "--set", "project.shared=[outputs]", "--rerun")
+
+
+def test_a_repository_above_the_root_is_not_changed(project, monkeypatch):
+    project.write("lab/run.sh", "git status > /dev/null; git tag tried; echo v: 1")
+    project.write("lab/spec.yaml", "command: sh run.sh\nproject: {root: .}")
+    subprocess.run(
+        "git init -q; git -c user.name=a -c user.email=a@b.c commit -qm a --allow-empty",
+        shell=True,
+        check=True,
+    )
+    monkeypatch.chdir("lab")
+    Path("spec.yaml").write_text(
+        f"command: sh run.sh\n{re.search('project: {.*}', asked(project))[0]}"
+    )
+    assert (scores(), subprocess.check_output(["git", "tag"])) == ([1], b"")
+
+
+def test_files_behind_a_link_of_the_project_are_spared(project):
+    mine = project.write(outside(project) / "scratch/best.pt", "mine")
+    Path("outputs").symlink_to(mine.parent)
+    write_command(project, "sh run.sh", "rm -rf outputs/*; touch outputs/new; echo v: 1")
+    answer(asked(project), "private")
+    assert (scores(), [*mine.parent.iterdir()]) == ([1], [mine])
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "test -e $F/done && echo v: 0 || echo v: 1; test -e $F/done || touch $F/done",
+        "test -e $F/tmp_cache || echo 1 > $F/tmp_cache; echo v: `cat $F/tmp_cache`",
+    ],
+)
+def test_what_a_finished_trial_left_elsewhere_is_asked_about(project, script):
+    write_command(project, "sh run.sh", f"F={outside(project)}; {script}", "seeds: 2")
+    assert "which another trial wrote" in asked(project, env={"TMPDIR": str(outside(project))})
+
+
+def test_a_private_file_is_not_read_by_its_full_path(project):
+    project.write("ckpt/last", "9")
+    write_command(
+        project, "sh run.sh", "echo v: `cat $TEST_PROJECT/ckpt/last`", "project: {private: ckpt}"
+    )
+    assert "by its full path" in asked(project)
 
 
 @pytest.mark.parametrize(
@@ -163,8 +219,6 @@ def test_a_large_files_mode_and_time_are_its_own(project):
 
 
 def test_a_database_in_the_data_root_can_be_queried(project):
-    import sqlite3
-
     Path("data").mkdir()
     sqlite3.connect("data/a.db", isolation_level=None).execute("create table t as select 4").close()
     query = "sqlite3.connect('data/a.db').execute('select * from t').fetchone()[0]"
@@ -182,9 +236,6 @@ def test_a_setuid_program_works(project, is_root):
     if is_root:
         said(project)
     else:  # without this capability, a filter needs no_new_privs
-        import subprocess
-        import sys
-
         words = ["setpriv", "--bounding-set=-sys_admin", sys.executable, "-P", "-m", "engine"]
         subprocess.run([*words, "sweep", "spec.yaml", "--inline"], check=True)
     assert scores() == [65534]

@@ -253,3 +253,47 @@ def test_without_the_kernel_any_change_retrains_and_the_plan_says_why(project, m
     assert scores() == [22]
     project.write("README.md", "New")
     assert "the kernel could not watch the trials (ENGINE_GUARD is off)" in said(project)
+
+
+@pytest.mark.parametrize("name", ["TEMP", "COLOR_JITTER", "PROMPT_LEN", "WINDOW", "TUNE_LAYERS"])
+def test_a_setting_that_is_named_like_a_logins_variable_counts(project, monkeypatch, name):
+    monkeypatch.delenv("STY", raising=False)
+    write_command(project, "python run.py", f"import os; print('v:', os.environ['{name}'])")
+    for value in (1, 2):
+        monkeypatch.setenv(name, str(value))
+        assert scores() == [value]
+
+
+CHANGES = {
+    "link": ("cat sets/current/a", "ln -sfn v2 sets/current"),
+    "program": ("scorer", "mv $OUT/later/scorer $OUT/first/"),
+    "newest": ("ls sets/v? > /dev/null; cat `ls -t sets/v?/a | head -1`", "touch sets/v2/a"),
+    "hidden home": ("ls $HOME/.cache/corpus | wc -l", "touch $HOME/.cache/corpus/b"),
+    "tracked": ("git ls-files sets | grep -c /a", "git add sets/v2"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_what_decides_which_file_is_read_counts(project, monkeypatch, change):
+    out = outside(project)
+    for name, value in {
+        "OUT": out,
+        "HOME": out,
+        "PATH": f"{out}/first:{out}/bin:{os.environ['PATH']}",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    for value, folder in ((2, "later"), (1, "bin")):
+        project.write(f"sets/v{value}/a", str(value))
+        os.utime(f"sets/v{value}/a", (9 - value, 9 - value))
+        project.write(out / folder / "scorer", f"#!/bin/sh\necho {value}").chmod(0o755)
+    project.write(out / ".cache/corpus/a", "")
+    subprocess.run(
+        "mkdir $OUT/first; ln -s v1 sets/current; git init -q; git add sets/v1",
+        shell=True,
+        check=True,
+    )
+    reads, changes = CHANGES[change]
+    write_command(project, "bash run.sh", f"echo v: $({reads})")
+    assert scores() == [1]
+    subprocess.run(changes, shell=True, check=True)
+    assert scores() == [2]
