@@ -45,6 +45,8 @@ bench: install
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.command_overhead
+	$(BIN)/python -m benchmarks.loader
+	$(BIN)/python -m benchmarks.long_log
 	$(BIN)/python -m benchmarks.stacking
 	$(BIN)/python -m benchmarks.pack_step
 	$(BIN)/python -m benchmarks.scale

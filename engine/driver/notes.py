@@ -1,15 +1,16 @@
 """What a table's reader should know: what its user has vouched for, and what looks amiss."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.filesize import decimal
 
 from engine.driver.twins import twin_warnings
 from engine.migrations.reads import earlier_warnings
 from engine.plan.plan import Plan
+from engine.plan.rereading import about_missing
 from engine.project.changes import listed
-from engine.store import Result
+from engine.store import Result, Store
 
 LARGE_DOWNLOAD_BYTES = 10_000_000
 
@@ -31,6 +32,16 @@ def table_notes(plan: Plan) -> list[str]:
         *earlier_warnings(ledger.results.values(), ledger.reuse.taken.project),
         *twin_warnings(plan),
     ]
+
+
+def missing_columns(plan: Plan, store: Store) -> Iterator[str]:
+    """About each name in `report.metrics` that the sweep's commands have not given."""
+    layout, results = plan.sweep.options.report, plan.ledger.results
+    trials = (plan.ledger.trials[key] for cell in plan.chosen for key in cell.keys or ())
+    if trial := next((t for t in trials if t.recipe.method.command and t.key in results), None):
+        for name in (layout and layout.metrics) or ():
+            if not any(name in result.metrics for result in results.values()):
+                yield about_missing(store, results[trial.key], trial.recipe, name)
 
 
 def download_advice(results: Sequence[Result], data_root: str) -> str | None:

@@ -10,7 +10,7 @@ from engine.driver.costing import cost_of
 from engine.driver.doubts import Doubts
 from engine.driver.hardware import SweepHardware
 from engine.driver.launch import check_launch, train_missing
-from engine.driver.notes import download_advice, table_notes
+from engine.driver.notes import download_advice, missing_columns, table_notes
 from engine.driver.recorder import Recorder
 from engine.driver.request import Request, owner
 from engine.driver.watcher import Watcher
@@ -118,7 +118,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         write_pace(store, plan, bool(request.address), slots, time.monotonic() - began)
     if not request.debug and (stopped := stop_notice(plan)):
         watcher.notice(stopped)
-    for note in repeat_notes(plan):
+    for note in (*repeat_notes(plan), *missing_columns(plan, store)):
         watcher.notice(note)
     outcome.counts = count(plan)
     is_known = not request.rerun and record.trials.keys() <= plan.ledger.trials.keys()

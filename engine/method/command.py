@@ -13,6 +13,9 @@ from engine.method.plain import REQUIRED, UNTYPED, made_config, settings_of
 STREAMS = ("stdout", "stderr")
 LOGGERS = ("tensorboard", "mlflow", "wandb")
 
+RULES = "default"
+"""Among patterns, it stands for the rules that they otherwise replace."""
+
 _MARK = "command:{"
 _ANSWERS = ("choose", "runs", "accept")
 

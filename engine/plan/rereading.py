@@ -21,7 +21,7 @@ from engine.plan.recipes import READING, Recipe, digest, reading_parts
 from engine.project.code import code_files
 from engine.reading.doubts import WHOLE
 from engine.reading.reader import Reading
-from engine.reading.record import FILES, Record, read
+from engine.reading.record import FILES, Record, missing, read
 from engine.reading.wording import worded
 from engine.store import Result, Store, SweepRecord
 from engine.store import trials as stored
@@ -134,10 +134,21 @@ def record_of(store: Store, result: Result) -> Iterator[Record]:
         yield replace(record, parts={**record.parts, **(kept | dict(record.parts))})
 
 
+def about_missing(store: Store, result: Result, recipe: Recipe, name: str) -> str:
+    """The lines of a command that hold a name which was not read, and how to read them."""
+    command, source = recipe.method.command, source_of(recipe, result.seed)
+    assert command
+    with record_of(store, result) as record:
+        _, reader = read(record, source, command, recipe.objective, recipe.selection)
+        return worded(missing(record, source, command, name, reader), command, recipe.objective)
+
+
 def reread(
     store: Store, original: Result, recipe: Recipe, key: str, needs_weights: bool
 ) -> Reread | None:
     """None if that takes training. Nothing is written."""
+    if needs_weights and original.freed_weights:
+        return None
     with suppress(stored.Damaged, zipfile.BadZipFile, FileNotFoundError):
         old = stored.read_curve(store, original)
         found = _of_command(store, original, recipe, old) if recipe.method.command else None

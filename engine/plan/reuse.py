@@ -170,13 +170,15 @@ class Reuse:
         return key
 
     def _read_otherwise(self, recipe: Recipe, seed: int) -> Iterator[Result]:
-        """The latest first."""
+        """The latest first, and what trained before other readings of it."""
         if recipe.digest not in self._alike:
             self._alike[recipe.digest] = digests_like(recipe, self._ways)
         stems = (digest([one, seed])[:_STEM] for one in self._alike[recipe.digest])
         found = (self._look(key, seed) for stem in stems for key in self._by_stem.get(stem, ()))
         results = (r for r in found if r and r.rerun >= self._reruns.get(r.key, 0))
-        return iter(sorted(results, key=lambda r: (r.pruned, -r.rerun, -r.finished_at)))
+        return iter(
+            sorted(results, key=lambda r: (r.pruned, -r.rerun, -r.finished_at, bool(r.trained_as)))
+        )
 
     @cached_property
     def _ways(self) -> list[dict[str, Any]]:

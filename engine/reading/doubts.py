@@ -1,6 +1,8 @@
 """Two readings of a log that differ, and the words that choose between them."""
 
+import math
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from engine.reading.logged import Where
@@ -29,4 +31,13 @@ def choosing(name: str, chosen: Sequence[str], word: str) -> dict[str, Any]:
 
 
 def differ(numbers: Sequence[float | None]) -> bool:
-    return len(set(map(repr, numbers))) > 1
+    """One number is not another if it is only rounded, to four digits or more."""
+    exact = max(numbers, key=lambda number: len(repr(number)), default=None)
+    return not all(repr(number) == repr(exact) or _is_rounded(number, exact) for number in numbers)
+
+
+def _is_rounded(number: float | None, exact: float | None) -> bool:
+    if number is None or exact is None or not math.isfinite(number):
+        return False
+    _, digits, exponent = Decimal(repr(number)).normalize().as_tuple()
+    return len(digits) >= 4 and int(exponent) < 0 and round(exact, -int(exponent)) == number

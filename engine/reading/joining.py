@@ -13,7 +13,15 @@ from engine.method.selection import Selection
 from engine.reading.doubts import Doubt, Option, choosing, differ
 from engine.reading.logged import EPOCH, SCORE, STEP
 from engine.reading.series import Series, Value, is_counter, numbered
-from engine.reading.steps import FIRST, LAST, Steps, values_of, with_lead, without_batches
+from engine.reading.steps import (
+    FIRST,
+    LAST,
+    Steps,
+    is_unfinished,
+    values_of,
+    with_lead,
+    without_batches,
+)
 
 BEFORE, AFTER, LATEST = "before", "after", "latest"
 
@@ -55,7 +63,9 @@ class Joiner:
 
     def joined(self, name: str, found: list[Series], chosen: Sequence[str]) -> Joined:
         """Raises `Doubt` if its result has two readings."""
-        found = with_lead(found, chosen)
+        found = [series for series in with_lead(found, chosen) if not self._is_partial(series)]
+        if not found:
+            return Joined({})
         ends = ((series, series.values[-1]) for series in found)
         during = [one for one, end in ends if end.order >= self._orders[0] or end.where.is_event]
         if self._count == 1:
@@ -72,9 +82,16 @@ class Joiner:
         self._ask(name, chosen, f"{name} comes in lines of several kinds", having)
         first = next(iter(having.values() or readings.values()))
         steps = {step: value for one in readings.values() for step, value in one.steps.items()}
-        first = next((one for one in having.values() if not one.is_late), first)
+        during_run = (one for one in having.values() if not one.is_late)
+        first = max(during_run, key=lambda one: len(repr(one.result)), default=first)
         one = first._replace(steps=steps | first.steps)
         return one if having or not one.steps else self._latest(name, chosen, one)
+
+    def _is_partial(self, series: Series) -> bool:
+        """Whether it scores only some batches of an evaluation, and the objective does not."""
+        is_beside = self._orders[-1] in (value.order for value in series.values[-2:])
+        is_evaluation = _OF_EVALUATION.search(series.name.whole)
+        return bool(is_evaluation) and not is_beside and is_unfinished(series)
 
     def _constant(self, name: str, found: list[Series], chosen: Sequence[str]) -> Joined:
         """It comes only before the first step, as a setting does."""
@@ -149,11 +166,12 @@ class Joiner:
         opens, closes = 0 in gaps, self._count in gaps
         is_of_training = _OF_TRAINING.search(series.name.whole)
         follows_records = sides[AFTER].keys() == self._records() and not is_of_training
-        if is_regular and opens != closes and not (opens and follows_records):
+        is_often = max(value.stands_for for value in values) > 2 or series.is_progress
+        trains_on = closes and is_often and not _OF_EVALUATION.search(series.name.whole)
+        if is_regular and opens != closes and not (trains_on or (opens and follows_records)):
             return {BEFORE: sides[BEFORE]} if opens else {AFTER: sides[AFTER]}
         if (headed := self._by_counters(values, inherited=True)) is not None:
             return {LATEST: headed}
-        is_often = max(value.stands_for for value in values) > 2 or series.is_progress
         is_after_a_first_look = is_regular and not (opens or closes or follows_records)
         if is_of_training or is_often or is_after_a_first_look:
             return {BEFORE: sides[BEFORE]}

@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from engine.method.command import RULES
 from engine.reading.logged import (
     EPOCH,
     SCORE,
@@ -47,9 +48,10 @@ _COUNTED = re.compile(
     r"(?i)(?<!best[ _])(?<![\w/])(?:(epoch|ep)|(?:global[ _])?step|iter(?:ation)?|episode|round)"
     r"(?: ?\(\w+\))?[\s:=#\[(|]*$"
 )
-_SCALED = re.compile(r" ?[kKMBG]\b(?![=:/@-])| \d{3}\b")
+_SCALED = re.compile(r" ?[kKMBG]\b(?![=:/@-])| \d{3}\b|%\|(?:[#█-▏]|  )")
+"""What follows a number that is no value as it stands: `950 K`, or a bar's percentage."""
 _ENDS_A_PAIR = re.compile(r"%?\s*(?:$|[|,;()\[\]±]|\.(?:\s|$)|- )")
-_SPLIT_WORD = re.compile(rf"(?i)(?<![\w/@.-])({SPLITS})(?![\w/@-])")
+_SPLIT_WORD = re.compile(rf"(?i)(?<![\w/@.-])({SPLITS})(?![\w/@-]|'s)")
 _ANNOUNCED = re.compile(rf"(?i)(?<![a-z/])({SPLITS})(?![a-z/])")
 _WORD = re.compile(r"[^\W\d_][\w'@/.-]*")
 _NO_NAME = re.compile(
@@ -107,8 +109,10 @@ class Lines:
     """One file's, in their order."""
 
     def __init__(self, patterns: Sequence[str], objective: str | None) -> None:
-        self._patterns = [re.compile(pattern) for pattern in patterns]
-        self._sought = "" if patterns else re.split(r"[_/]", objective or "\0")[-1]
+        self._patterns = [re.compile(pattern) for pattern in patterns if pattern != RULES]
+        self._has_rules = not patterns or RULES in patterns
+        self._taken = {name for pattern in self._patterns for name in pattern.groupindex}
+        self._sought = "" if self._patterns else re.split(r"[_/]", objective or "\0")[-1]
         self._before, self._header = "", list[str]()
         self._section = ""
 
@@ -119,7 +123,18 @@ class Lines:
         yield self._logged(shown, Where(file, at, shown[:500]))
 
     def _logged(self, text: str, where: Where) -> Logged:
-        if not self._patterns and text.lstrip()[:1] == "{":
+        logged = self._by_rules(text, where)
+        if not self._patterns:
+            return logged
+        own = list(self._groups(text))
+        counters = {kind: value for name, value in own if (kind := counter_of(name.base))}
+        others = (one for one in logged.values if self._taken.isdisjoint(one[0][:3]))
+        return logged._replace(
+            values=[*own, *others] if self._has_rules else own, counters=logged.counters | counters
+        )
+
+    def _by_rules(self, text: str, where: Where) -> Logged:
+        if self._has_rules and text.lstrip()[:1] == "{":
             with suppress(ValueError, OverflowError, RecursionError):
                 return of_object(json.loads(text), where)
         pieces = _TOKEN.split(text, _MOST_NUMBERS)
@@ -133,10 +148,7 @@ class Lines:
         values = [(name, known[index]) for index, name in shape.names]
         counters = {kind: known[index] for kind, index in shape.counters}
         part = None if shape.part is None else (known[shape.part], known[shape.part + 1])
-        if self._patterns:
-            values = list(self._groups(text))
-            counters |= {kind: v for name, v in values if (kind := counter_of(name.base))}
-        elif row := self._row(text, where, is_read=bool(values)):
+        if self._has_rules and (row := self._row(text, where, is_read=bool(values))):
             return row
         return Logged(values, counters, where, part)
 
@@ -162,7 +174,9 @@ class Lines:
             return None
         if not self._header:
             names = _cells(before, len(cells))
-            self._header = names if all(map(_WORD.match, names)) else []
+            self._header = (
+                names if all(map(_WORD.match, names)) and len({*names}) == len(names) else []
+            )
         if len(self._header) != len(cells):
             return None
         row = {n: v for n, v in zip(self._header, values, strict=True) if v is not None}
@@ -205,7 +219,7 @@ def _shape(texts: tuple[str, ...], kinds: tuple[int, ...], section: str) -> _Sha
         is_fraction = kind == 1 and right.strip() == "/" and kinds[index + 1 : index + 2] == (1,)
         if counted := _COUNTED.search(left):
             counters.setdefault(EPOCH if counted[1] else STEP, index)
-        elif index == 0 and kind == 1 and (left.strip(), right[:2]) in _NUMBERED:
+        elif index == 0 and kind == 1 and _NUMBERED.match(f"{left.strip()}#{right}"):
             counters[STEP] = index
         is_pair = found and _is_pair(found, index, texts, kinds)
         if found and is_pair and not _SCALED.match(right):
@@ -230,8 +244,8 @@ def _shape(texts: tuple[str, ...], kinds: tuple[int, ...], section: str) -> _Sha
     return _Shape(names, list(counters.items()), part, section)
 
 
-_NUMBERED = (("[", "]\t"), ("[", "] "), ("", ":\t"))
-"""As the boosting libraries begin their lines."""
+_NUMBERED = re.compile(r"\[#\]\s|#:\t|#\s+[\w/@-]+[:=]?\s+$")
+"""A line that begins with its step's bare number, as the boosting libraries' do."""
 
 
 def _is_timed(kinds: Sequence[int], texts: Sequence[str], index: int) -> bool:

@@ -11,10 +11,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from engine.method import Objective
-from engine.method.command import STREAMS, Command
+from engine.method.command import RULES, STREAMS, Command
 from engine.method.selection import Selection
 from engine.project.changes import listed
 from engine.project.survey import patterns
@@ -124,7 +124,9 @@ def missing(
 ) -> Doubt:
     """With the lines that hold `name`, and a pattern that reads it there."""
     known = list(reader.collected.names())
-    text = f"{f'the objective {name}' if name else 'a metric'} never appeared in {source}"
+    is_objective = name == reader.collected.objective
+    what = "the objective " * is_objective + name if name else "a metric"
+    text = f"{what} never appeared in {source}"
     parts = [part.removeprefix(FILES) for part in record.names_of(source) if "tfevents" not in part]
     words = r"[\W_]*".join(map(re.escape, re.findall(r"[^\W_]+", name or "")))
     group = re.sub(r"\W", "_", name or "")
@@ -135,15 +137,12 @@ def missing(
         last += [where] * bool(where.text)
         holding += [where] * bool(name and re.search(words, where.text, re.IGNORECASE))
     near = [other for other in known if name and re.search(words, other, re.IGNORECASE)]
-    options = [Option({"objective": other}, None, None, "") for other in near[:3]]
+    options = [Option({"objective": other}, None, None, "") for other in near[:3] if is_objective]
     found = group.isidentifier() and holding and re.search(pattern, holding[-1].text)
     if found and command.takes_patterns:
-        answer = {"pattern": [*command.patterns, pattern]} | (
-            {"objective": group} if group != name else {}
-        )
-        options.append(
-            Option(answer, float(found[group]), holding.pop(), "only patterns are then read")
-        )
+        answer: dict[str, Any] = {"pattern": [*(command.patterns or [RULES]), pattern]}
+        answer |= {"objective": group} if group != name and is_objective else {}
+        options.append(Option(answer, float(found[group]), holding.pop(), f"as {group}"))
     text += f". What did: {listed(known, 30) or 'nothing'}"
     if not parts and source not in STREAMS:
         files = sorted(

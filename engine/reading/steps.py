@@ -57,7 +57,7 @@ class Stepper:
         found = self._candidates(names)
         redrawn = [series for series in found if series.is_redrawn]
         found = without_batches([s for s in found if not s.is_redrawn] or redrawn)
-        found.sort(key=lambda series: (-_rank(series), series.values[0].order))
+        found.sort(key=lambda series: (-_rank(series), -_digits(series), series.values[0].order))
         if not self._follow_each_other(found):
             self._ask_between(found)
             found = found[:1]
@@ -90,7 +90,8 @@ class Stepper:
             [(w, [values[g[0]] for g in kept], meanings[w]) for w, kept in readings.items()],
         )
         same = all(not differ([values[place].number for place in group]) for group in groups)
-        return Steps(values, groups if same else readings[EACH])
+        exact = [sorted(group, key=lambda at: -len(repr(values[at].number))) for group in groups]
+        return Steps(values, exact if same else readings[EACH])
 
     def outcome(self, values: Sequence[Value]) -> tuple[float, Value]:
         numbers = [value.number for value in values]
@@ -138,6 +139,8 @@ class Stepper:
         readings = [(found[0].name.lead, main, "")]
         for series, values in zip(found[1:], others, strict=True):
             joined = _in_order([main, values])
+            if _echoes(values, joined):
+                continue
             is_rival = any(v.counters and v.counters == values[0].counters for v in main[:-1])
             if (
                 values[1:]
@@ -151,10 +154,9 @@ class Stepper:
     def _of_batches(self, series: Series) -> list[Value]:
         """A running mean at the last batch is that of the whole pass."""
         ends = values_of(series)
-        parts = (value.logged.part or (0, 0) for value in ends)
         if ends is series.values or LAST in self._chosen:
             return ends
-        if self._asks and not (_is_mean(series) and all(done >= of - 1 for done, of in parts)):
+        if self._asks and (is_unfinished(series) or not _is_mean(series)):
             number, value = self.outcome(ends)
             option = Option(self._choosing(LAST), number, value.where, "the last of each pass")
             text = f"{self._name} comes only in lines on batches, or the log holds several runs"
@@ -205,8 +207,24 @@ def _closing_repeat(values: list[Value]) -> int | None:
     return None
 
 
+def _echoes(values: list[Value], among: list[Value]) -> bool:
+    """Whether each only repeats the value before it, as a line on saving the best model does."""
+    before = {id(later): earlier.number for earlier, later in pairwise(among)}
+    return 2 * len(values) < len(among) and all(before.get(id(v)) == v.number for v in values)
+
+
+def is_unfinished(series: Series) -> bool:
+    """Whether its lines stop before the last batch."""
+    parts = (value.logged.part or (0, 0) for value in values_of(series))
+    return (series.is_progress or _is_mean(series)) and any(done < of - 1 for done, of in parts)
+
+
 def _rank(series: Series) -> int:
     return len(values_of(series))
+
+
+def _digits(series: Series) -> int:
+    return max(len(repr(value.number)) for value in series.values[:20])
 
 
 def _size(found: list[Series]) -> int:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from engine.method import InputError, nearest
-from engine.method.command import LOGGERS, STREAMS, Command
+from engine.method.command import LOGGERS, RULES, STREAMS, Command
 from engine.method.template import RESERVED, placeholders, split, split_command
 from engine.spec.kinds import Label, Part
 from engine.spec.source import Node
@@ -34,7 +34,8 @@ class Metrics(Part):
     source: str = Field("stdout", alias="from")
     """`stdout`, `stderr`, `tensorboard`, `mlflow`, `wandb`, or a file in the trial's folder."""
     pattern: Annotated[list[str] | None, _Several] = None
-    """A regular expression, or a list of them. Each named group is a metric."""
+    """A regular expression, or a list of them. Each named group is a metric. They replace the
+    default rules, unless `default` is among them."""
     choose: dict[str, Annotated[list[str], _Several]] | None = None
     """A metric to the words that choose among its readings, as a doubt offers them."""
     runs: Literal["first", "last", "mean", "all"] | None = None
@@ -119,7 +120,7 @@ def _pattern(node: Node) -> str:
         raise node.error(
             f"metrics.pattern: {node.text} is no regular expression: {error}."
         ) from None
-    if not groups:
+    if not groups and node.text != RULES:
         raise node.error(
             f"metrics.pattern: {node.text} names no metric. Write a group as (?P<val_acc>[\\d.]+)."
         )

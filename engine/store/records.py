@@ -88,8 +88,6 @@ class Result(Record):
     resumed_at: int = 0
     resumed_seconds: float = 0
     """The steps, and the part of `seconds`, that it took over from a stored state."""
-    reading: str = ""
-    """Of a command, a digest of all that its output was read by."""
     sources: dict[str, Source] = {}
     doubts: dict[str, str] = {}
     """The values that have two readings, and are left out of `metrics`. "" stands for all."""

@@ -49,6 +49,8 @@ def answered(text, **options):
         ("val loss: 3 | EMA val loss: 2", {"val_loss": 3, "EMA_val_loss": 2}),
         ("| valid | epoch 001 | bleu 20.5 | n 100", {"epoch": 1, "bleu": 20.5, "n": 100}),
         (" * Acc@1 76.1 Acc@5 92.8", {"Acc@1": 76.1, "Acc@5": 92.8}),
+        ("[5]\ttraining's auc: 9\tvalid_1's auc: 7", {"training_auc": 9, "valid_1_auc": 7}),
+        ("P mAP: 100%|██| 4/4 ¶ 0.5 0.25", {"P": 0.5, "mAP": 0.25}),
         ("Loaded 100 images in 3.2 seconds with Python 3.10", {}),
         ("x INFO: copypaste: AP,AP50 ¶ x INFO: copypaste: 21.5,40.0", {"AP": 21.5, "AP50": 40}),
         ("| AP | AR | ¶ |:--|:--| ¶ | 1.5 | 2 |", {"AP": 1.5, "AR": 2}),
@@ -125,6 +127,30 @@ def test_a_missing_name_is_shown_in_its_line_with_a_pattern_that_reads_it():
     assert reading_of(option.where.text, "bleu", patterns=option.answer["pattern"]).metrics == {
         "bleu": 24
     }
+
+
+def test_a_line_that_only_repeats_the_objective_is_no_doubt():
+    text = "val: 1 ¶ Saving with val: 1 ¶ val: 5 ¶ Saving with val: 5 ¶ val: 3"
+    assert reading_of(text, select="last").metrics == {"val": 3}
+
+
+@pytest.mark.parametrize(("start", "loss"), [("{} ", 10), ("", 9)])
+def test_training_that_goes_on_after_the_best_evaluation_is_not_joined_to_it(start, loss):
+    lines = []
+    for step in range(15):
+        lines += [f"{start.format(step)}val {step}.0"] * (step % 5 == 0)
+        lines.append(f"{start.format(step)}train {step}.0")
+    assert reading_of(" ¶ ".join(lines)).metrics == {"val": 10, "train": loss}
+
+
+def test_a_rounded_copy_is_the_same_number():
+    assert reading_of("Table, val: 14.974 ¶ Exactly, val: 14.9744").metrics == {"val": 14.9744}
+    assert reading_of("Table, val: 0.85 ¶ Exactly, val: 0.853").doubts
+
+
+def test_a_mean_over_some_batches_of_an_evaluation_is_left_out():
+    text = "Test: [0/20] acc 3.0 (3.0) ¶ Test: [10/20] acc 5.0 (4.0) ¶ * top: 7 ¶ " * 2
+    assert reading_of(text, "top").metrics == {"top": 7}
 
 
 def test_patterns_replace_the_rules():

@@ -96,6 +96,14 @@ def test_a_doubt_stops_the_sweep_at_once_and_its_answer_trains_nothing(project):
     assert (outside(project) / "starts").read_text() == "\n" * 3
 
 
+def test_a_missing_column_comes_with_a_pattern_that_keeps_the_others(project):
+    script = "print('val_acc: 3'); print('the bleu came to 24 points')"
+    write_command(project, "python run.py", script, BEST + "report: {metrics: [val_acc, bleu]}")
+    paste(" ".join(said(project).split()).replace("']}", "']} #"), 24)
+    driven = drive("spec.yaml")
+    assert (flat(driven, "val_acc"), flat(driven, "bleu"), driven.counts.trained) == ([3], [24], 0)
+
+
 def test_a_search_waits_for_the_answer(project):
     script = "import sys; print('Dev-a val_acc:', sys.argv[1], 'Dev-b val_acc: 0')"
     write_command(project, "python run.py {x}", script, f"{BEST}search: {{space: {{x: [1, 2]}}}}")

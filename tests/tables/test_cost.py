@@ -126,7 +126,7 @@ def test_the_limit_holds_even_within_the_first_seed(tmp_path):
 
 
 def test_searches_are_paid_for_first(tmp_path, monkeypatch):
-    monkeypatch.setattr("engine.plan.ledger.read_curve", lambda store, result: [result.metrics])
+    monkeypatch.setattr("engine.plan.reuse.read_curve", lambda store, result: [result.metrics])
     seeds, _ = seeds_trained(tmp_path, SEARCH + "seeds: 5\n", 9.5)
     assert seeds == {1_000_000: 7, 0: 1, 1: 1}
 

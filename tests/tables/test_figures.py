@@ -43,10 +43,10 @@ def test_figures_draw_the_tables_numbers(tmp_path):
         assert top == pytest.approx(row["mean"] + row["sd"])
 
 
-def test_a_band_ends_with_its_shortest_seed_and_skips_gaps():
+def test_a_band_ends_with_its_shortest_seed_and_bridges_gaps():
     seeds = [{"a": np.array([1, np.nan, 2, 9])}, {"a": np.array([3, 5, 2])}]
     assert np.array(band(seeds, "a", None)) == pytest.approx(
-        np.array([[0, 2], [2, 2], [2**0.5, 0]])
+        np.array([[0, 1, 2], [2, 3.25, 2], [2**0.5, 3.5 / 2**0.5, 0]])
     )
     assert np.array(band([*seeds, {}], "a", None)).size == 0
 
