@@ -243,6 +243,8 @@ class SweepRecord(Record):
     """The parts of keys that say how its trials were read, in this revision and in earlier ones."""
     withheld: list[str] = []
     """The trials whose results enter no table, until a doubt about them is answered."""
+    diffs: dict[str, str] = {}
+    """By variant or cell, how its code differs from the baseline's, as a unified diff."""
 
 
 class Evaluation(Record):
