@@ -24,6 +24,10 @@ _CARRIED = (
     "maximize",
     "minimize",
     "select",
+    "python",
+    "stages",
+    "base_config",
+    "constants",
     "length",
     "starts_at",
     "resources",
@@ -93,6 +97,7 @@ def _spec(
 ) -> tuple[dict[str, Any], list[str]]:
     """The sweep's own layout, cut down to the winners, and overrides for what else they set."""
     sweep, original = snapshot.sweep, snapshot.sweep.spec
+    winners = [Winner(cell, cell.own | settings, source) for cell, settings, source in winners]
     grid = {axis: _axis(axis, original["grid"][axis], winners, folder) for axis in axes}
     grid = {axis: values for axis, values in grid.items() if values}
     on_grid = {key for axis, values in grid.items() for key in _keys(axis, values)}
@@ -200,7 +205,8 @@ def _keys(axis: str, values: Any) -> set[str]:
 
 
 def _common(winners: Sequence[Winner], on_grid: set[str]) -> dict[str, Any]:
-    return {key: value for key, value in winners[0].settings.items() if key not in on_grid}
+    apart = on_grid.union(winners[0].cell.own)
+    return {key: value for key, value in winners[0].settings.items() if key not in apart}
 
 
 def _given(spec: Mapping[str, Any], winners: Sequence[Winner], on_grid: set[str]) -> dict[str, Any]:

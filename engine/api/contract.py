@@ -18,7 +18,7 @@ from engine.driver.context import context_of
 from engine.plan.lineages import starting_states_for
 from engine.plan.recipes import Recipe
 from engine.plan.trial import Trial
-from engine.project.snapshot import take_snapshot
+from engine.project.variants import take_snapshots
 from engine.spec import Sweep
 from engine.store import Failure, Store
 from engine.store import trials as stored
@@ -87,7 +87,7 @@ class _Bench:
         packs = recipe.method.train_pack is not None and recipe.hooks.stack_key() is not None
         upstream = Store(str(self._folder / "upstream"))
         upstream.create()
-        self._project, _, contents = take_snapshot(self._sweep, upstream.folder)
+        self._project, _, contents = take_snapshots(self._sweep, upstream.folder)
         write_contents(upstream, contents)
         for link in {link.digest: link for link in list(recipe.chain())[:-1]}.values():
             for seed in range(1 + packs):

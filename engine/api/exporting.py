@@ -144,9 +144,10 @@ def _write_store(
     ended = with_evaluations(snapshot, []).results | snapshot.pruned
     results = [result for key, result in ended.items() if key in record.trials]
     store.each(write, results)
-    named = {record.snapshot, *(result.reads for result in results)}
-    if record.snapshot and (code := read_record(store, record.snapshot, CodeSnapshot)):
-        named.update(code.files.values())
+    snapshots = {record.snapshot, *(result.snapshot for result in results if result.code)}
+    named = {*snapshots, *(result.reads for result in results)}
+    for code in (read_record(store, name, CodeSnapshot) for name in snapshots if name):
+        named.update(code.files.values() if code else ())
     store.each(carry, [f"{FOLDER}/{name}" for name in named if name])
     searches = (cell.search for cell in record.cells if cell.search)
     store.each(carry, sorted({path_of(search.draws) for search in searches if search.draws}))

@@ -19,8 +19,10 @@ from engine.method.shipped import FOLDER, INDEX
 from engine.plan.recipes import digest
 from engine.project.code import code_files
 from engine.project.snapshot import commit_of, find_project
+from engine.project.variants import sendable
 from engine.runtime.private import RUN_RAYS_PYTHON
 from engine.spec import Node, Spec
+from engine.spec.methods import edits_in
 from engine.spec.source import parse_yaml, read_yaml
 from engine.store.code import name_of
 
@@ -82,6 +84,12 @@ def bundle_of(spec: Spec, data_root: Path | None, stores: Collection[Path]) -> B
         contents |= {top / path: content for path, content in found_project.contents().items()}
         folders = [top / path for path in survey.folders]
         index["project"] = str(top)
+        include = spec.plain().get("project", {}).get("include") or ()
+        include = [include] if isinstance(include, str) else include
+        index["edits"] = {
+            edit.label: sendable(edit, str(top), survey.linked, include).packed()
+            for edit in edits_in(spec)
+        }
         index["executable"] = [p for p, stat in survey.stored.items() if stat.st_mode & 0o100]
     elif found_project and not any(map(found_project.root.is_relative_to, found_project.shared)):
         raise InputError(
@@ -92,7 +100,7 @@ def bundle_of(spec: Spec, data_root: Path | None, stores: Collection[Path]) -> B
     archive = _zipped(contents, folders, json.dumps(index))
     digests = {file: name_of(contents[file]) for file in sorted(contents)}
     named_digest = digest([[str(file), digests[file]] for file in sorted(files | code)])
-    return Bundle(archive, named_digest, digest(list(digests.values())))
+    return Bundle(archive, named_digest, digest([*digests.values(), index.get("edits")]))
 
 
 def _spec_files(file: Path) -> Iterator[tuple[Path, Node]]:

@@ -103,12 +103,14 @@ class Doubts:
 
     def _outdated(self, results: Iterable[Result]) -> dict[str, set[str]]:
         ledger, causes = self._plan.ledger, {}
-        decider, found = Decider(self._reuse.taken.project, self._store), {}
-        decider.reads = self._reuse.decider.reads
+        taken, found = self._reuse.taken, {}
+        afresh = Decider(taken.project, self._store, taken.contents)
+        afresh.reads = self._reuse.decider.reads
         for result in results:
             recipe = ledger.trials[result.key].recipe
-            if recipe.hooks.version is None and result.reads:
-                if (memo := (result.reads, recipe.method.reference)) not in found:
+            if not recipe.is_declared and result.reads:
+                decider = afresh.of(recipe)
+                if (memo := (result.reads, recipe.method.reference, recipe.code)) not in found:
                     changed = decider.about_inputs(result, recipe).changed
                     files, code = decider.reads(result.reads).files, code_folder(recipe.method)  # type: ignore[union-attr]
                     found[memo] = {

@@ -39,7 +39,7 @@ def probe_here(trial: SentTrial, context: Context, gpu: str | None = None) -> Ti
     slot = _slot(os.environ.get("CUDA_VISIBLE_DEVICES"))
     slot.variables = {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
     try:
-        return slot.try_out(partial(_timing, trial), context)
+        return slot.try_out(partial(_timing, trial), context.of(trial))
     except TimeoutError:
         return "it was ended at resources.timeout"
     except (Doubt, Unguarded) as cause:

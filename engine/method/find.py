@@ -4,7 +4,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -37,6 +37,8 @@ class Method:
     """If it is one, which a worker runs in place of `train`."""
     is_plain: bool = False
     """Whether its Config was made for it: it is a command or a plain function."""
+    find: "Callable[[str, Path], Method] | None" = None
+    """For those that it needs, if it is of a variant of the code."""
     _upstream: dict[Any, "Method"] = field(default_factory=dict, compare=False, repr=False)
 
     @property
@@ -92,13 +94,15 @@ class Method:
         return method, _known_to(method.config, config)
 
     def _found(self, wanted: str | Callable[..., None]) -> "Method":
+        find = self.find or find_method
         if isinstance(wanted, str):
-            return find_method(wanted, self.file)
+            return find(wanted, self.file)
         if wanted.__module__ == self.module.__name__ and ":" in self.reference:
             place, own = (text.rpartition(":")[0] for text in (self.reference, self.name))
             if own:
-                return _method(self.module, own, wanted.__name__, f"{place}:{wanted.__name__}")
-        return find_method(_reference(wanted), self.file)
+                found = _method(self.module, own, wanted.__name__, f"{place}:{wanted.__name__}")
+                return replace(found, find=self.find)
+        return find(_reference(wanted), self.file)
 
 
 def find_method(reference: str, named_in: Path | None = None) -> Method:

@@ -92,6 +92,19 @@ def forget_own_modules() -> None:
         sys.modules.pop(_own.popitem()[0], None)
 
 
+@contextmanager
+def own_modules_apart() -> Iterator[Callable[[], list[ModuleType]]]:
+    """Meanwhile the user's modules are imported afresh. It gives what lists those."""
+    known, modules = dict(_own), {name: sys.modules[name] for name in _own if name in sys.modules}
+    forget_own_modules()
+    try:
+        yield lambda: [sys.modules[name] for name in _own if name in sys.modules]
+    finally:
+        forget_own_modules()
+        _own.update(known)
+        sys.modules.update(modules)
+
+
 def own_files() -> list[str]:
     return [file for file, _ in _own.values()]
 

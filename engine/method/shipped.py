@@ -7,11 +7,11 @@ by the user's paths, and only opening one goes through `locate`.
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 FOLDER = "engine-job-files"
 """Stands for the root of the user's filesystem."""
@@ -29,6 +29,8 @@ class _Shipment(NamedTuple):
     commit: str | None = None
     executable: Sequence[str] = ()
     """Ray unpacks files without their modes."""
+    edits: Mapping[str, Any] = {}
+    """Each variant of the code, by its label."""
 
 
 _project_copy: tuple[str, str] | None = None

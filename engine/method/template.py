@@ -15,6 +15,7 @@ ALL_OTHERS = ("args", "overrides", "config")
 RESERVED = ("seed", "dir", *ALL_OTHERS)
 
 _PART = re.compile(r"\{\{|\}\}|\{([+~]*[\w@/][\w@./-]*)\}|[{}]")
+_NAMED = re.compile(r"(?<!\$)\{([\w@/][\w@./-]*)\}")
 _SHELL = re.compile(r"&&?|\|\|?|;|<|\d?>>?(&\d)?|&>")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 _NEGATIVE = re.compile(r"-(\d+|\d*\.\d+)")
@@ -43,7 +44,10 @@ def split(text: str | Sequence[str]) -> list[str]:
     for word in words:
         for part in _PART.finditer(word):
             if part[0] in "{}":
-                raise InputError(f"{word} has no placeholder such as {{lr}}. A brace is {{{{.")
+                raise InputError(
+                    f"{word} has no placeholder such as {{lr}}. A brace is {{{{, and arithmetic "
+                    "goes under `config`, as in `head: !derive width // 2`."
+                )
             is_whole = word == "{args}" or word.endswith("{overrides}")
             if part[1] in ("args", "overrides") and not is_whole:
                 raise InputError(f"{part[0]} is several arguments, so it cannot be inside {word}.")
@@ -54,7 +58,8 @@ def split_command(text: str | Sequence[str]) -> list[str]:
     if not (words := split(text)):
         raise InputError("it is empty.")
     if _VARIABLE.match(words[0]):
-        raise InputError(f"no shell runs it, so put {words[0]} under `env:`.")
+        name, _, value = words[0].partition("=")
+        raise InputError(f"no shell runs it, so write `env: {{{name}: {yaml_value(value)}}}`.")
     return words
 
 
@@ -81,7 +86,7 @@ def fill(
     def text(part: re.Match[str]) -> str:
         if part[1] is None:
             return part[0][0]
-        is_reserved = part[1] in RESERVED
+        is_reserved = part[1] in reserved
         return _text(
             reserved[part[1]] if is_reserved else settings[part[1].removeprefix("config.")]
         )
@@ -94,11 +99,20 @@ def fill(
             start = _PART.sub(text, word.removesuffix("{overrides}"))
             written = _literal if start.startswith("-") else _override
             filled += (f"{start}{key}={written(value)}" for key, value in others.items())
-        elif (whole := _PART.fullmatch(word)) and whole[1] and whole[1] not in RESERVED:
+        elif (whole := _PART.fullmatch(word)) and whole[1] and whole[1] not in reserved:
             filled.append(_argument(settings[whole[1].removeprefix("config.")]))
         else:
             filled.append(_PART.sub(text, word))
     return filled
+
+
+def fill_known(text: str, values: Mapping[str, Any]) -> str:
+    """For text in which other braces are only braces."""
+    return _NAMED.sub(lambda part: _text(values[part[1]]) if part[1] in values else part[0], text)
+
+
+def named_in(text: str) -> list[str]:
+    return _NAMED.findall(text)
 
 
 def passes_literals(words: Sequence[str], others: Mapping[str, Any]) -> bool:
@@ -119,7 +133,10 @@ def yaml_of(settings: Mapping[str, Any]) -> str:
         for section in sections:
             into = into.setdefault(section, {})
         into[name] = value
-    return "".join(f"{_yaml(key)}: {_yaml(value)}\n" for key, value in nested.items()) or "{}\n"
+    return (
+        "".join(f"{yaml_value(key)}: {yaml_value(value)}\n" for key, value in nested.items())
+        or "{}\n"
+    )
 
 
 def _with_quotes(text: str) -> list[str]:
@@ -169,11 +186,15 @@ def _override(value: Any) -> str:
     return str(value) if isinstance(value, bool) else _text(value)  # Sacred needs the capital
 
 
-def _yaml(value: Any) -> str:
+def yaml_value(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_yaml, value))}]"
+        return f"[{', '.join(map(yaml_value, value))}]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_yaml(k)}: {_yaml(part)}" for k, part in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(f"{yaml_value(k)}: {yaml_value(part)}" for k, part in value.items())
+            + "}"
+        )
     if isinstance(value, float):
         return re.sub(r"^(-?\d+)e", r"\1.0e", re.sub("inf|nan", r".\g<0>", repr(value)))
     return json.dumps(value, ensure_ascii=False)

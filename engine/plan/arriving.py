@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.method import InputError
 from engine.method.plain import settings_of
-from engine.method.template import named_keys, placeholders, yaml_of
+from engine.method.template import named_keys
 from engine.plan.cell import CellPlan
 from engine.plan.recipes import Recipe, digest
 
@@ -36,9 +36,11 @@ def _as_run(planned: CellPlan) -> str:
     assert command
     places = {name: f"{{{name}}}" for name in ("seed", "dir", "config")}
     words = command.filled([*command.words, command.source], recipe.config, places)
-    file = yaml_of(command.others(recipe.config)) if "config" in placeholders(command.words) else ""
+    file = repr(sorted(command.others(recipe.config).items())) * ("config" in command.placeholders)
     given = recipe.settings if command.source == "wandb" else None
-    return digest([words, file, given, recipe.workers, sorted(planned.cell.space)])
+    own = [recipe.settings[key] for key in command.set_keys], command.setup, recipe.code
+    needs = [need.digest for need in recipe.needs.values()]
+    return digest([words, file, given, own, needs, recipe.workers, sorted(planned.cell.space)])
 
 
 def options_of(recipe: Recipe) -> dict[str, tuple[str, Any]]:
@@ -51,5 +53,17 @@ def options_of(recipe: Recipe) -> dict[str, tuple[str, Any]]:
             options |= {f"--{key}": key for key in command.others(recipe.config)}
         elif found := re.fullmatch(r"(?:(-[\w.-]+)=)?\{[^{}]+\}", word):
             option = found[1] or (before if re.fullmatch(r"-[\w.-]+", before) else "")
-            options.update((option, key) for key in named_keys([word]) if option)
+            options.update(
+                (option, key) for key in named_keys([word]) if option and key in settings
+            )
     return {option: (key, settings[key]) for option, key in options.items()}
+
+
+def withheld_options(recipe: Recipe) -> dict[str, tuple[str, Any]]:
+    """Those that `{args}` would give, if no stage named their keys."""
+    command, settings = recipe.method.command, settings_of(recipe.config)
+    assert command
+    is_passing = "{args}" in command.words or "--{overrides}" in command.words
+    own = {*command.set_keys, *command.named_keys}
+    keys = (key for key in command.withheld if is_passing and key not in own)
+    return {f"--{key}": (key, settings[key]) for key in keys if f"--{key}" not in command.words}

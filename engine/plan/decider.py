@@ -33,11 +33,22 @@ class Verdict(NamedTuple):
 
 
 class Decider:
-    def __init__(self, project: Project, store: Store) -> None:
-        self._project, self._store = project, store
-        self.changes = Changes(project, partial(read_content, store))
+    def __init__(self, project: Project, store: Store, unstored: Mapping[str, bytes] = {}) -> None:
+        """`unstored` has contents of the project's snapshots that the store may yet lack."""
+        self._project, self._store, self._unstored = project, store, unstored
+        self._variants = {project.code: self}
+        self.changes = Changes(
+            project, lambda name: unstored[name] if name in unstored else read_content(store, name)
+        )
         self.reads = cache(partial(read_record, store, kind=Reads))
         self._found: dict[object, tuple[Changed, Changed]] = {}
+
+    def of(self, recipe: Recipe) -> "Decider":
+        """The one for its variant of the code."""
+        if recipe.code not in self._variants:
+            own = Decider(self._project.of(recipe.code), self._store, self._unstored)
+            self._variants[recipe.code], own.reads = own, self.reads
+        return self._variants[recipe.code]
 
     @cached_property
     def vouches(self) -> dict[str, list[Vouch]]:
@@ -58,12 +69,12 @@ class Decider:
     ) -> Verdict:
         """Of a result whose key differs from `recipe`'s only in how it was read."""
         is_alike = result.reads and result.upstream == upstream and _has_its_workers(result, recipe)
-        is_whole = recipe.hooks.version is not None or (result.reads and self.reads(result.reads))
+        is_whole = recipe.is_declared or (result.reads and self.reads(result.reads))
         return self.about_inputs(result, recipe) if is_alike and is_whole else Verdict(False)
 
     def about_inputs(self, result: Result, recipe: Recipe) -> Verdict:
         """Of any result of `recipe`'s method."""
-        is_declared = recipe.hooks.version is not None
+        is_declared = recipe.is_declared
         changed, libraries = self._changed(result, recipe)
         if not is_declared and result.reads and (reads := self.reads(result.reads)) and reads.code:
             changed, libraries = changed | libraries, {}
@@ -94,7 +105,7 @@ class Decider:
     ) -> list[str]:
         """What has changed since it was saved. If nothing, it holds."""
         if "reads" not in found:
-            return [f"the code of {recipe.method.name}"] * (recipe.hooks.version is None)
+            return [f"the code of {recipe.method.name}"] * (not recipe.is_declared)
         is_here = found["host"] == socket.gethostname()
         changed = self.changes.of(Reads(**found["reads"]), code_folder(recipe.method), is_here)
         return self._shown(changed, recipe) or ["an upstream trial"] * (
@@ -117,7 +128,7 @@ class Decider:
             return theirs == upstream and (recipe.is_tracked or result.version == recipe.version)
         is_same = result.key[:24] == recipe.key(result.seed)[:24]
         is_same = is_same or digest(result.identity) == recipe.digest
-        is_whole = recipe.hooks.version is not None or self.reads(result.reads) is not None
+        is_whole = recipe.is_declared or self.reads(result.reads) is not None
         return is_same and is_whole and result.upstream == upstream
 
     def _changed(self, result: Result, recipe: Recipe) -> tuple[Changed, Changed]:
@@ -161,7 +172,9 @@ def edited_since(snapshot: Snapshot, store: Store) -> list[str]:
     launch = os.path.normpath(f"{record.root}/{record.launch}")
     decider = Decider(Project(record.root, launch), store)
     vouched = {v.key: v.files for some in decider.vouches.values() for v in some}
-    for key, name in {(r.key * (r.key in vouched), r.reads) for r in snapshot.results.values()}:
+    apart = {key for cell in record.cells if cell.has_own_code for key in cell.trial_keys()}
+    results = (r for r in snapshot.results.values() if not (r.code or r.key in apart))
+    for key, name in {(r.key * (r.key in vouched), r.reads) for r in results}:
         if name and (reads := decider.reads(name)) and (reads.code or reads.launch == "."):
             code = os.path.normpath(f"{launch}/{reads.code or '.'}")
             stored = {n: then for n, then in reads.files.items() if then.startswith("stored:")}

@@ -56,6 +56,8 @@ class Ledger:
         self._changed: dict[str, Trial] = {}
         self._out: set[str] = set()
         self._followers: dict[str, list[Trial]] = defaultdict(list)
+        self._alike: dict[str, list[Trial]] = defaultdict(list)
+        """The trials of each stage whose seed may reach nothing."""
         self._stopped: dict[tuple[str, str, int], bool] = {}
 
     def want(self, wants: Iterable[Want], needed: bool) -> None:
@@ -189,7 +191,12 @@ class Ledger:
         return rule.judge()(self.curve(key) or [])
 
     def _follows(self, trial: Trial) -> bool:
-        """Whether it waits for the starting state of a trial that has yet to end."""
+        """Whether it waits for a trial that has yet to end: for its starting state, or to learn
+        whether its seed matters."""
+        for first in self._like(trial)[:1]:
+            if first is not trial and self.is_missing(first):
+                self._followers[first.key].append(trial)
+                return True
         steps, leader = self.lineages.leader(trial) or (0, None)
         if leader is None or not self.is_missing(leader):
             return False
@@ -197,6 +204,25 @@ class Ledger:
             return False
         self._followers[leader.key].append(trial)
         return True
+
+    def _like(self, trial: Trial) -> list[Trial]:
+        """Those that differ from it in nothing but a seed that may reach nothing."""
+        alike = self._alike.get(trial.recipe.distinct, ()) if trial.recipe.may_ignore_seed else ()
+        return [other for other in alike if other.upstream == trial.upstream]
+
+    def _share(self, trial: Trial, result: Result) -> None:
+        """It takes the place of the other seeds' that have yet to begin."""
+        begun = self._out | self.results.keys() | self.failures.keys() | self.doubted.keys()
+        others = [other for other in self._like(trial) if other.key not in begun]
+        for other in others:
+            self._alike[trial.recipe.distinct].remove(other)
+            for dependant in self.dependants.pop(other.key, ()):
+                dependant.needs = [trial if need is other else need for need in dependant.needs]
+                dependant.rerun = max(dependant.rerun, trial.rerun)
+                self.dependants[trial.key].append(dependant)
+            for known in (self.trials, self.needed, self._changed):
+                known.pop(other.key, None)
+        self.reuse.share(trial.recipe, result, self.trials)
 
     def _lacks_freed(self, trial: Trial, result: Result) -> bool:
         """Whether a trial that has yet to train may want what was freed of this one."""
@@ -209,9 +235,11 @@ class Ledger:
     def _trial(self, recipe: Recipe, seed: int, new: list[Trial]) -> Trial:
         key = self.key(recipe, seed)
         if key not in self.trials:
+            seed = self.reuse.seed_of(key, seed)
             needs = [self._trial(need, seed, new) for need in recipe.needs.values()]
             self.trials[key] = Trial(key, recipe, seed, needs, self.reuse.unfinished_like(key))
             new.append(self.trials[key])
+            self._alike[recipe.distinct] += [self.trials[key]] * recipe.may_ignore_seed
             self.lineages.add(self.trials[key])
             for need in needs:
                 self.dependants[need.key].append(self.trials[key])
@@ -248,6 +276,8 @@ class Ledger:
         (self.pruned if result.pruned else self.results)[trial.key] = result
         if not result.pruned:
             self.pruned.pop(trial.key, None)
+        if not result.is_seeded and trial.key in self.trained and trial.recipe.may_ignore_seed:
+            self._share(trial, result)
         self._ended(trial)
 
     def _ended(self, trial: Trial) -> None:

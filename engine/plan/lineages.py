@@ -16,7 +16,7 @@ from engine.store.starting_states import StartingState, read_starting_states
 
 
 def line_of(recipe: Recipe, seed: int) -> str:
-    return digest([stem_of(recipe, 0), seed])
+    return digest([stem_of(recipe, 0), seed, *filter(None, [recipe.code])])
 
 
 @lru_cache(2**14)

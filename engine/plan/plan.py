@@ -1,15 +1,18 @@
 """A sweep's cells, their studies and their trials, kept up to date as trials end."""
 
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
 from engine.method import Config, InputError, Metric, Objective
 from engine.method.config import Hardware
+from engine.method.shipped import as_users
 from engine.plan.arriving import refuse_alike
 from engine.plan.asking import doubt_about
 from engine.plan.cell import CellPlan
@@ -17,6 +20,7 @@ from engine.plan.ledger import Ledger
 from engine.plan.recipes import Recipe, Recipes
 from engine.plan.reuse import Reuse
 from engine.plan.trial import Trial, Want
+from engine.project.variants import diff_between
 from engine.spec import Cell, SpecError, Sweep
 from engine.spec.resources import Resources
 from engine.spec.settings import problems_of
@@ -94,11 +98,32 @@ class Plan:
     @property
     def resources(self) -> list[Resources]:
         """Those that the chosen cells ask for, each once."""
-        asked = (planned.cell.resources for planned in self.involved)
+        asked = (r for p in self.involved for r in (p.cell.resources, *p.cell.stages.values()))
         return list({str(resources): resources for resources in asked}.values())
+
+    @cached_property
+    def diffs(self) -> dict[str, str]:
+        """Of the code, against the baseline's. By variant, unless its cells differ in that."""
+        cells, baseline = self.sweep.cells, self.sweep.baseline
+        at = {repr(cell.grid): cell.code for cell in cells if cell.variant == baseline}
+        pairs: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
+        for cell in cells:
+            own = cell.variant == baseline or repr(cell.grid) not in at
+            old = next(iter(at.values())) if own else at[repr(cell.grid)]
+            pairs[cell.variant].setdefault((old, cell.code), cell.label)
+        return {
+            label if len(some) > 1 else variant: diff
+            for variant, some in pairs.items()
+            for (old, new), label in some.items()
+            if old != new and (diff := diff_between(self.ledger.reuse.taken, old, new))
+        }
 
     def is_for(self, trial: Trial, resources: Resources) -> bool:
         """Whether a chosen cell with these resources needs it."""
+        reference = trial.recipe.method.reference
+        for planned in self.involved if trial.recipe.stage else ():
+            if reference in planned.cell.stages:
+                return planned.cell.stages[reference] == resources
         keys = self.ledger.downstream(trial.key)
         return any(
             p.cell.resources == resources for p in self.involved if not p.own.isdisjoint(keys)
@@ -137,6 +162,7 @@ class Plan:
             try:
                 for link in (link for recipe in recipes for link in recipe.chain()):
                     self.recipes.check(link)
+                    _require_files(link, planned.cell)
             except InputError as error:
                 raise planned.cell.located(error) from None
 
@@ -253,6 +279,17 @@ class Plan:
         planned.keys = [*(planned.keys or ()), *(self.ledger.key(planned.recipe, s) for s in seeds)]
         planned.own.update(planned.keys)
         return [Want(planned.recipe, seed, weights=True) for seed in seeds]
+
+
+def _require_files(recipe: Recipe, cell: Cell) -> None:
+    edited = cell.edit.files if cell.edit else {}
+    for word in recipe.method.command.files if recipe.method.command else ():
+        path = Path(word).expanduser()
+        if not edited.get(as_users(os.path.abspath(path)), path.exists()):  # noqa: PTH100
+            raise InputError(
+                f"there is no file {word}. A command runs as if you typed it in the folder "
+                "that you launch the sweep from."
+            )
 
 
 def _search_objective(sweep: Sweep, recipes: Sequence[Recipe]) -> Objective:

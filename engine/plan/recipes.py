@@ -20,7 +20,16 @@ from engine.method.selection import BEST, LAST, MEAN, Selection
 from engine.project.code import code_files
 from engine.project.fingerprints import fingerprint
 from engine.spec.length import StepRules
-from engine.spec.settings import SELECT, WORKERS, nest, nest_over, problems_of, validate, within
+from engine.spec.settings import (
+    CODE,
+    SELECT,
+    WORKERS,
+    nest,
+    nest_over,
+    problems_of,
+    validate,
+    within,
+)
 from engine.store.data import DataRoot
 
 MAX_CHAIN = 50
@@ -85,6 +94,31 @@ class Recipe:
         return _select(self.config, self.values)
 
     @property
+    def code(self) -> str:
+        """The label of its variant of the code. It is in no key: what a trial read decides."""
+        return str(self.values.get(CODE, ""))
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether its version vouches for its code, as it cannot for a variant's."""
+        return self.hooks.version is not None and not self.code
+
+    @property
+    def stage(self) -> str:
+        return self.method.command.stage if self.method.command else ""
+
+    @property
+    def may_ignore_seed(self) -> bool:
+        """Whether it is a stage of which only a run shows if the seed reaches anything."""
+        command = self.method.command
+        return bool(command and command.stage and "seed" not in command.placeholders)
+
+    def seed_for(self, seed: int) -> int:
+        """Its own, where a trial with `seed` needs it."""
+        command = self.method.command
+        return seed % command.seeds if command and command.seeds else seed
+
+    @property
     def selection(self) -> Selection:
         return Selection.of(self.select)
 
@@ -120,7 +154,7 @@ class Recipe:
 
     @cached_property
     def is_tracked(self) -> bool:
-        return any(link.hooks.version is None for link in self.chain())
+        return not all(link.is_declared for link in self.chain())
 
     @cached_property
     def is_ordered(self) -> bool:
@@ -138,13 +172,15 @@ class Recipe:
 
     @cached_property
     def _unordered(self) -> dict[str, Any]:
-        reading = reading_parts(self.method.command, self.objective, self.select)
+        command = self.method.command
+        reading = reading_parts(command, self.objective, self.select)
         return {
             "method": self.method.name,
             **({"claims": self.claims.keyed} if self.claims.keyed else {}),
             "config": {key: value for key, value in self.keyed.items() if key != "version"},
             "data": self.data,
             **{part: value for part, value in reading.items() if part != "reader"},
+            **({"setup": command.setup} if command and command.setup else {}),
         } | ({"env": self.environment} if self.environment else {})
 
     @cached_property
@@ -152,10 +188,16 @@ class Recipe:
         return digest(self.identity)
 
     @cached_property
+    def distinct(self) -> str:
+        """Its digest, but another in each variant of the code."""
+        return digest([self.digest, self.code]) if self.code else self.digest
+
+    @cached_property
     def settings_digest(self) -> str:
         """Stays the same when only code or data changes."""
         needs = {name: need.settings_digest for name, need in self.needs.items()}
-        return digest(self._unordered | {"version": None, "data": None, "needs": needs})
+        code = {"code": self.code} if self.code else {}
+        return digest(self._unordered | {"version": None, "data": None, "needs": needs} | code)
 
     @cached_property
     def data_digest(self) -> str:
@@ -237,14 +279,14 @@ class Recipes:
         own = own_objective(config)
         # An upstream trial goes by its own objective, as it does where it is a table's row.
         objective = (own or objective) if depth else (objective or own)
+        objective = None if method.command and method.command.stage else objective
         _check_selection(_select(config, values), objective)
         needs, wanted = {}, hooks_of(config).needs()
         for name, need in wanted.items():
             upstream, given = method.upstream(need)
+            theirs = nest(upstream.config, given) | _carried(values, upstream)
             try:
-                needs[name] = self.make(
-                    upstream, nest(upstream.config, given), objective, depth + 1
-                )
+                needs[name] = self.make(upstream, theirs, objective, depth + 1)
             except ValidationError as error:
                 causes = " ".join(f"{key}: {cause}" for key, cause in problems_of(error))
                 raise InputError(f"{upstream.name}, which {method.name} needs: {causes}") from None
@@ -261,7 +303,7 @@ class Recipes:
         orders = [order for key in keyed for order in _orders(fields[key])]
         recipe = Recipe(
             method=method,
-            version="code" if version is None else str(version),
+            version="code" if version is None or values.get(CODE) else str(version),
             values=values,
             chosen=chosen,
             config=config,
@@ -332,6 +374,13 @@ class Recipes:
             self._contents[memo] = self.data.ask(subject, question, asker)
             self.digest_seconds += time.thread_time() - started
         return self._contents[memo]
+
+
+def _carried(values: Mapping[str, Any], upstream: Method) -> dict[str, Any]:
+    """What an upstream trial has besides its settings."""
+    workers = upstream.command and upstream.command.workers
+    code = {CODE: values[CODE]} if CODE in values and not upstream.is_built_in else {}
+    return code | ({WORKERS: workers} if workers and workers > 1 else {})
 
 
 def _code_digest(file: Path) -> str:

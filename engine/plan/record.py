@@ -59,6 +59,7 @@ def record_of(
         root=project.root,
         launch=os.path.relpath(project.launch, project.root),
         spec_files=[os.path.relpath(as_users(str(f)), project.root) for f in plan.sweep.spec.files],
+        diffs=plan.diffs,
         doubts=list(doubts),
         withheld=sorted(withheld),
         readings=readings_of(previous) if previous else [],
@@ -117,9 +118,11 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         config={
             key: value
             for key, value in unchosen.settings.items()
-            if not any(overlaps(key, searched) for searched in cell.space)
+            if not any(overlaps(key, searched) for searched in cell.searched)
         },
-        digest=digest([unchosen.digest, space, searching]),
+        digest=digest([unchosen.distinct, space, searching, *filter(None, [cell.bundles])]),
+        own={key: node.plain() for key, node in cell.own.items()},
+        bundles={key: dict(some) for key, some in cell.bundles.items()},
         objective=recipe.objective,
         select=recipe.select,
         primary=primary_metrics(recipe.config),
@@ -153,8 +156,9 @@ def _kept(
 
 def _same(old: CellRecord, new: CellRecord, previous: SweepRecord, plan: Plan) -> bool:
     same_search = previous.spec.get("search") == plan.sweep.spec.plain().get("search")
-    same_cell = (old.method, old.settings, old.objective) == (
+    same_cell = (old.method, old.own, old.settings, old.objective) == (
         new.method,
+        new.own,
         new.settings,
         new.objective,
     )

@@ -175,6 +175,7 @@ def reread(
             "identity": recipe.identity,
             "config": recipe.settings,
             "files": files,
+            "code": recipe.code,
             "trained_as": original.trained_as or original.key,
         }
         return Reread(original.model_copy(update={"pauses": {}} | fields), curve, original)

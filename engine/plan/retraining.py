@@ -45,10 +45,7 @@ def retraining_notes(plan: Plan, store: Store, guard: bool) -> list[str]:
             if earlier[key].data != trial.recipe.data_digest:
                 causes["the data changed"] += 1
             for link in trial.recipe.chain():
-                if (
-                    link.hooks.version is not None
-                    and earlier[key].code.get(link.method.name) != link.version
-                ):
+                if link.is_declared and earlier[key].code.get(link.method.name) != link.version:
                     causes[f"the version of {link.method.name} changed"] += 1
     blind = [
         f"Any change in the project counts, since the kernel could not watch the trials ({why})."
@@ -109,7 +106,9 @@ def _dropped_checkpoints(plan: Plan, store: Store) -> list[str]:
         if key not in (trial.key, *trial.other_keys):
             same_data = previous.trials[key].data == trial.recipe.data_digest
             causes["a method's version" if same_data else "the data"] += 1
-        elif changed := ledger.reuse.decider.about_checkpoint(found, trial.recipe, trial.upstream):
+        elif changed := ledger.reuse.decider.of(trial.recipe).about_checkpoint(
+            found, trial.recipe, trial.upstream
+        ):
             causes[listed(changed)] += 1
     return [
         f"{count} unfinished trial{' starts' if count == 1 else 's start'} again, as {cause} "

@@ -6,7 +6,7 @@ reads still hold is taken. So going back to earlier code finds the earlier resul
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,7 +15,9 @@ from engine.method.run import Curve
 from engine.plan.decider import Decider, Verdict
 from engine.plan.recipes import Recipe, digest
 from engine.plan.rereading import Reread, digests_like, readings_of, reread, store_reread
-from engine.project.snapshot import Taken, take_snapshot
+from engine.project.fingerprints import CHANGING
+from engine.project.snapshot import Taken
+from engine.project.variants import take_snapshots
 from engine.spec import Sweep
 from engine.store import Result, Store, SweepRecord
 from engine.store.decisions import Vouch, rerun_stamps
@@ -49,16 +51,19 @@ class Reuse:
         self.same_results = same_results
         self._sweep, self._store = sweep, store
         self._keys: dict[tuple[str, int], str] = {}
+        self._seeds: dict[str, int] = {}
+        self._shared: dict[tuple[str, str], str] = {}
+        self._code: dict[str, str] = {}
         self._unfinished: dict[str, list[str]] = {}
         self._read: dict[str, Result | None] = {}
 
     @cached_property
     def taken(self) -> Taken:
-        return take_snapshot(self._sweep, self._store.folder)
+        return take_snapshots(self._sweep, self._store.folder)
 
     @cached_property
     def decider(self) -> Decider:
-        return Decider(self.taken.project, self._store)
+        return Decider(self.taken.project, self._store, self.taken.contents)
 
     @cached_property
     def previous(self) -> SweepRecord | None:
@@ -67,11 +72,24 @@ class Reuse:
         return None
 
     def key(self, recipe: Recipe, seed: int) -> str:
+        seed = recipe.seed_for(seed)
         if recipe.missing:
             return recipe.key(seed)
-        if (recipe.digest, seed) not in self._keys:
-            self._keys[recipe.digest, seed] = self._choose(recipe, seed)
-        return self._keys[recipe.digest, seed]
+        if (memo := (recipe.distinct, seed)) not in self._keys:
+            upstream = {name: self.key(need, seed) for name, need in recipe.needs.items()}
+            shared = recipe.may_ignore_seed and self._unseeded(recipe, upstream)
+            self._keys[memo] = shared or self._choose(recipe, seed, upstream)
+            self._seeds.setdefault(self._keys[memo], seed)
+        return self._keys[memo]
+
+    def seed_of(self, key: str, asked: int) -> int:
+        """A stage's trial may serve other seeds than its own."""
+        return self._seeds.get(key, asked)
+
+    def share(self, recipe: Recipe, result: Result, known: Container[str]) -> None:
+        """A stage's run has shown that its seed reaches nothing. Only `known` keys stay chosen."""
+        self._shared[recipe.distinct, digest(result.upstream)] = result.key
+        self._keys = {memo: key for memo, key in self._keys.items() if key in known}
 
     def unfinished_like(self, key: str) -> list[str]:
         """Other keys of the same trial, whose checkpoints may still hold."""
@@ -100,7 +118,7 @@ class Reuse:
     def holds(self, recipe: Recipe, key: str, seed: int) -> bool:
         """Whether the trial `key`, of `recipe`'s method, has a result that no edit has outdated."""
         result = self._look(key, seed)
-        verdict = result and result.reads and self.decider.about_inputs(result, recipe)
+        verdict = result and result.reads and self.decider.of(recipe).about_inputs(result, recipe)
         return bool(verdict and verdict.serves and not verdict.libraries)
 
     def _result(self, key: str, seed: int) -> Result | None:
@@ -135,29 +153,62 @@ class Reuse:
         trials = self.previous.trials if self.previous else {}
         return {(t.settings, t.data, t.seed): key for key, t in trials.items()}
 
-    @cached_property
-    def _code(self) -> str:
-        return digest(self.taken.snapshot.files)
+    def _code_of(self, recipe: Recipe) -> str:
+        if recipe.code not in self._code:
+            project = self.taken.project.of(recipe.code)
+            unsent = {p: recipe.code for p, mark in project.edited.items() if mark == CHANGING}
+            files = {path: code.name for path, code in project.stored.items()}
+            self._code[recipe.code] = digest(files | unsent)
+        return self._code[recipe.code]
 
-    def _choose(self, recipe: Recipe, seed: int) -> str:
-        base = recipe.key(seed)
-        upstream = {name: self.key(need, seed) for name, need in recipe.needs.items()}
-        verdicts, unfinished = [], []
+    def _is_own(self, recipe: Recipe, result: Result) -> bool:
+        """Whether it was of this variant of the code. No edit has outdated another's."""
+        earlier = self._earlier.get((recipe.settings_digest, recipe.data_digest, result.seed))
+        return result.code == recipe.code or result.key == earlier
+
+    def _unseeded(self, recipe: Recipe, upstream: dict[str, str]) -> str | None:
+        """The key of a stage's result that serves every seed."""
+        if key := self._shared.get((recipe.distinct, digest(upstream))):
+            return key
+        for seed in dict.fromkeys(
+            map(recipe.seed_for, (self._sweep.seeds[0], FIRST_SEARCH_SEED, 0))
+        ):
+            found = (self._look(key, seed) for key in self._candidates(recipe, seed))
+            for result in (result for result in found if result and not result.is_seeded):
+                verdict = self.decider.of(recipe).about(result, recipe, upstream)
+                is_vouched = self.same_results and verdict.changed and self._is_own(recipe, result)
+                if verdict.serves or is_vouched:
+                    self._seeds[result.key] = result.seed
+                    self._shared[recipe.distinct, digest(upstream)] = result.key
+                    return self._take(recipe, result, verdict)
+        return None
+
+    def _choose(self, recipe: Recipe, seed: int, upstream: dict[str, str]) -> str:
+        base, decider = recipe.key(seed), self.decider.of(recipe)
+        earlier = self.previous.trials if self.previous else {}
+        verdicts, unfinished, taken = [], [], set()
         for key in self._candidates(recipe, seed):
             if (result := self._look(key, seed)) is None:
-                unfinished.append(key)
+                is_anothers = key in earlier and earlier[key].settings != recipe.settings_digest
+                unfinished += [key] * (not is_anothers)
                 continue
-            verdicts.append((result, verdict := self.decider.about(result, recipe, upstream)))
-            if verdict.serves:
+            if (verdict := decider.about(result, recipe, upstream)).serves:
                 return self._take(recipe, result, verdict)
+            verdicts += [(result, verdict)] * self._is_own(recipe, result)
+            taken.add(key)
         for result, verdict in verdicts if self.same_results else ():
             if verdict.changed:
                 return self._take(recipe, result, verdict)
-        key, tries, taken = base, 0, {result.key for result, _ in verdicts}
+        key, tries = base, 0
         while recipe.is_tracked and (key == base or key in taken):
-            key, tries = f"{base[:_STEM]}-{digest([self._code, upstream, tries])[:7]}", tries + 1
+            key, tries = (
+                f"{base[:_STEM]}-{digest([self._code_of(recipe), upstream, tries])[:7]}",
+                tries + 1,
+            )
         for result in self._read_otherwise(recipe, seed):
-            verdict = self.decider.about_training(result, recipe, upstream)
+            verdict = decider.about_training(result, recipe, upstream)
+            if not (verdict.serves or self._is_own(recipe, result)):
+                continue
             if not (verdict.serves or (self.same_results and verdict.changed)):
                 verdicts += [(result, verdict)] * bool(verdict.changed)
             elif found := reread(self._store, result, recipe, key, self._sweep.options.log_models):

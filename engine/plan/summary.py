@@ -1,8 +1,10 @@
 """A plan in numbers and in words."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,6 +13,8 @@ from engine.plan.cell import CellPlan
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
 from engine.spec.cell import differing_axes
+
+_MOST_DIFF_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ def describe(plan: Plan) -> list[str]:
                 lines[-1] += (
                     ". They keep no weights, as those were another step's. --rerun gets them."
                 )
-    lines += _differences(plan)
+    lines += [*_python_lines(plan), *_stage_lines(plan), *_differences(plan), *_code_lines(plan)]
     lines += [*sweep.notes, *dict.fromkeys(_method_notes(plan))]
     lines += [f"{damage}, so that trial is trained again." for damage in ledger.damage]
     return lines
@@ -175,15 +179,61 @@ def _differences(plan: Plan) -> Iterator[str]:
 
 
 def _differing_keys(plan: Plan, one: CellPlan, other: CellPlan) -> Iterator[str]:
-    same_method = one.cell.method.name == other.cell.method.name
-    if not same_method:
-        yield "method"
     recipes = [(plan.any_recipe(p.cell, searching=False), p.cell.space) for p in (one, other)]
+    mine, theirs = (_how(recipe) for recipe, _ in recipes)
+    yield from (part for part in mine | theirs if mine.get(part) != theirs.get(part))
+    same_method = one.cell.method.name == other.cell.method.name
     mine, theirs = (recipe.settings | dict(space) for recipe, space in recipes)
     unused = {key for recipe, _ in recipes for key in unused_keys(recipe.config)}
+    given = {
+        key for planned in (one, other) for key in (*planned.cell.settings, *planned.cell.space)
+    }
     for key in (key for key in mine | theirs if key not in unused):
-        if (same_method or (key in mine and key in theirs)) and mine.get(key) != theirs.get(key):
+        is_comparable = same_method or key in given or (key in mine and key in theirs)
+        if is_comparable and mine.get(key) != theirs.get(key):
             yield key
+
+
+def _how(recipe: Recipe) -> dict[str, Any]:
+    """What it is, besides its settings."""
+    command = recipe.method.command
+    return {
+        "method": recipe.method.name,
+        "code": recipe.code,
+        "python": command and command.python,
+        "base_config": command and command.base,
+        "stages": {link.stage: link.method.name for link in recipe.chain() if link.stage},
+    }
+
+
+def _code_lines(plan: Plan) -> Iterator[str]:
+    for label, diff in plan.diffs.items():
+        lines = diff.splitlines()
+        yield f"The code of {label}:"
+        yield from (f"  {line}" for line in lines[:_MOST_DIFF_LINES])
+        if more := lines[_MOST_DIFF_LINES:]:
+            yield f"  … and {len(more)} more lines, which the HTML report has"
+
+
+def _python_lines(plan: Plan) -> Iterator[str]:
+    users: dict[str | None, dict[str, None]] = {}
+    for planned in plan.chosen:
+        for link in planned.recipe.chain():
+            if command := link.method.command:
+                users.setdefault(command.python, {})[link.stage or planned.cell.variant] = None
+    for python, labels in users.items():
+        whose = f" of {', '.join(labels)}" if len(users) > 1 else ""
+        yield f"Python{whose}: " + (python or f"engine's own, {sys.executable}")
+
+
+def _stage_lines(plan: Plan) -> Iterator[str]:
+    waiting = Counter(
+        (t.recipe.stage, t.recipe.distinct)
+        for t in plan.ledger.missing()
+        if t.recipe.may_ignore_seed
+    )
+    for stage in dict.fromkeys(stage for (stage, _), count in waiting.items() if count > 1):
+        yield f"The stage {stage} runs for one seed, and for the others only if it draws from it."
 
 
 def _foreseen(plan: Plan) -> int:

@@ -163,6 +163,13 @@ class Changes:
         """Of the same kind as `then`, and equal to it if only comments differ."""
         if path.endswith((prints.ALL_FILES, prints.ALL_UNSTORED)):
             return self._inputs[path.rpartition("/")[2]]
+        edited = self._project.edited.get(path)
+        if edited and not (
+            is_listing or (then.startswith(prints.STORED) and edited.startswith(prints.STORED))
+        ):
+            return prints.PRESENT if then in prints.LOOKS and edited != prints.ABSENT else edited
+        if then.startswith(prints.TREE) and self._project.edits_at(path):
+            return prints.CHANGING
         if then.startswith(prints.STORED):
             return self._against_stored(path, then)
         if is_listing:

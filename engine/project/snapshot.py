@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,6 +41,17 @@ class StoredCode(NamedTuple):
     mtime_ns: int
 
 
+class Variant(NamedTuple):
+    """How a `code:` differs from the working tree."""
+
+    stored: dict[str, StoredCode]
+    removed: list[str]
+    unsent: list[str]
+    """These two are absolute. Trials have the working tree's unsent files, and must use none."""
+    commit: str | None
+    snapshot: str | None = None
+
+
 @dataclass(frozen=True)
 class Project:
     """Absolute paths are the user's, also on a cluster. Others start at the root."""
@@ -72,6 +83,38 @@ class Project:
     """The mark of each that was set at the launch, and may count."""
     snapshot: str | None = None
     commit: str | None = None
+    variants: dict[str, Variant] = field(default_factory=dict)
+    code: str = ""
+    edited: dict[str, str] = field(default_factory=dict)
+    """Of a variant, its label and the fingerprint of each absolute path that it changes."""
+
+    def of(self, code: str) -> "Project":
+        """As the variant with that label has it."""
+        if code == self.code:
+            return self
+        variant, start = self.variants[code], f"{self.root}/"
+        gone = {path.removeprefix(start) for path in variant.removed} | {*variant.stored}
+        new = (str(folder) for path in variant.stored for folder in Path(path).parents[-2::-1])
+        return replace(
+            self,
+            stored={p: one for p, one in self.stored.items() if p not in gone} | variant.stored,
+            unstored=[path for path in self.unstored if path not in gone],
+            folders=[path for path in dict.fromkeys([*self.folders, *new]) if path not in gone],
+            snapshot=variant.snapshot,
+            commit=variant.commit,
+            variants={},
+            code=code,
+            edited=dict.fromkeys(variant.removed, prints.ABSENT)
+            | dict.fromkeys(variant.unsent, prints.CHANGING)
+            | {start + path: prints.STORED + one.name for path, one in variant.stored.items()},
+        )
+
+    def from_root(self, path: str) -> str:
+        """Of a path from the launch folder."""
+        return os.path.relpath(Path(self.launch, path), self.root)
+
+    def edits_at(self, path: str) -> bool:
+        return path in self.edited or any(one.startswith(f"{path}/") for one in self.edited)
 
     def is_shared(self, path: str) -> bool:
         return any(f"{path}/".startswith(f"{shared.rstrip('/')}/") for shared in self.shared)
@@ -162,7 +205,12 @@ def take_snapshot(sweep: Sweep, store: Path | None) -> Taken:
     if all(cell.method.is_plain or cell.method.is_built_in for cell in sweep.cells):
         _hide_stores(files, root, stores, parts)
     is_exposed = is_own and not (found.survey or any(map(root.is_relative_to, found.shared)))
-    fixed = {*THREAD_COUNTS, *PYTHON_SETTINGS, *sweep.environment, *["PYTHONPATH"] * bool(shipment)}
+    fixed = {
+        *THREAD_COUNTS,
+        *PYTHON_SETTINGS,
+        *sweep.spec.environment(),
+        *["PYTHONPATH"] * bool(shipment),
+    }
     project = Project(
         root=as_users(str(root)),
         launch=as_users(str(launch)),

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -188,7 +188,8 @@ class _Walk:
             is_wanted = self._whole or (self._include and self._include.match_file(path))
             is_output = entry.path in self._made or is_own_output(stat)
             is_stored = is_wanted or (
-                is_small and not (hidden or is_output or _is_cluster_file(entry))
+                is_small
+                and not (hidden or is_output or is_cluster_text(path, Path(entry).read_bytes))
             )
             (found.stored if is_stored else found.unstored)[path] = stat
 
@@ -230,11 +231,11 @@ def entries_under(folder: str) -> Iterator[os.DirEntry[str]]:
                 waiting += [entry.path] if entry.is_dir(follow_symlinks=False) else []
 
 
-def _is_cluster_file(entry: os.DirEntry[str]) -> bool:
+def is_cluster_text(path: str, read: Callable[[], bytes]) -> bool:
     """Its URIs may hold credentials. It is not parsed, since a half-edited one holds them too."""
-    if not re.search(r"(?i)\.ya?ml", entry.name):
+    if not re.search(r"(?i)\.ya?ml", path.rpartition("/")[2]):
         return False
-    text = Path(entry.path).read_text(encoding="utf-8-sig", errors="replace")
+    text = read().decode("utf-8-sig", errors="replace")
     return len(set(_CLUSTER_KEYS.findall(text))) == 2
 
 

@@ -31,7 +31,7 @@ def choosing(name: str, chosen: Sequence[str], word: str) -> dict[str, Any]:
 
 
 def differ(numbers: Sequence[float | None]) -> bool:
-    """One number is not another if it is only rounded, to four digits or more."""
+    """One number is not another if it is only rounded, by at most a 2,000th."""
     exact = max(numbers, key=lambda number: len(repr(number)), default=None)
     return not all(repr(number) == repr(exact) or _is_rounded(number, exact) for number in numbers)
 
@@ -39,5 +39,5 @@ def differ(numbers: Sequence[float | None]) -> bool:
 def _is_rounded(number: float | None, exact: float | None) -> bool:
     if number is None or exact is None or not math.isfinite(number):
         return False
-    _, digits, exponent = Decimal(repr(number)).normalize().as_tuple()
-    return len(digits) >= 4 and int(exponent) < 0 and round(exact, -int(exponent)) == number
+    places = -int(Decimal(repr(number)).as_tuple().exponent)
+    return round(exact, places) == number and math.isclose(number, exact, rel_tol=5e-4)

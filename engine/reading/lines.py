@@ -236,7 +236,7 @@ def _shape(texts: tuple[str, ...], kinds: tuple[int, ...], section: str) -> _Sha
             part = index
     marks = "".join(f" +{kind}" for kind in counters if names and counters[kind] > names[0][0])
     said = [word.lower() for word in _ANNOUNCED.findall(" ".join(texts))]
-    if said or counters:
+    if said or (counters and (part is None or EPOCH in counters)):
         has_values = any(not counter_of(name.base) for _, name in names)
         section = said[-1] if len({*said}) == 1 and not (has_values or "train" in said[-1]) else ""
     marks += f" under {section}" * bool(section)

@@ -107,12 +107,12 @@ def read(
         reader.add(record.rows(source, command, objective and objective.metric))
     except Mismatch as mismatch:
         return Reading(doubts={WHOLE: Doubt(str(mismatch).rstrip("."))}), reader
-    reading = reader.reading()
+    reading = reader.reading(asks=not command.stage)
     if TRACEBACK not in command.accept and (where := _traceback(record)):
         option = Option({"accept": [TRACEBACK]}, None, None, "the error is harmless")
         text = "the command ended with exit code 0 after a traceback. If it crashed, add --rerun"
         reading = Reading(doubts={WHOLE: Doubt(text, [option], where)})
-    elif not (reading.metrics or reading.doubts):
+    elif not (reading.metrics or reading.doubts or command.stage):
         reading.doubts[WHOLE] = missing(
             record, source, command, objective and objective.metric, reader
         )

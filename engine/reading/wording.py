@@ -14,7 +14,8 @@ def worded(doubt: Doubt, command: Command, objective: Objective | None) -> str:
     lines = [f"{doubt.text}.", *(f"  {shown(where)}" for where in doubt.lines)]
     if doubt.options:
         which = "one of these" if doubt.options[1:] else "this"
-        lines.append(f"Put {which} in the spec, in place of any such key. It trains nothing:")
+        where = f"the stage {command.stage}" if command.stage else "the spec"
+        lines.append(f"Put {which} in {where}, in place of any such key. It trains nothing:")
     for option in doubt.options[:6]:
         number = "" if option.number is None else f"{option.number:.10g}"
         says = ", ".join(filter(None, [number, option.meaning]))

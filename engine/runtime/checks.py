@@ -151,7 +151,7 @@ def _store_problem(uri: str, probe: str) -> str | None:
 
 def _samples(plan: Plan) -> list[SentTrial]:
     """A trial for each method's code and each data set."""
-    trials = plan.ledger.missing()
+    trials = (trial for trial in plan.ledger.missing() if not trial.recipe.code)
     return list(
         {(t.recipe.method.name, t.recipe.data_digest): SentTrial.of(t) for t in trials}.values()
     )

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from engine.project import fingerprints as prints
 from engine.project.snapshot import Project
 
 
@@ -63,6 +64,27 @@ def leftover(project: Project, path: str, is_copied: bool, how: str = "read and 
         include=path if is_copied else None,
         shared=None if is_copied and folder == path else folder,
     )
+
+
+def check_edits(project: Project, files: Mapping[tuple[str, bool], str], is_blind: bool) -> None:
+    """A variant's trial must not have used the working tree's version of a changed file."""
+    unsent = [path for path, mark in project.edited.items() if mark == prints.CHANGING]
+    used = [path for path in unsent if is_blind and "/." not in path.removeprefix(project.root)]
+    for (path, _), mark in files.items() if project.edited else ():
+        is_own = mark in (project.edited.get(path), prints.PRESENT) and mark != prints.CHANGING
+        is_timed = mark.startswith(prints.SIZE_AND_TIME) and path not in unsent
+        if path in project.edited and not (is_own or is_timed):
+            used.append(path)
+        elif mark.startswith(prints.TREE):
+            used += (one for one in project.edited if one.startswith(f"{path}/"))
+    for path in used:
+        text = f"{project.code} changes {_shown(project, path)}, and its trial used yours"
+        if path not in unsent:
+            raise Doubt(f"{text}, by its full path. Have it use a path from its working folder.")
+        inside = path.removeprefix(f"{project.root}/")
+        if inside == path or f"{inside}/".startswith(tuple(f"{one}/" for one in project.linked)):
+            raise Doubt(f"{text}, as it is in no snapshot. Move it, or widen project.root.")
+        raise Question(project, f"{text}, as snapshots leave it out.", include=path)
 
 
 def protected(project: Project, path: str, folder: str) -> Doubt:

@@ -9,7 +9,7 @@ import os
 import shutil
 import socket
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -168,6 +168,7 @@ class Workspace:
         self._folders, self._unstored = dict.fromkeys(project.folders), set(project.unstored)
         self._linked = set(project.linked)
         self._room = _MOST_COPIED_BYTES
+        self._rewritten: list[str] = []
         self._repositories: dict[str, Repository] = {}
         beside = not project.in_place and os.access(self._live.parent, os.W_OK | os.X_OK)
         parent = self._live.parent if beside else Path(tempfile.gettempdir()).resolve()
@@ -202,6 +203,15 @@ class Workspace:
         for repository in self._repositories.values():
             repository.put_right()
         self._link_shared()
+
+    def rewrite(self, rewrites: Mapping[str, Callable[[bytes], bytes]]) -> None:
+        """For the next trial alone. It still counts as reading the snapshot's own file."""
+        by_path = {self.folder.project.from_root(name): how for name, how in rewrites.items()}
+        for path in {*self._rewritten, *by_path}:
+            self._put_stored(path, by_path.get(path, bytes))
+            file = self.folder.top / path
+            shutil.rmtree(file.parent / "__pycache__", ignore_errors=True)
+        self._rewritten = list(by_path)
 
     def empty_own(self) -> None:
         for part in ("members", "command"):
@@ -254,7 +264,7 @@ class Workspace:
             self._repositories[path] = Repository((self._live / path).parent, own)
         return self._repositories[path].folder
 
-    def _put_stored(self, path: str) -> None:
+    def _put_stored(self, path: str, rewrite: Callable[[bytes], bytes] = bytes) -> None:
         code, file = self.folder.project.stored[path], self.folder.top / path
         content = None
         with suppress(OSError):
@@ -263,7 +273,7 @@ class Workspace:
             content = self._content(code.name)
         if content is None:
             raise Damaged(f"the snapshot of {path} in the store is damaged. Run this again.")
-        file.write_bytes(content)
+        file.write_bytes(content := rewrite(content))
         file.chmod(code.mode)
         os.utime(file, ns=(code.mtime_ns, code.mtime_ns))
         self.folder.entries[path] = Entry(len(content), file.stat().st_mtime_ns)

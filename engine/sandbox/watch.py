@@ -91,6 +91,7 @@ class Watch:
         differences, seen = self.differences(is_alone), self._seen
         self._inside.check(differences, not self._guarding.problem)
         self._outside.check()
+        doubts.check_edits(self._folder.project, seen.files, bool(seen.unwatched))
         self._unwatched.take_news_as_written()
         seen.all_variables |= bool(self._view.silent or self._guarding.problem)
         if modules:

@@ -63,7 +63,10 @@ class Queue:
                 name, kind = method.reference, _Kind(1, stackable=False)
             else:
                 limit = max(1, self._limits.get(trial.key) or hooks.pack_limit(device))
-                name, kind = (method.train_pack, stack_key, limit), _Kind(limit, stackable=True)
+                name, kind = (
+                    (method.train_pack, stack_key, limit, trial.recipe.code),
+                    _Kind(limit, stackable=True),
+                )
             rank = self._rank.get(trial.seed, -1)
             priority = (rank, -trial.height, -_steps(trial), next(self._order))
             heapq.heappush(self._kinds.setdefault(name, kind).heap, (priority, trial))

@@ -13,16 +13,20 @@ from pydantic.fields import FieldInfo
 
 from engine.method import Config, InputError, Method
 from engine.method.config import unused_keys
+from engine.method.edits import Edit
+from engine.spec.derived import resolved
 from engine.spec.grid import Point
 from engine.spec.habits import INTERPOLATION
 from engine.spec.length import StepRules
 from engine.spec.resources import Resources
 from engine.spec.settings import (
     CLAIMS,
+    CODE,
     SELECT,
     WORKERS,
     Settings,
     fields_of,
+    knows,
     nest,
     over,
     overlaps,
@@ -41,7 +45,7 @@ class Cell:
     method: Method
     method_node: Node
     settings: Settings
-    """Those that the method knows, in the order in which they apply."""
+    """Those that the method knows or that others derive from, in the order in which they apply."""
     space: Mapping[str, Choices | Interval]
     space_nodes: Settings
     search_settings: Settings
@@ -50,6 +54,27 @@ class Cell:
     select: str | None
     """The spec's, unless it is among the settings."""
     claims: StepRules
+    bundles: Mapping[str, Mapping[str, dict[str, Any]]]
+    """For the keys of `space` whose choices are labels, the settings that each stands for."""
+    edit: Edit | None
+    own: Settings
+    """What it says of its code, Python, stages, constants or base config."""
+    stages: Mapping[str, Resources]
+    """By reference."""
+
+    @property
+    def code(self) -> str:
+        return self.edit.label if self.edit else ""
+
+    @property
+    def references(self) -> list[str]:
+        return [*self.stages, self.method.reference]
+
+    @property
+    def searched(self) -> list[str]:
+        """The settings that its search chooses."""
+        bundled = (key for some in self.bundles.values() for one in some.values() for key in one)
+        return list(dict.fromkeys([*self.space, *bundled]))
 
     @property
     def variant(self) -> str:
@@ -75,9 +100,12 @@ class Cell:
         unset = {
             key: values.extremes()[0]
             for key, values in self.space.items()
-            if key in self._required and key not in fixed
+            if (key in self._required or not knows(self._fields, key)) and key not in fixed
         }
-        values = nest(self.method.config, over(unset, fixed, params, extra))
+        chosen = unbundled(unset | dict(params), self.bundles)
+        flat = resolved(over(fixed, chosen, extra), self.given)
+        known = {key: value for key, value in flat.items() if knows(self._fields, key)}
+        values = nest(self.method.config, known) | ({CODE: self.code} if self.code else {})
         values |= {CLAIMS: self.claims} if any(self.claims) else {}
         workers = self.resources.fewest_workers if self.method.command else 1
         values |= {WORKERS: workers} if workers > 1 else {}
@@ -100,7 +128,7 @@ class Cell:
             return set()
         try:
             unused = unused_keys(self.config(params, searching=True))
-        except ValidationError:
+        except (ValidationError, InputError):
             return set()
         return {key for key in self.space if any(f"{key}.".startswith(f"{u}.") for u in unused)}
 
@@ -112,16 +140,22 @@ class Cell:
             if isinstance(node.value, bool) and kinds and kinds <= {int, float}:
                 faults.append((key, "it takes a number."))  # pydantic would read 0 or 1
             elif INTERPOLATION.search(node.typed()):
-                faults.append((key, "specs have no ${…}. Repeat a value with a YAML anchor."))
+                faults.append((key, "specs have no ${…}. Repeat a value with `!derive KEY`."))
+            elif node.text[:1] + node.text[-1:] == "{}" and self._is_number(node.text[1:-1]):
+                faults.append((key, f"it would arrive as text. Write `!derive {node.text[1:-1]}`."))
         if self.space:
             faults += self._faults({}, True)
         for key, message in faults:
-            if not any(overlaps(key, searched) for searched in self.space):
+            if not any(overlaps(key, searched) for searched in self.searched):
                 yield self.problem(key, message)
         for key, values in self.space.items():
             for value in values.extremes():
                 for at, message in self._faults({key: value}, True):
-                    if at == key or at.startswith(key + "."):
+                    if (
+                        at == key
+                        or at.startswith(key + ".")
+                        or at in self.bundles.get(key, {}).get(str(value), ())
+                    ):
                         sentence = f"the search range of {key} reaches {value}: {message}"
                         yield self.space_nodes[key].problem(sentence)
 
@@ -155,12 +189,31 @@ class Cell:
     def _fields(self) -> Mapping[str, FieldInfo]:
         return fields_of(self.method.config)
 
+    def _is_number(self, key: str) -> bool:
+        value = self.space[key].extremes()[0] if key in self.space else self.given().get(key)
+        return type(value) in (int, float)
+
+    def _advice(self, key: str) -> str | None:
+        """For a placeholder such as {width/2}."""
+        if self.method.command and "/" in key and self._is_number(key.partition("/")[0]):
+            return f"a placeholder only names a key. Name one whose value is `!derive {key}`."
+        return None
+
     def _faults(self, params: Mapping[str, Any], searching: bool) -> list[tuple[str, str]]:
         try:
             self.config(params, searching)
         except ValidationError as error:
-            return list(problems_of(error))
+            return [(key, self._advice(key) or cause) for key, cause in problems_of(error)]
+        except InputError as error:
+            return [(error.key or "", str(error))]
         return []
+
+
+def unbundled(
+    params: Mapping[str, Any], bundles: Mapping[str, Mapping[str, dict[str, Any]]]
+) -> dict[str, Any]:
+    """A search's choices as settings."""
+    return over(*(bundles[k][v] if k in bundles else {k: v} for k, v in params.items()))
 
 
 def differing_axes(cells: Sequence[Cell]) -> list[str]:

@@ -1,7 +1,7 @@
 """A spec's `command:`, `metrics:` and `resume:`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
@@ -72,13 +72,11 @@ def read_command(given: Mapping[str, Node]) -> Command:
     )
 
 
-def with_keys(command: Command, keys: Iterable[str]) -> Command:
-    """With those of `keys` that reach a placeholder, and all that its placeholders need."""
-    own = [*filter(command.takes, keys), *command.named_keys]
-    return replace(command, keys=list(dict.fromkeys(own)))
-
-
 def unreached(key: str, command: Command) -> str:
+    if key.partition(".")[0] == "code":
+        return (
+            f"{key}: a variant of the code is `code: {{ref: BRANCH}}` or `code: {{patch: FILE}}`."
+        )
     own = f"{{config.{key}}}" if key in RESERVED else f"{{{key}}}"
     hint = nearest(key, command.named_keys)
     cure = hint if hint.startswith("Did") else f"Add {own} or {{args}} to it."

@@ -48,6 +48,7 @@ class Spec:
     metrics: Settings = field(default_factory=dict)
     resources: Settings = field(default_factory=dict)
     env: Settings = field(default_factory=dict)
+    stages: Settings = field(default_factory=dict)
     declare: Settings = field(default_factory=dict)
     project: Settings | None = None
     """None if no layer has the key, since that itself has a meaning."""
@@ -85,7 +86,7 @@ class Spec:
     def plain(self) -> dict[str, Any]:
         """The same spec as one file, with nothing left to overlay."""
         parts = {key: node.plain() for key, node in self.whole.items()}
-        for key in ("config", "grid", "search", *_MERGED):
+        for key in ("config", "grid", "search", "stages", *_MERGED):
             parts[key] = {name: node.plain() for name, node in getattr(self, key).items()}
         if self.search_config:
             parts["search"]["config"] = {k: node.plain() for k, node in self.search_config.items()}
@@ -192,6 +193,8 @@ def _apply(spec: Spec, overlay: Node) -> None:
             _overlay_search(spec, node)
         elif key in _MERGED:
             setattr(spec, key, {} if node.value is None else getattr(spec, key) | node.value)
+        elif key == "stages":
+            _overlay_stages(spec, node)
         elif key == "project":
             spec.project = None if node.value is None else (spec.project or {}) | node.value
         elif key in ("extends", "profiles"):
@@ -232,6 +235,16 @@ def _default(spec: Spec) -> Any:
     return nest(model, {"data": {}})["data"].get("format", default)
 
 
+def _overlay_stages(spec: Spec, stages: Node) -> None:
+    spec.stages = {} if stages.value is None else dict(spec.stages)
+    for name, stage in stages.mapping().items():
+        if stage.value is None:
+            spec.stages.pop(name, None)
+        else:
+            earlier = spec.stages.get(name, stage)
+            spec.stages[name] = replace(earlier, value=earlier.value | stage.value)
+
+
 def _overlay_search(spec: Spec, search: Node) -> None:
     if search.value is None:
         spec.search, spec.search_config = {}, {}
@@ -264,7 +277,7 @@ def _read_sets(sets: Sequence[str]) -> Node:
         if key.startswith(("+", "~")):
             raise SpecError([f"{place}: leave out the {key[0]}. Setting null removes an axis."])
         path = key.strip().split(".", 1)
-        if path[0] in ("search", "variants", "declare", "report") and len(path) > 1:
+        if path[0] in ("search", "variants", "stages", "declare", "report") and len(path) > 1:
             path[1:] = path[1].split(".", 1)
         into = root
         for part in path[:-1]:
@@ -293,7 +306,16 @@ def _config_parts(plain: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("tune_on", "mean_over", "objectives"):
         if given := plain.get("search", {}).get(key):
             parts[f"search.{key}"] = given
-    optional = ("env", "ablate", "command", "metrics", "select", "length", "starts_at")
+    optional: tuple[str, ...] = (
+        "env",
+        "ablate",
+        "command",
+        "metrics",
+        "select",
+        "length",
+        "starts_at",
+    )
+    optional += ("python", "stages", "base_config", "constants")
     return parts | {key: plain[key] for key in optional if key in plain}
 
 

@@ -1,11 +1,14 @@
 """A spec's `resources:`."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from engine.spec.kinds import Count, Part
+from engine.spec.settings import problems_of
+from engine.spec.source import Node
 
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(s|min|m|h|d) *")
@@ -52,3 +55,10 @@ class Resources(Part):
         if self.gpus != "auto" and self.gpus > 1 and (self.gpus % 1 or self.fewest_workers > 1):
             raise ValueError("more than one GPU must be a whole number, for a single worker")
         return self
+
+
+def read_resources(given: Mapping[str, Node]) -> Resources:
+    try:
+        return Resources.model_validate({key: node.plain() for key, node in given.items()})
+    except ValidationError as error:
+        raise [*given.values()][-1].error(f"resources: {next(problems_of(error))[1]}") from None

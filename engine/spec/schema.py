@@ -17,6 +17,7 @@ from engine.spec.project import Declaration, ProjectOptions
 from engine.spec.resources import Resources
 from engine.spec.seeds import AdaptiveSeeds
 from engine.spec.source import Node
+from engine.spec.stages import Scripts, Stage, StageName
 
 Sampler = Literal["tpe", "random", "qmc", "gp", "cmaes", "nsgaii", "nsgaiii"]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
@@ -26,7 +27,8 @@ class Search(Part):
     """One Optuna study for each cell."""
 
     space: Settings = Field(default={})
-    """Config key to `{low, high}`, with `step` or `log: true`, or to a list of choices."""
+    """Config key to `{low, high}`, with `step` or `log: true`, to a list of choices, or a name to
+    labelled bundles."""
     trials: Count = 20
     """Distinct suggestions for each cell."""
     budget: Trainings | None = None
@@ -94,6 +96,13 @@ class Overlay(Part):
     metrics: Metrics | None = None
     resume: Words | None = None
     """Arguments to add to the command when its folder has survived an interruption."""
+    python: str | None = None
+    """A command's Python, or its environment's folder. By default the activated one's."""
+    stages: dict[StageName, Stage | None] | None = None
+    base_config: str | None = None
+    """A YAML or JSON file. A command's `{config}` is this, with the cell's keys merged in."""
+    constants: Scripts | None = None
+    """Scripts. A key that is named like one of their top-level constants sets it."""
     config: Settings | None = None
     """Settings over the method's defaults, with nested or dotted keys."""
     variants: dict[str, Settings | None] | None = None
@@ -125,7 +134,8 @@ class Overlay(Part):
     declare: dict[str, Declaration] | None = None
     """Metric to its direction, whether it is the last step's, and whether it uses true labels."""
     env: dict[Variable, str | float | bool | None] | None = None
-    """Environment variables for the trials. They are part of each trial's key."""
+    """Environment variables for the trials. They are part of each trial's key. A command's may have
+    placeholders."""
     pass_env: list[Variable] | None = None
     """Names of your own variables to send to the trials, such as HF_TOKEN. No value is stored."""
     log_models: bool = False
@@ -209,7 +219,7 @@ def _problem(root: Node, model: type[BaseModel], detail: Any) -> str:
         return node.problem(f"{key} needs `{detail['loc'][-1]}:`.")
     if detail["type"] in ("model_type", "dict_type"):
         cause = "it should be a mapping of `key: value`."
-        cause += f" {habits.KEYS[key]}" if key in ("project", "metrics") else ""
+        cause += f" {habits.KEYS[key]}" if key in ("project", "metrics", "config") else ""
     elif meaning and detail["loc"][-1] != path[-1] and not isinstance(detail["loc"][-1], int):
         cause = " ".join(meaning.split())  # pydantic gives one error for each arm of a union
     else:

@@ -22,6 +22,8 @@ SELECT = "<select>"
 """Carries the spec's `select` among a trial's values, where its Config has no such field."""
 WORKERS = "<workers>"
 """Likewise a command's number of workers, if it has several."""
+CODE = "<code>"
+"""Likewise the label of a variant's `code:`."""
 CLAIMS = "<claims>"
 """Carries the spec's `length` and `starts_at` among a trial's values."""
 
@@ -116,7 +118,9 @@ def nest_over(
 def validate(
     model: type[Config], nested: Mapping[str, Any], data_root: Path | str | Callable[[Path], Path]
 ) -> Config:
-    own = {key: value for key, value in nested.items() if key not in (SELECT, CLAIMS, WORKERS)}
+    own = {
+        key: value for key, value in nested.items() if key not in (SELECT, CLAIMS, WORKERS, CODE)
+    }
     return model.model_validate(own, context={"data_root": data_root})
 
 

@@ -10,6 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from engine.method import InputError
 from engine.method.shipped import locate
+from engine.spec.derived import MARK
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 40
@@ -153,6 +154,8 @@ class _Reader:
         kind = str(source.tag).removeprefix(_TAG)
         if kind in ("str", "timestamp", "value", "merge") and isinstance(source, ScalarNode):
             return replace(here, value=source.value, text=source.value)
+        if kind == MARK.strip() and isinstance(source, ScalarNode):
+            return replace(here, value=MARK + source.value, text=MARK + source.value)
         if kind in ("int", "float", "bool", "null") and isinstance(source, ScalarNode):
             try:
                 value = self.yaml.constructor.construct_object(source)

@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from engine.method import nearest
 from engine.method.plain import UNTYPED
 from engine.spec.habits import RANGE_KEYS
-from engine.spec.settings import Settings, types_of
+from engine.spec.settings import Settings, flatten, types_of
 from engine.spec.source import Node
 
 
@@ -67,11 +67,26 @@ def flatten_space(space: Node, prefix: str = "") -> Settings:
     ranges: Settings = {}
     for name, node in space.mapping().items():
         parts = node.mapping()
-        nested = parts.keys() - {"values"} and all(
-            isinstance(part.value, dict | list) for part in parts.values()
+        nested = (
+            parts.keys() - {"values"}
+            and not bundles_of(node)
+            and all(isinstance(part.value, dict | list) for part in parts.values())
         )
         ranges |= flatten_space(node, f"{prefix}{name}.") if nested else {prefix + name: node}
     return ranges
+
+
+def bundles_of(node: Node, may_be_listed: bool = False) -> dict[str, Settings]:
+    """Labelled settings, as on the grid. Nothing if it is a range, or a section with ranges."""
+    if may_be_listed and isinstance(node.value, list) and all(n.mapping() for n in node.value):
+        return {item.typed(): flatten(item) for item in node.value}
+    if not all(isinstance(part.value, dict | None) for part in node.mapping().values()):
+        return {}
+    bundles = {label: flatten(part) for label, part in node.mapping().items()}
+    leaves = [(k.rpartition(".")[2], v) for bundle in bundles.values() for k, v in bundle.items()]
+    of_ranges = {*_Bounds.model_fields, *RANGE_KEYS}
+    has_value = any(name not in of_ranges and not isinstance(v.value, list) for name, v in leaves)
+    return bundles if has_value else {}
 
 
 def read_range(

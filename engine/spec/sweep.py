@@ -3,38 +3,31 @@
 import itertools
 import math
 import os
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from pydantic import ValidationError
-
-from engine.method import Config, InputError, Method, Metric, Objective, nearest
+from engine.method import Config, InputError, Metric, Objective, nearest
+from engine.method.command import Command
 from engine.method.config import declared_metrics
-from engine.method.selection import MEAN, Selection
 from engine.spec.cell import Cell
-from engine.spec.command import read_command, unreached
+from engine.spec.cells import Cells, Position
+from engine.spec.command import read_command
 from engine.spec.conflicts import grid_conflicts, replaced_settings
 from engine.spec.grid import Point, matches, read_axis, read_conditions
-from engine.spec.habits import RANGE_KEYS
 from engine.spec.kinds import MAX_TRIALS
 from engine.spec.layout import check_layout
-from engine.spec.length import StepRules
-from engine.spec.methods import Methods
 from engine.spec.overlay import Spec
 from engine.spec.resources import Resources
-from engine.spec.schema import Overlay, Search, home_of
+from engine.spec.schema import Overlay, Search
 from engine.spec.seeds import AdaptiveSeeds
-from engine.spec.settings import Settings, fields_of, flatten, knows, over, problems_of
+from engine.spec.settings import Settings, fields_of, flatten, knows, over
 from engine.spec.sharing import Circle, Tuners, circles_of
 from engine.spec.source import Node, SpecError
-from engine.spec.space import flatten_space, read_range
+from engine.spec.space import bundles_of, flatten_space
 from engine.spec.tuning import search_problems, tuners_of
-
-Position = dict[str, Point]
 
 
 @dataclass(frozen=True)
@@ -53,6 +46,8 @@ class Sweep:
     tuners: dict[Cell, Tuners]
     """The cells whose search trials choose each searched cell's values."""
     circles: dict[Tuners, Circle]
+    environment: dict[str, str]
+    """The variables of `env` that have no placeholder."""
 
     @property
     def adaptive(self) -> AdaptiveSeeds | None:
@@ -63,13 +58,10 @@ class Sweep:
         return self.spec.name
 
     @property
-    def environment(self) -> dict[str, str]:
-        return self.spec.environment()
-
-    @property
     def makers(self) -> list[str]:
         """The names under which the files that its trials leave on a machine are listed."""
-        return sorted({cell.method.name for cell in self.cells})
+        stages = (Command.of(reference) for cell in self.cells for reference in cell.stages)
+        return sorted({c.method.name for c in self.cells} | {one.text for one in stages if one})
 
     def metrics_of(self, hooks: Config | type[Config]) -> dict[str, Metric]:
         """The method's declarations, with the spec's over them."""
@@ -105,10 +97,11 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
     search = options.search or Search()
     suggestions = math.ceil(15 * search.budget) if search.budget else search.trials
     per_cell = len(seeds) + (suggestions * search.seeds if options.search else 0)
+    bundled = over(*(one for node in space.values() for one in bundles_of(node).values()))
     size = math.prod(map(len, (variants, *axes.values()))) * per_cell
     if size > MAX_TRIALS:
         raise SpecError([f"{spec.file}: {size:,} trials is over the limit of {MAX_TRIALS:,}."])
-    problems += grid_conflicts(spec, axis_keys, space)
+    problems += grid_conflicts(spec, axis_keys, space | bundled)
     for node, sentence in replaced_settings(spec, axis_keys, space):
         (problems if node.layer > spec.own_layer else notes).append(sentence)
     problems += check_layout(spec.report, list(axes), spec.cells_layer)
@@ -129,8 +122,11 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
     for node, sentence in _unmatched(spec, everywhere, positions):
         (notes if node.layer < spec.cells_layer else problems).append(sentence)
 
-    with _noting(problems), patch.dict(os.environ, spec.environment()):  # for code run on import
-        cells = _cells(spec, options, positions, space, data_root, problems, notes)
+    maker = Cells(spec, options, space, data_root, axis_keys.values())
+    with _noting(problems), patch.dict(os.environ, maker.environment):  # for code run on import
+        cells = [maker.at(position) for position in positions]
+        problems += maker.problems(cells)
+        notes += maker.notes()
         problems += [problem for cell in cells for problem in cell.problems()]
         baseline = _baseline(spec, cells, problems)
         tuners = tuners_of(spec, cells) if space else {}
@@ -144,7 +140,17 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
         objective = Objective.parse(f"{direction} {options.maximize or options.minimize}")
     notes = list(dict.fromkeys(notes))
     return Sweep(
-        spec, options, cells, baseline, seeds, objective, notes, data_root, tuners, circles
+        spec,
+        options,
+        cells,
+        baseline,
+        seeds,
+        objective,
+        notes,
+        data_root,
+        tuners,
+        circles,
+        maker.environment,
     )
 
 
@@ -216,80 +222,6 @@ def _unmatched(
         yield node, node.problem(f"{node.typed()} matches no cell.{hint}")
 
 
-def _cells(
-    spec: Spec,
-    options: Overlay,
-    positions: Sequence[Position],
-    space: Settings,
-    data_root: Path | str,
-    problems: list[str],
-    notes: list[str],
-) -> list[Cell]:
-    overrides = [(flatten(n.value["where"]), flatten(n.value["config"])) for n in spec.overrides]
-    methods = Methods(spec)
-    ignored: dict[str, dict[str, None]] = defaultdict(dict)
-    given: Settings = {}
-    cells = []
-    for position in positions:
-        variant, *points = position.values()
-        applying = [(where, keys) for where, keys in overrides if matches(where, position)]
-        pinned = over(
-            *(keys for where, keys in applying if "variant" not in where),
-            variant.settings,
-            *(keys for where, keys in applying if "variant" in where),
-        )
-        settings = over(spec.config, *(point.settings for point in points), pinned)
-        method, node = methods.take(settings, [*space, *spec.search_config])
-        pinned = {key: value for key, value in pinned.items() if key in settings}
-        select = spec.whole.get("select")
-        rule = str(Selection.of(select.plain())) if select and select.value else None
-        if select and rule and "select" in method.config.model_fields and MEAN not in rule:
-            settings, rule = over({"select": select}, settings), None
-        known = fields_of(method.config)
-        given |= settings | space | spec.search_config
-        for key in (*settings, *space, *spec.search_config):
-            if not knows(known, key):
-                ignored[variant.text][key] = None
-                if method.command and key in variant.settings:
-                    problems.append(settings[key].problem(unreached(key, method.command)))
-        ranges = {}
-        for key, values in space.items():
-            if knows(known, key) and not any(spec.overlap(key, own) for own in pinned):
-                with _noting(problems):
-                    ranges[key] = read_range(key, values, known.get(key), settings.get(key))
-        own, extra = (
-            {k: v for k, v in s.items() if knows(known, k)} for s in (settings, spec.search_config)
-        )
-        resources = _resources(spec, position, method)
-        claims = StepRules.known_to(known, options.length, options.starts_at or {})
-        cell = Cell(
-            position, method, node, own, ranges, space, extra, data_root, resources, rule, claims
-        )
-        if ranges and cell.unused({}) == ranges.keys():
-            cell = replace(cell, space={})
-        cells.append(cell)
-
-    every_field = over(*(fields_of(method.config) for method in methods.found.values()))
-    for key, node in given.items():
-        if not knows(every_field, key):
-            command = cells[0].method.command
-            cause = unreached(key, command) if command else _unknown(key, every_field)
-            problems.append(node.problem(cause))
-    if not any(cell.method.command for cell in cells):
-        for node in [*spec.metrics.values(), *filter(None, [spec.whole.get("resume")])]:
-            if node.layer >= cells[0].method_node.layer:
-                problems.append(node.problem("`metrics` and `resume` are for a `command`."))
-    for label, keys in ignored.items():
-        notes.append(f"{label} ignores {', '.join(keys)}: its method has no such setting.")
-    files = {method.name: method.file for method in methods.found.values()}
-    for method in methods.found.values():
-        if files[method.name] != method.file:
-            problems.append(
-                f"{method.file} and {files[method.name]} are both {method.name}. Rename one."
-            )
-    return cells
-
-
 def _claim_problems(spec: Spec, cells: Sequence[Cell]) -> Iterator[str]:
     known = over(*(fields_of(cell.method.config) for cell in cells))
     named = [(key, node, "starts_at") for key, node in spec.starts_at.items() if node.value]
@@ -305,40 +237,6 @@ def _claim_problems(spec: Spec, cells: Sequence[Cell]) -> Iterator[str]:
             yield node.problem(
                 f"{place}: there is no setting {key!r}. {hint or nearest(key, known)}"
             )
-
-
-def _resources(spec: Spec, position: Position, method: Method) -> Resources:
-    own: Settings = {}
-    for override in spec.overrides:
-        if matches(flatten(override.value["where"]), position):
-            own |= override.value.get("resources", Node(None)).mapping()
-    given = spec.resources | own
-    if own and (limit := given.get("max_gpu_hours")) and limit.value:
-        raise limit.error("max_gpu_hours cannot be kept where overrides have `resources`.")
-    try:
-        resources = Resources.model_validate({key: node.plain() for key, node in given.items()})
-    except ValidationError as error:
-        raise [*given.values()][-1].error(f"resources: {next(problems_of(error))[1]}") from None
-    if resources.gpus != "auto" and resources.gpus > 1 and not method.command:
-        raise given["gpus"].error(
-            f"resources.gpus: only a command takes several. For {method.name}, write "
-            f"`workers: {resources.gpus:g}`, which gives each worker one."
-        )
-    return resources
-
-
-def _unknown(key: str, fields: Collection[str]) -> str:
-    first, _, rest = key.partition(".")
-    hint = nearest(key, fields)
-    if first == "config" and rest:
-        hint = f"Here a method's settings stand without `config`: write {rest}."
-    elif first in fields and rest in RANGE_KEYS.keys() | {"low", "high", "step", "log"}:
-        hint = f"{first} takes one value here. A range goes under `search.space:`."
-    elif first == "seed":
-        hint = "Seeds are the spec's `seeds:`, and a method reads run.seed."
-    elif not hint.startswith("Did"):
-        hint = home_of(first) or hint
-    return f"unknown key {key!r}. {hint}"
 
 
 def _baseline(spec: Spec, cells: Sequence[Cell], problems: list[str]) -> str:

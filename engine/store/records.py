@@ -1,10 +1,12 @@
 """What the store holds as JSON. A field added later needs a default, so that old stores open."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from engine.method import Objective, Published
+from engine.spec.cell import unbundled
 
 
 class Record(BaseModel):
@@ -65,6 +67,8 @@ class Result(Record):
     snapshot: str | None = None
     """Names the `CodeSnapshot` that it ran from."""
     commit: str | None = None
+    code: str = ""
+    """The label of the variant of the code that it trained in."""
     upstream: dict[str, str] = {}
     """The keys of the trials that it needed."""
     variables: dict[str, str] = {}
@@ -200,6 +204,18 @@ class CellRecord(Record):
     outdated: bool = False
     """Whether it is as an earlier revision had it, since `--where` left it out after an edit."""
     published: Published | None = None
+    own: dict[str, Any] = {}
+    """What the spec says of its code, Python, stages, constants or base config, by dotted key."""
+    bundles: dict[str, dict[str, dict[str, Any]]] = {}
+    """For searched keys whose choices are labels, the settings that each stands for."""
+
+    @property
+    def has_own_code(self) -> bool:
+        return any(self.own.get(f"code.{part}") for part in ("ref", "patch"))
+
+    def settings_with(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """A search's."""
+        return self.settings | unbundled(params, self.bundles)
 
     def trial_keys(self) -> list[str]:
         """Its search trials, and then its table trials."""

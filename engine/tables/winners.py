@@ -41,7 +41,7 @@ def front_winners(snapshot: Snapshot, cells: Sequence[CellRecord]) -> list[Winne
             continue
         for rank, number in enumerate(search.front, 1):
             point = cell.model_copy(update={"variant": f"{cell.variant} #{rank}"})
-            settings = cell.settings | search.suggestions[number].params
+            settings = cell.settings_with(search.suggestions[number].params)
             winners.append(Winner(point, settings, _point(search, number)))
     return winners
 
@@ -97,7 +97,7 @@ def _winner(snapshot: Snapshot, cell: CellRecord) -> Winner:
     if search.front:
         points = "".join(f"\n  {_point(search, number)}" for number in search.front)
         source += f"\nThe Pareto front, which `--front` makes into variants:{points}"
-    return Winner(cell, cell.settings | best.params, source)
+    return Winner(cell, cell.settings_with(best.params), source)
 
 
 def _point(search: SearchRecord, number: int) -> str:

@@ -95,7 +95,7 @@ class Layout:
         charted = [*(cell.objective or ())[1:], *cell.primary[:1]]
 
         def origin(role: str, params: Mapping[str, Any] | None) -> dict[str, Any]:
-            chosen = None if params is None else cell.settings | dict(params)
+            chosen = None if params is None else cell.settings_with(params)
             return {"role": role, "variant": cell.variant, "cell": cell.id, "settings": chosen}
 
         table = cell.params if cell.search else {}

@@ -23,6 +23,7 @@ from engine.plan.recipes import Recipe
 from engine.plan.rereading import fields_of_curve
 from engine.plan.reuse import FIRST_SEARCH_SEED
 from engine.project.changes import code_folder
+from engine.project.fingerprints import STORED
 from engine.project.libraries import engine_version
 from engine.project.survey import patterns
 from engine.sandbox.folder import Differences
@@ -120,7 +121,7 @@ class Member:
     ) -> Result | Failure:
         trial, recipe, context = self.trial, self.recipe, self._around.context
         fields = self.printed.fields if self.printed else fields_of_curve(run.curve, recipe)
-        if cause := self._fault(run, fields["metrics"]):
+        if cause := self._fault(run, fields["metrics"]) or self._spared(seen):
             return cause
         weights, keep = run.kept_weights(), trial.keep_weights and not run.pruned
         read = self._reads(seen)
@@ -128,7 +129,7 @@ class Member:
         result = Result(
             key=trial.key,
             method=recipe.method.name,
-            version=f"code-{reads[:12]}" if recipe.hooks.version is None else recipe.version,
+            version=f"code-{reads[:12]}" if not recipe.is_declared else recipe.version,
             config=recipe.settings,
             identity=recipe.identity,
             seed=trial.seed,
@@ -144,6 +145,7 @@ class Member:
             reads=reads,
             snapshot=context.project.snapshot,
             commit=context.project.commit,
+            code=recipe.code,
             upstream=trial.upstream,
             left_in_shared=seen.left_in_shared,
             unkept_bytes=sum(map(os.path.getsize, self._in_data_root(changed))),
@@ -179,6 +181,19 @@ class Member:
             for metric, value in metrics.items():
                 if not math.isfinite(value):
                     return failure(f"diverged: {metric} is {value} at step {len(run.curve) - 1}")
+        return None
+
+    def _spared(self, seen: Seen) -> Failure | None:
+        """A stage must not have used a script whose constants were left as they are."""
+        command, project = self.recipe.method.command, self._folder.project
+        read = {path for (path, _), mark in seen.files.items() if mark.startswith(STORED)}
+        for name in command.spared if command and not seen.unwatched else ():
+            if f"{project.root}/{project.from_root(name)}" in read:
+                text = (
+                    f"the stage {self.recipe.stage} read {name}, whose constants were not set for "
+                    f"it. Give the stage `constants: [{name}]`, or `constants: []` for none."
+                )
+                return failure(text, kind="doubt")
         return None
 
     def _reads(self, seen: Seen) -> Reads:
@@ -221,7 +236,7 @@ class Member:
             return {}
         written = self._written(changed)
         files = {**written["shared"], **written["own"]}
-        data = set(self._in_data_root(changed))
+        data = set(() if self.recipe.stage else self._in_data_root(changed))
         keep = project.options.get("keep")
         wanted = None if keep is None or trial.is_upstream else patterns(keep)
         return {

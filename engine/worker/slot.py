@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from engine.method.command import Command
 from engine.sandbox.doubts import Doubt, Unguarded
 from engine.sandbox.folder import Folder, Workspace
 from engine.sandbox.supervisor import Watched
@@ -66,6 +67,7 @@ class Slot:
         """A pack that raises is halved until the trial at fault, or the one too large, is alone."""
         if self._interrupted:
             return {}
+        context = context.of(pack[0])
         reuse = placement.world_size == 1 and all(trial.reuse_process for trial in pack)
         try:
             outcomes, cause = self._train(pack, context, placement, reuse)
@@ -96,7 +98,8 @@ class Slot:
     ) -> tuple[Outcomes, Failure | None]:
         unguarded = pack[0].unguarded or self._unguarded.get(pack[0].reference, "")
         warm, workspace = self._forked(context, not reuse, unguarded)
-        folder = workspace.folder
+        folder, command = workspace.folder, Command.of(pack[0].reference)
+        workspace.rewrite(command.rewrites(pack[0].values) if command else {})
         notes = log_sender.LogSender(pack, context, placement.rank, folder.own, self._output)
         try:
             call = execute, pack, context, placement, folder

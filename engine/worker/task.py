@@ -4,13 +4,14 @@ import socket
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from engine.method import Objective
 from engine.plan.trial import Rule, Trial
 from engine.project.snapshot import PYTHON_SETTINGS, THREAD_COUNTS, Project
+from engine.spec.settings import CODE
 from engine.store import Failure, Result, Store
 from engine.store.starting_states import StartingState
 
@@ -46,6 +47,10 @@ class SentTrial:
     """Other trials' states that it may go on from, the furthest first."""
     unguarded: str = ""
     """Why it cannot run under the guard, if that is known."""
+
+    @property
+    def code(self) -> str:
+        return str(self.values.get(CODE, ""))
 
     @classmethod
     def of(cls, trial: Trial, starting_states: Sequence[StartingState] = ()) -> "SentTrial":
@@ -94,6 +99,12 @@ class Context:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     driver: str = ""
     """The id under which its trials are claimed."""
+
+    def of(self, trial: SentTrial) -> "Context":
+        """With the project as the trial's variant of the code has it."""
+        if trial.code == self.project.code:
+            return self
+        return replace(self, project=self.project.of(trial.code), id=self.id + trial.code)
 
     def variables(self) -> dict[str, str]:
         """What a trial's process has from its start. `ray up` exports a thread count of 1."""

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 FOLDER, SEED, WANDB = "ENGINE_COMMAND", "ENGINE_COMMAND_SEED", "ENGINE_COMMAND_WANDB"
-SIGNALS = "signals"
+SIGNALS, UNDRAWN = "signals", "undrawn"
 
 
 def join() -> None:
@@ -30,9 +30,7 @@ def join() -> None:
     actions: dict[str, Callable[[Any], Any]] = {}
     # Only the first process is seeded, or a pool's workers would all draw the same numbers.
     if given:
-        seed = int(given)
-        actions["random"] = actions["numpy.random"] = lambda module: module.seed(seed)
-        actions["torch"] = lambda torch: torch.manual_seed(seed)
+        actions.update(_seeders(int(given), folder))
         _tell_signals(folder)
     actions["wandb"] = lambda wandb: _hear_wandb(wandb, spool, folder)
     actions["argparse"] = lambda argparse: engine_settings.check_argparse(argparse, folder)
@@ -40,6 +38,35 @@ def join() -> None:
     for name in actions.keys() & sys.modules.keys():
         actions.pop(name)(sys.modules[name])
     sys.meta_path.insert(0, _Awaited(actions))
+
+
+def _seeders(seed: int, folder: str) -> dict[str, Callable[[Any], Any]]:
+    """A process that surely drew nothing from these generators says so as it ends."""
+    changes: list[Callable[[], bool]] = []
+
+    def seed_one(module: Any, state: Callable[[], Any]) -> None:
+        module.seed(seed)
+        seeded = state()
+        changes.append(lambda: state() != seeded)
+
+    def seed_numpy(module: Any) -> None:
+        seed_one(module, lambda: [module.get_state()[1].tobytes(), *module.get_state()[2:]])
+        os.register_at_fork(before=lambda: changes.append(lambda: True))  # a child may draw
+
+    def seed_torch(torch: Any) -> None:
+        torch.manual_seed(seed)
+        changes.append(lambda: True)  # each device has a generator
+
+    def tell(process: int = os.getpid()) -> None:
+        if process == os.getpid() and not any(change() for change in changes):
+            os.close(os.open(os.path.join(folder, UNDRAWN), os.O_CREAT | os.O_WRONLY, 0o600))
+
+    atexit.register(tell)
+    return {
+        "random": lambda module: seed_one(module, module.getstate),
+        "numpy.random": seed_numpy,
+        "torch": seed_torch,
+    }
 
 
 class _Awaited:

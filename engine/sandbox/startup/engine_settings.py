@@ -33,6 +33,8 @@ def check_argparse(argparse: Any, folder: str) -> None:
         if not is_launcher and {*words} <= {*sys.argv} and (words or not sys.argv[1:]):
             for option, (key, value) in cell_in(folder)["options"].items():
                 _compare(parser, parsed, words, option, key, value, folder)
+            for option, (key, value) in cell_in(folder)["withheld"].items():
+                _compare_withheld(parser, parsed, option, key, value, folder)
         return parsed, rest
 
     argparse.ArgumentParser.parse_known_args = parse_known_args
@@ -83,10 +85,24 @@ def _compare(
             _stop(folder, key, value, f"{said} Another argument may set it too.")
 
 
+def _compare_withheld(
+    parser: Any, parsed: Any, option: str, key: str, value: Any, folder: str
+) -> None:
+    for action in (action for action in parser._actions if option in action.option_strings):
+        got = getattr(parsed, action.dest, value)
+        if not _is_same(got, value):
+            cause = (
+                f"{{args}} leaves out what a stage names, and the script's parser has "
+                f"{action.dest}={got!r}. Add `{option} {{{key}}}` to the command, or give the "
+                "stage's key another name."
+            )
+            _stop(folder, key, value, cause)
+
+
 def _is_same(got: Any, value: Any) -> bool:
     try:
         return str(got) == str(value) or float(got) == float(value)
-    except ValueError:
+    except (TypeError, ValueError):
         return False
 
 

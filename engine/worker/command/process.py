@@ -5,7 +5,6 @@ import os
 import selectors
 import shutil
 import subprocess
-import sys
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,20 +13,16 @@ from pathlib import Path
 import psutil
 
 from engine.method import InputError
-from engine.project.libraries import search_path
+from engine.method.pythons import NAMES
 from engine.reading.lines import as_shown
 
 LAST_LINES = 30
 
 _LONGEST_LINE = 1_000_000
-_OWN_PYTHON = ("python", "python3")
 
 
-def is_python(words: Sequence[str]) -> bool:
+def is_python(program: str, words: Sequence[str]) -> bool:
     """Whether it is surely a Python, started so that it can be seeded."""
-    program = _program(words[0])
-    if program is None:
-        return False
     rest = list(words[1:])
     if not Path(program).name.startswith("python"):
         with Path(program).open("rb") as file:
@@ -43,22 +38,21 @@ def is_python(words: Sequence[str]) -> bool:
     return True
 
 
-def _program(word: str) -> str | None:
-    if word in _OWN_PYTHON:
-        return sys.executable
-    return shutil.which(Path(word).expanduser() if word[:1] == "~" else word, path=search_path())
+def program_for(word: str, python: str, path: str) -> str:
+    named = Path(word).expanduser() if word[:1] == "~" else word
+    if not (program := python if word in NAMES else shutil.which(named, path=path)):
+        raise InputError(f"there is no program {word}, or it is not executable.")
+    return str(program)
 
 
 class Process:
     """What it prints is passed on as it comes."""
 
     def __init__(self, words: Sequence[str], variables: Mapping[str, str]) -> None:
-        if (program := _program(words[0])) is None:
-            raise InputError(f"there is no program {words[0]}, or it is not executable.")
         self._earlier = set(psutil.Process().children())
         self._popen = subprocess.Popen(
-            [program, *words[1:]],
-            env={**os.environ, "PATH": search_path(), "PYTHONUNBUFFERED": "1", **variables},
+            words,
+            env={**os.environ, "PYTHONUNBUFFERED": "1", **variables},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )

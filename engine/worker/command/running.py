@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import signal
+import socket
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -14,20 +15,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.method import Run
-from engine.method.command import Command
+from engine.method.command import PORT, Command
 from engine.method.plain import settings_of
+from engine.method.pythons import program_of, variables_for
 from engine.method.run import Curve, Stopped
-from engine.method.template import joined, placeholders, yaml_of
-from engine.plan.arriving import options_of
+from engine.method.template import joined, yaml_of
+from engine.plan.arriving import options_of, withheld_options
 from engine.plan.recipes import Recipe
 from engine.plan.rereading import fields_of, fields_of_curve, source_of
+from engine.project.libraries import search_path
 from engine.reading.doubts import WHOLE
 from engine.reading.reader import Reading
 from engine.reading.record import read
 from engine.sandbox.inside import LOG
 from engine.sandbox.startup import engine_command, engine_settings
 from engine.sandbox.watch import Watch
-from engine.worker.command.process import Process, is_python
+from engine.worker.command.process import Process, is_python, program_for
 from engine.worker.command.recording import Recording
 from engine.worker.failures import Failed, failure
 from engine.worker.ranks import distributed_variables
@@ -86,16 +89,23 @@ class _Running:
 
     def train(self, placement: Placement) -> Printed | None:
         command = self._command
-        if "config" in placeholders([*command.words, *(command.resume or ())]):
+        if "config" in command.placeholders and not command.base:
             (self._own / "config.yaml").write_text(yaml_of(command.others(self._config)), "utf-8")
+        variables = distributed_variables(placement)
+        self._places = self._places_of(variables.get("MASTER_PORT"))
         words = self._filled([*command.words, *(command.resume or () if self._resumed else ())])
-        variables = self._variables(words) | distributed_variables(placement)
+        python = program_of(command.python, self._folder.project.launch)
+        variables |= self._variables(python)
+        program = program_for(words[0], python, variables["PATH"])
+        if is_python(program, words):
+            variables[engine_command.SEED] = str(self._run.seed)
         named = [part for word in words[1:] for part in (word, word.partition("=")[2]) if part]
+        named += (variables[name] for name in command.env)
         self._around.watch.tell(Watch.prepare_for, (), named)
         if self._stops.pause or self._stops.starting_states:
             import_module("torch")  # for the checkpoint, and too slow to do between two steps
         print(f"$ {joined(words)}", file=sys.stderr, flush=True)
-        self._process = Process(words, variables)
+        self._process = Process([program, *words[1:]], variables)
         with closing(self._process), suppress(Stopped):
             self._follow()
             self._process.end()
@@ -103,19 +113,30 @@ class _Running:
             self._check_ending()
         if self._run.rank or self._run.failure:
             return None
-        is_seeded = engine_command.SEED in variables or "seed" in placeholders(command.words)
-        return self._finish(is_seeded)
+        is_undrawn = (self._own / engine_command.UNDRAWN).exists() and not self._resumed
+        has_drawn = engine_command.SEED in variables and not is_undrawn
+        return self._finish(is_seeded=has_drawn or "seed" in command.placeholders)
 
     def _filled(self, words: list[str]) -> list[str]:
-        places = {"dir": self._run.dir, "config": self._own / "config.yaml", "seed": self._run.seed}
-        return self._command.filled(words, self._config, places)
+        return self._command.filled(words, self._config, self._places)
 
-    def _variables(self, words: list[str]) -> dict[str, str]:
+    def _places_of(self, port: str | None) -> dict[str, Any]:
+        """What its placeholders stand for, but for its settings'."""
+        command, run = self._command, self._run
+        config = self._folder.cwd / command.base if command.base else self._own / "config.yaml"
+        places: dict[str, Any] = {"dir": run.dir, "config": config, "seed": run.seed}
+        if PORT in command.places:
+            with socket.create_server(("", 0)) as free:
+                places[PORT] = port or free.getsockname()[1]
+        return places | {f"{name}.dir": run.inputs[name].dir for name in command.stages}
+
+    def _variables(self, python: str) -> dict[str, str]:
         cell = {"options": options_of(self._recipe), "settings": settings_of(self._config)}
+        cell["withheld"] = withheld_options(self._recipe)
         (self._own / engine_settings.CELL).write_text(json.dumps(cell, default=str))
-        variables = {engine_command.FOLDER: str(self._own)}
-        if is_python(words):
-            variables[engine_command.SEED] = str(self._run.seed)
+        variables = {engine_command.FOLDER: str(self._own), "PATH": search_path()}
+        variables |= variables_for(python, self._own / "bin") if self._command.python else {}
+        variables |= self._command.variables(self._config, self._places)
         if self._source == "wandb":
             variables |= {engine_command.WANDB: str(self._own / "wandb"), "WANDB_MODE": "disabled"}
             variables["WANDB_ERROR_REPORTING"] = "false"
@@ -241,6 +262,8 @@ class _Running:
             name = signal.strsignal(min(heard) if heard else -code)
             raise Failed(failure(f"the command was ended by a signal ({name})", output, "death"))
         reason = f"the command ended with exit code {code}. {_cause(errors)}".strip()
+        if re.search(r"EADDRINUSE|[Aa]ddress already in use", output):
+            reason += " Trials run side by side. In the command, {port} gives each a free port."
         is_stuck = bool(self._resumed) and len(self._run.curve) == self._steps_before
         is_torn = is_stuck and bool(self._resumed and self._resumed["unsure"])
         if is_stuck and not is_torn:

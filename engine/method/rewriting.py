@@ -1,0 +1,151 @@
+"""Putting a cell's values into a file of the project: a script's constants, or a base config."""
+
+import ast
+import copy
+import io
+import json
+import math
+import tokenize
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ruamel.yaml import YAML, MappingNode, ScalarNode, YAMLError
+
+from engine.method.errors import InputError
+from engine.method.template import yaml_value
+
+_TAG = "tag:yaml.org,2002:"
+
+
+def constants_in(source: bytes) -> dict[str, list[ast.expr]]:
+    """The values that each name is given at the top level, but for those made from its last."""
+    try:
+        body = ast.parse(source).body
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"it cannot be read as Python: {error}.") from None
+    mains = (s for s in body if isinstance(s, ast.If) and "__main__" in ast.unparse(s.test))
+    found = defaultdict(list)
+    for statement in (*body, *(inner for main in mains for inner in main.body)):
+        for name, value in _assigned(statement):
+            if not any(isinstance(n, ast.Name) and n.id == name for n in ast.walk(value)):
+                found[name].append(value)
+    return dict(found)
+
+
+def with_constants(source: bytes, values: Mapping[str, Any]) -> bytes:
+    """Every line keeps its number."""
+    encoding = tokenize.detect_encoding(io.BytesIO(source).readline)[0]
+    lines, constants = source.decode(encoding).encode().splitlines(True), constants_in(source)
+    nodes = sorted(
+        ((constants[k][0], v) for k, v in values.items()), key=lambda one: _start(one[0])
+    )
+    for node, value in reversed(nodes):
+        first, last = node.lineno - 1, (node.end_lineno or 0) - 1
+        is_tuple = isinstance(node, ast.Tuple) and isinstance(value, list)
+        text = _literal(tuple(value) if is_tuple else value)
+        text = f"({text}{chr(10) * (last - first)})" if last > first else text
+        whole = lines[first][: node.col_offset] + text.encode() + lines[last][node.end_col_offset :]
+        lines[first : last + 1] = whole.splitlines(True)
+    return b"".join(lines).decode().encode(encoding)
+
+
+def _assigned(statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
+    target: ast.expr
+    if isinstance(statement, ast.AnnAssign) and statement.value:
+        target, value = statement.target, statement.value
+    elif isinstance(statement, ast.Assign) and not statement.targets[1:]:
+        target, value = statement.targets[0], statement.value
+    else:
+        return
+    pairs = [(target, value)]
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        pairs = list(zip(target.elts, value.elts, strict=False))
+    yield from ((name.id, own) for name, own in pairs if isinstance(name, ast.Name))
+
+
+def _start(node: ast.expr) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def _literal(value: Any) -> str:
+    is_special = isinstance(value, float) and not math.isfinite(value)
+    return f"float('{value}')" if is_special else ascii(value)
+
+
+def keys_in(base: bytes) -> list[str]:
+    """Of a YAML or JSON file, dotted, and with its sections."""
+
+    def under(node: Any, prefix: str, depth: int) -> Iterator[str]:
+        for key, value in _entries(node).items() if depth < 20 else ():
+            yield prefix + key
+            yield from under(value, f"{prefix}{key}.", depth + 1)
+
+    return list(under(_composed(base), "", 0))
+
+
+def merged(base: bytes, name: str, values: Mapping[str, Any]) -> bytes:
+    """Other values stay as they were typed, so the script's own parser reads them as before."""
+    if name.lower().endswith(".json"):
+        try:
+            content = json.loads(base)
+        except ValueError as error:
+            raise InputError(f"it is not valid JSON: {error}.") from None
+        for key, value in values.items():
+            _put(content, key, value)
+        return json.dumps(content, indent=2).encode()
+    root = _composed(base)
+    for key, value in values.items():
+        root = _with(root, key, YAML(typ="safe", pure=True).compose(yaml_value(value)))
+    YAML(typ="safe", pure=True).serialize(root, text := io.BytesIO())
+    return text.getvalue()
+
+
+def _put(content: dict[str, Any], key: str, value: Any) -> None:
+    first, _, rest = key.partition(".")
+    if key in content or not rest:
+        content[key] = value
+    else:
+        content[first] = content[first] if isinstance(content.get(first), dict) else {}
+        _put(content[first], rest, value)
+
+
+def _composed(base: bytes) -> Any:
+    try:
+        root = YAML(typ="safe", pure=True).compose(base) or MappingNode(_TAG + "map", [])
+    except YAMLError as error:
+        raise InputError(f"it is not valid YAML or JSON: {' '.join(str(error).split())}.") from None
+    if not isinstance(root, MappingNode):
+        raise InputError("it holds no mapping of `key: value`.")
+    return root
+
+
+def _entries(node: Any) -> dict[str, Any]:
+    """With those that `<<` brings in."""
+    found: dict[str, Any] = {}
+    for key, value in node.value if isinstance(node, MappingNode) else ():
+        if key.tag == _TAG + "merge":
+            for part in [value] if isinstance(value, MappingNode) else value.value:
+                found = _entries(part) | found
+        elif isinstance(key, ScalarNode):
+            found[key.value] = value
+    return found
+
+
+def _with(node: Any, key: str, value: Any) -> Any:
+    """A copy, since an alias may lead to the same mapping."""
+    entries, (first, _, rest) = _entries(node), key.partition(".")
+    if rest and key not in entries:
+        key, value = first, _with(entries.get(first), rest, value)
+    node = copy.copy(node) if isinstance(node, MappingNode) else MappingNode(_TAG + "map", [])
+    node.value = [(_apart(k), value if k.value == key else _apart(v)) for k, v in node.value]
+    node.anchor = None
+    if all(own.value != key for own, _ in node.value):
+        node.value.append((ScalarNode(_TAG + "str", key), value))
+    return node
+
+
+def _apart(node: Any) -> Any:
+    """A scalar that two mappings hold would be written as an alias."""
+    is_scalar = isinstance(node, ScalarNode)
+    return ScalarNode(node.tag, node.value, style=node.style) if is_scalar else node
