@@ -146,13 +146,13 @@ def _values(
         step, source = sources[name]
         yield _heading(name, metrics[name], step, steps, cell)
         near = deque[Where](maxlen=2 * _AROUND + 1)
-        for where in record.lines(source.file) if not source.file.endswith(".json") else ():
+        for where in record.lines(source.file) if source.line > 0 else ():
             if where.line > source.line + _AROUND:
                 break
             near += [where._replace(text=as_shown(where.text))] * (
                 where.line >= source.line - _AROUND
             )
-        for where in near or [source]:
+        for where in [where for where in near if where.text] or [source]:
             is_it = where.line == source.line
             yield f"  {'>' if is_it else ' '} {shown(source if is_it else where)}"
 

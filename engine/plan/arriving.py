@@ -60,10 +60,11 @@ def options_of(recipe: Recipe) -> dict[str, tuple[str, Any]]:
 
 
 def withheld_options(recipe: Recipe) -> dict[str, tuple[str, Any]]:
-    """Those that `{args}` would give, if no stage named their keys."""
+    """Of the keys that only a stage or `wandb.config` gets, although a parser may have them."""
     command, settings = recipe.method.command, settings_of(recipe.config)
     assert command
     is_passing = "{args}" in command.words or "--{overrides}" in command.words
     own = {*command.set_keys, *command.named_keys}
-    keys = (key for key in command.withheld if is_passing and key not in own)
+    unpassed = command.withheld if is_passing else command.keys * (command.source == "wandb")
+    keys = (key for key in unpassed if key not in own)
     return {f"--{key}": (key, settings[key]) for key in keys if f"--{key}" not in command.words}

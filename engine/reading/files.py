@@ -5,16 +5,18 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import zip_longest
 from pathlib import PurePath
 from typing import IO, Any
 
 from engine.reading.events import read_events
-from engine.reading.lines import Lines, Mismatch, number, of_object
-from engine.reading.logged import Logged, Where, of_row
+from engine.reading.lines import Lines, Mismatch, of_object
+from engine.reading.logged import SCORE, Logged, Missed, Where, number, of_row
 
 EVENTS = "**/*tfevents*"
 LONGEST_LINE = 1_000_000
+
+_NAMING = ("metric", "name", "key", "tag")
+"""In a table with a row for each value, the column that says what it is."""
 
 
 def lines_in(file: IO[bytes]) -> Iterator[str]:
@@ -40,7 +42,7 @@ def rows_in(file: IO[bytes], name: str, lines: Lines, objective: str | None) -> 
     if suffix in (".csv", ".tsv"):
         return _of_table(texts, name, objective)
     if suffix == ".json":
-        return _of_json(list(texts), name)
+        return _of_json(list(texts), name, objective)
     return (one for at, text in enumerate(texts, 1) for one in lines.read(text, name, at))
 
 
@@ -55,41 +57,73 @@ def _of_table(texts: Iterator[str], file: str, objective: str | None) -> Iterato
             c.strip() for c in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
         ]
 
-    names = cells_of(header)
+    names, beside = cells_of(header), set[str]()
     for at, text in rows:
         cells = [cell if delimiter == "," else cell.replace(",", ".") for cell in cells_of(text)]
+        if len(cells) > 1 and {*cells} & {*names} - {""} and not any(map(_is_number, cells)):
+            names = cells_of(text)  # as after a resume
+            continue
+        if twice := [name for name in names if names.count(name) > 1 and SCORE.search(name)]:
+            raise Mismatch(f"{file} has two columns named {twice[0]}. Rename one, and add --rerun.")
+        if any(cells[len(names) :]):
+            raise Mismatch(f"in {file}, line {at} has more values than the header has names.")
         given = dict(zip(names, cells, strict=False))
         values = {k: v for k, cell in given.items() if k and (v := number(cell)) is not None}
         cell = given.get(objective or "", "") if objective not in values else ""
-        if cell != objective and any(map(str.isdigit, cell)):
+        if any(map(str.isdigit, cell)):
             raise Mismatch(f"in the metrics' file, {objective} is {cell!r}, which is no number.")
-        yield of_row(values, cells, Where(file, at, text[:500]))
+        if "value" in values and (name := next(filter(None, map(given.get, _NAMING)), None)):
+            values[name] = values.pop("value")
+            cells = [cell for cell in cells if cell != name]
+        is_blank = objective not in values and bool(beside) and values.keys() == beside
+        beside = values.keys() - {objective} if objective in values else beside
+        logged = of_row(values, cells, Where(file, at, text[:500]))
+        yield logged._replace(missed=(Missed("", False),) * is_blank)
 
 
-def _of_json(texts: list[str], file: str) -> Iterator[Logged]:
+def _is_number(text: str) -> bool:
+    return number(text) is not None
+
+
+def _of_json(texts: list[str], file: str, objective: str | None) -> Iterator[Logged]:
     """One document, or else a line for each object."""
     try:
-        rows = list(_rows(json.loads("\n".join(texts))))
+        rows = list(_rows(json.loads("\n".join(texts)), objective))
     except ValueError:
         for at, text in enumerate(texts, 1):
             with suppress(ValueError, AttributeError):
                 yield of_object(json.loads(text), Where(file, at, text[:500]))
         return
     for at, row in enumerate(rows, 1):
-        yield of_object(row, Where(file, at, json.dumps(row)[:500]))
+        yield of_object(row, Where(file, -at, json.dumps(row)[:500]))
 
 
-def _rows(content: Any) -> Iterator[dict[str, Any]]:
-    """A list of steps, or an object of numbers, of lists of numbers, or with a list of steps."""
+def _rows(content: Any, objective: str | None) -> Iterator[dict[str, Any]]:
+    """A list of steps, or an object of numbers, of lists of numbers, or with a list of steps.
+
+    Only lists of one length are of the same steps.
+    """
     if isinstance(content, list):
         yield from (row for row in content if isinstance(row, dict))
     elif isinstance(content, dict):
+        content = {name: _as_list(part) for name, part in content.items()}
         lists = {name: part for name, part in content.items() if isinstance(part, list)}
-        for row in zip_longest(*lists.values()):
-            cells = dict(zip(lists, row, strict=True))
-            steps = {name: cells.pop(name) for name in lists if isinstance(cells[name], dict)}
-            yield cells | (next(iter(steps.values())) if len(steps) == 1 else steps)
-        yield {name: part for name, part in content.items() if name not in lists}
+        rest = [{name: part for name, part in content.items() if name not in lists}]
+        yield from rest if objective in rest[0] else ()
+        own = len(lists.get(objective or "", ()))
+        for length in sorted({*map(len, lists.values())}, key=lambda n: (n != own, -n)):
+            alike = {name: part for name, part in lists.items() if len(part) == length}
+            for row in zip(*alike.values(), strict=True):
+                cells = dict(zip(alike, row, strict=True))
+                steps = {name: cells.pop(name) for name in alike if isinstance(cells[name], dict)}
+                yield cells | (next(iter(steps.values())) if len(steps) == 1 else steps)
+        yield from () if objective in rest[0] else rest
+
+
+def _as_list(part: Any) -> Any:
+    """pandas writes a column as an object with the keys 0, 1 and so on."""
+    is_column = isinstance(part, dict) and part and [*part] == [*map(str, range(len(part)))]
+    return [*part.values()] if is_column else part
 
 
 def calls_in(texts: Iterator[str], file: str, first: int = 1) -> Iterator[Logged]:

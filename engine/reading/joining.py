@@ -30,7 +30,7 @@ _OF_EVALUATION = re.compile(r"(?i)val|test|dev")
 _MEANINGS = {
     BEFORE: "it is printed before its step's objective",
     AFTER: "it is printed after it",
-    LATEST: "the latest value up to that step",
+    LATEST: "the latest value up to that step, or else the first",
     FIRST: "the first of them",
     LAST: "the last",
 }
@@ -121,6 +121,12 @@ class Joiner:
                 if is_counted
                 else self._one_of(name, chosen, late, "comes twice after training")
             )
+        beside = [value for value in values if value.order <= self._orders[-1]]
+        if beside != values and [value.order for value in beside] == self._orders:
+            both = {FIRST: self._of_placed(name, self._by_side(beside, BEFORE), chosen)}
+            if self._selection.rule == LAST_STEP or LAST in chosen:
+                both[LAST] = both[FIRST]._replace(result=values[-1].number, source=values[-1])
+            return self._one_of(name, chosen, both, "comes in each step, and again after training")
         sides = self._sides(series, values, chosen)
         outcomes = {side: self._of_placed(name, placed, chosen) for side, placed in sides.items()}
         if (
@@ -203,6 +209,12 @@ class Joiner:
                 v.header.get(kind) == n for v, n in zip(self._steps.values, numbers, strict=True)
             )
             is_other_axis = max(known) > 2 * max(numbers) + 1 or 2 * max(known) + 1 < max(numbers)
+            earlier = (
+                one.get(kind, 0)
+                for v, one in zip(values, own, strict=True)
+                if v.order < self._orders[-1]
+            )
+            is_other_axis |= max(earlier, default=0) > max(numbers) + 1
             is_shifted = (
                 len(known) == len(numbers) and known != numbers and len({*known}) == len(known)
             )
@@ -231,7 +243,8 @@ class Joiner:
 
     def _is_numbered_as_a_step(self, values: list[Value]) -> bool:
         """As where a second writer's file is read after the first's."""
-        return len(values) > 1 and len(self._by_counters(values, inherited=False) or ()) > 1
+        says_so = len(values) == 1 and re.match(r"(?i)\W*epoch\W*\d", values[0].where.text)
+        return len(self._by_counters(values, inherited=False) or ()) > (0 if says_so else 1)
 
     def _records(self) -> set[int]:
         """The places at which the objective was the best so far."""

@@ -6,8 +6,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 SPLITS = "train|training|val|vali|valid|validation|dev|eval|test"
-EPOCH, STEP, PART = "epoch", "step", "part"
+RUN, EPOCH, STEP, PART = "run", "epoch", "step", "part"
 """The kinds of counter, from the slowest. The last is the 3 of a bare `3/10`."""
+
+RUNS = "fold|seed|run|trial|repeat|split|class|task"
+"""What is numbered, and is no step."""
 
 SCORE = re.compile(
     r"(?i)acc|loss|err|auc|f1|m?ap\b|map|iou|dice|bleu|rouge|ppl|perplex|mse|mae|nll|prec|recall|"
@@ -17,10 +20,15 @@ SCORE = re.compile(
 
 Counters = dict[str, float]
 
+_WHOLE = re.compile(
+    r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?(?:e[-+]?\d+)?|\.\d+(?:e[-+]?\d+)?"
+    r"|nan|inf(?:inity)?)",
+    re.IGNORECASE,
+)
 _SPLIT = re.compile(SPLITS, re.IGNORECASE)
 _HAS_SPLIT = re.compile(rf"(?<![a-z])({SPLITS})(?![a-z])", re.IGNORECASE)
 _COUNTER = re.compile(
-    r"(?:.*/)?(?:(epoch|ep)|(?:global_|_)?step|iter(?:ations?)?|num_updates|episode|round)",
+    rf"(?:.*/)?(?:(epoch|ep)|({RUNS})|(?:global_|_)?step|iter(?:ations?)?|num_updates|episode|round)",
     re.IGNORECASE,
 )
 
@@ -28,6 +36,7 @@ _COUNTER = re.compile(
 class Where(NamedTuple):
     file: str
     line: int
+    """Below zero, it counts the entries of a JSON document."""
     text: str
 
     @property
@@ -48,6 +57,14 @@ class Name(NamedTuple):
     """Whether it stands in brackets after a value of that name."""
 
 
+class Missed(NamedTuple):
+    """A place for the objective that holds no number which could be read."""
+
+    lead: str
+    """Empty in a table."""
+    has_digits: bool
+
+
 class Logged(NamedTuple):
     values: list[tuple[Name, float]]
     counters: Counters
@@ -56,6 +73,17 @@ class Logged(NamedTuple):
     """As in `[3/10]`."""
     is_redrawn: bool = False
     """Whether a later drawing of its progress bar has covered it."""
+    missed: tuple[Missed, ...] = ()
+
+
+def number(text: str) -> float | None:
+    text = re.sub(r"^tensor\(([^,)]*).*", r"\1", text.strip()).removesuffix("%").strip()
+    return whole_number(text)
+
+
+def whole_number(token: str) -> float | None:
+    token = token.replace("−", "-")
+    return float(token.replace(",", "")) if _WHOLE.fullmatch(token) else None
 
 
 def is_split(word: str) -> bool:
@@ -65,7 +93,7 @@ def is_split(word: str) -> bool:
 @lru_cache(4096)
 def counter_of(name: str) -> str | None:
     found = _COUNTER.fullmatch(name)
-    return found and (EPOCH if found[1] else STEP)
+    return found and (EPOCH if found[1] else RUN if found[2] else STEP)
 
 
 def named(base: str, words: Iterable[str], split: str, lead: str) -> Name:

@@ -68,6 +68,7 @@ class Reader:
             return Reading()
         stepper = Stepper(objective, self._selection, self._chosen(objective.metric), asks)
         own, values = stepper.series_among(names)
+        stepper.ask_about(self.collected.missed, own, values)
         others = {
             name: [series for series in found if not series.is_redrawn]
             for name, found in names.items()
@@ -194,8 +195,9 @@ def differ_in_any(readings: list[Reading]) -> bool:
     return any(repr(one.metrics) != repr(readings[0].metrics) for one in readings)
 
 
-def _length(series: Series) -> int:
-    return len(values_of(series)) * bool(series.values[0].counters)
+def _length(series: Series) -> tuple[int, bool]:
+    numbered = len(values_of(series)) * bool(series.values[0].counters)
+    return numbered, bool(SCORE.search(series.name.base))
 
 
 def _divided(

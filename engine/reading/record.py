@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -130,19 +131,28 @@ def missing(
     parts = [part.removeprefix(FILES) for part in record.names_of(source) if "tfevents" not in part]
     words = r"[\W_]*".join(map(re.escape, re.findall(r"[^\W_]+", name or "")))
     group = re.sub(r"\W", "_", name or "")
-    pattern = rf"(?i){words}\b[^\d\n]*?(?P<{group}>{NUMBER})"
-    holding, last = deque[Where](maxlen=3), deque[Where](maxlen=6)
+    holding, last = list[Where](), deque[Where](maxlen=6)
     for where in (where for part in parts for where in record.lines(part)):
         where = where._replace(text=as_shown(where.text)[:300])
         last += [where] * bool(where.text)
-        holding += [where] * bool(name and re.search(words, where.text, re.IGNORECASE))
+        holding += [where] * bool(
+            name and len(holding) < 3 and re.search(rf"{words}\b", where.text, re.IGNORECASE)
+        )
     near = [other for other in known if name and re.search(words, other, re.IGNORECASE)]
     options = [Option({"objective": other}, None, None, "") for other in near[:3] if is_objective]
-    found = group.isidentifier() and holding and re.search(pattern, holding[-1].text)
-    if found and command.takes_patterns:
-        answer: dict[str, Any] = {"pattern": [*(command.patterns or [RULES]), pattern]}
-        answer |= {"objective": group} if group != name and is_objective else {}
-        options.append(Option(answer, float(found[group]), holding.pop(), f"as {group}"))
+    line = next((where for where in holding if _patterns_for(words, group, where.text)), None)
+    if line and command.takes_patterns:
+        holding.remove(line)
+        for pattern, number in _patterns_for(words, group, line.text).items():
+            answer: dict[str, Any] = {"pattern": [*(command.patterns or [RULES]), pattern]}
+            answer |= {"objective": group} if group != name and is_objective else {}
+            options.append(Option(answer, number, line, f"as {group}"))
+    for other in (stream for stream in STREAMS if name and source in STREAMS and stream != source):
+        lines = (where for where in record.lines(other) if re.search(words, where.text, re.I))
+        options += (
+            Option({"from": other}, None, where, "it is printed there")
+            for where in islice(lines, 1)
+        )
     text += f". What did: {listed(known, 30) or 'nothing'}"
     if not parts and source not in STREAMS:
         files = sorted(
@@ -152,6 +162,19 @@ def missing(
     elif not options and command.takes_patterns:
         text += ". Lines of another form need metrics.pattern, with named groups"
     return Doubt(text, options, list(holding if options or holding else last))
+
+
+def _patterns_for(words: str, group: str, line: str) -> dict[str, float]:
+    """For the first number after the name and for the line's last, each with what it reads."""
+    if not (group.isidentifier() and (named := re.search(rf"(?i){words}\b", line))):
+        return {}
+    value, rest = rf"(?<![\w.,])(?P<{group}>{NUMBER})(?![.,]?\w)", line[named.end() :]
+    starts = [found.start() for found in re.finditer(value, rest)]
+    exact = (
+        [re.escape(rest[: starts[-1]].rstrip()).replace("\\ ", " ") + r"\s*"] if starts[1:] else []
+    )
+    patterns = (rf"(?i){words}\b{between}{value}" for between in (r"[^\d\n]*?", *exact))
+    return {one: float(found[group]) for one in patterns if (found := re.search(one, line))}
 
 
 def _traceback(record: Record) -> list[Where]:

@@ -1,12 +1,26 @@
 """Each name's values, sorted by the kind of line that gave them."""
 
+import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from engine.reading.logged import PART, Counters, Logged, Name, Where, counter_of
+from engine.reading.logged import (
+    EPOCH,
+    PART,
+    RUN,
+    SCORE,
+    Counters,
+    Logged,
+    Missed,
+    Name,
+    Where,
+    counter_of,
+)
 
+_DIGIT = re.compile(r"\d")
 _MOST_SERIES = 5000
 _MOST_STEPS = 200_000
 
@@ -21,6 +35,8 @@ class Value:
     """The latest counters before its line."""
     stands_for: int = 1
     """How many values, of which it was the last."""
+    title: str = ""
+    """The line before its own, if that has no digit."""
 
     @property
     def where(self) -> Where:
@@ -29,6 +45,12 @@ class Value:
     @property
     def counters(self) -> Counters:
         return self.logged.counters
+
+    @property
+    def stretch(self) -> tuple[object, ...]:
+        """The same for values of which only the last may matter."""
+        own = self.logged.counters
+        return own.get(EPOCH), own.get(RUN, self.header.get(RUN)), self.title, self.logged.where[0]
 
 
 @dataclass(eq=False)
@@ -71,6 +93,9 @@ class Collected:
         self.era = 0
         self._order = 0
         self._header: Counters = {}
+        self.missed: dict[Missed, Value] = {}
+        """The last of each kind."""
+        self._before = ""
         self._in_step: set[str] = set()
         self._stride = self._ended = 1
 
@@ -81,7 +106,12 @@ class Collected:
             self._header = header | logged.counters
         if objective is None and logged.values and not logged.is_redrawn:
             self._add_to_steps(logged, header)
-        ends = False
+        for missed in (
+            logged.missed if len(self.missed) < _MOST_SERIES and not logged.is_redrawn else ()
+        ):
+            self.missed[missed] = Value(math.nan, self._order, logged, header)
+        ends, title = False, "" if _DIGIT.search(self._before) else self._before
+        self._before = logged.where.text.strip() or self._before
         for name, number in logged.values:
             is_objective = objective in name[:3]
             if logged.is_redrawn and not is_objective:
@@ -90,7 +120,9 @@ class Collected:
                 if len(self.series) >= _MOST_SERIES and not is_objective:
                     continue
                 series = self.series[name, logged.is_redrawn] = Series(name, logged.is_redrawn)
-            ends |= self._append(series, Value(number, self._order, logged, header), is_objective)
+            is_titled = title and (is_objective or SCORE.search(name.base))
+            value = Value(number, self._order, logged, header, title=title if is_titled else "")
+            ends |= self._append(series, value, is_objective)
         self.era += ends
 
     def names(self) -> dict[str, list[Series]]:
@@ -122,7 +154,7 @@ class Collected:
             if series.is_redrawn and values[-1].number == value.number:
                 return False
         else:
-            epochs = {one.counters.get("epoch") for one in (values[-2], values[-1], value)}
+            epochs = {one.stretch for one in (values[-2], values[-1], value)}
             replaces = series.eras[0] == self.era and len(epochs) == 1 and not logged.where.is_event
             replaces = replaces and (not logged.part or goes_on(values[-2], values[-1].logged))
             replaces = replaces and (not logged.part or goes_on(values[-1], logged))

@@ -1,17 +1,18 @@
 """Which of the objective's values are the steps of a trial."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from engine.method import Objective
-from engine.method.selection import Selection
+from engine.method.selection import BEST, Selection
 from engine.reading.doubts import Doubt, Option, choosing, differ
-from engine.reading.logged import STEP
+from engine.reading.logged import RUN, STEP, Missed
 from engine.reading.series import Series, Value, numbered
 
 FIRST, LAST, EACH, DRAWINGS, SHOWN = "first", "last", "each", "drawings", "shown"
+READABLE = "readable"
 
 
 class Steps(NamedTuple):
@@ -92,6 +93,19 @@ class Stepper:
         same = all(not differ([values[place].number for place in group]) for group in groups)
         exact = [sorted(group, key=lambda at: -len(repr(values[at].number))) for group in groups]
         return Steps(values, exact if same else readings[EACH])
+
+    def ask_about(
+        self, missed: Mapping[Missed, Value], own: list[Series], values: list[Value]
+    ) -> None:
+        """Lines of the objective's own kind that gave no value. A blank matters only at the end."""
+        for (lead, has_digits), line in missed.items() if self._asks else ():
+            is_alike = not lead or any(f"{s.name.lead} ".startswith(f"{lead} ") for s in own)
+            is_final = line.order > values[-1].order and self._selection.rule != BEST
+            if is_alike and (has_digits or is_final) and READABLE not in self._chosen:
+                number, value = self.outcome(values)
+                option = Option(self._choosing(READABLE), number, value.where, "without such lines")
+                text = f"{self._name} is blank in a line, or is no plain number there"
+                raise Doubt(text, [option], [line.where])
 
     def outcome(self, values: Sequence[Value]) -> tuple[float, Value]:
         numbers = [value.number for value in values]
@@ -190,13 +204,21 @@ class Stepper:
 
 
 def runs_of(values: list[Value], resumes: int) -> Iterator[list[Value]]:
-    """A run begins where the step's number falls, unless the command was resumed."""
+    """Unless the command was resumed, a run begins where the step's number falls, or does not rise
+    with another fold, seed or file. Values that each have a title of their own are no curve."""
     keys, start = [tuple(counters.values()) for counters in numbered(values, inherited=True)], 0
+    owners = [((v.header | v.counters).get(RUN), _file_of(v)) for v in values]
+    is_titled = len({value.title for value in values} - {""}) == len(values)
     for place, (before, key) in enumerate(pairwise(keys), 1):
-        if key < before and (resumes := resumes - 1) < 0:
+        is_another = is_titled or owners[place - 1] != owners[place]
+        if (key < before or (key == before and is_another)) and (resumes := resumes - 1) < 0:
             yield values[start:place]
             start = place
     yield values[start:]
+
+
+def _file_of(value: Value) -> str:
+    return value.where.file.partition("\t")[0]
 
 
 def _closing_repeat(values: list[Value]) -> int | None:

@@ -28,7 +28,8 @@ def worded(doubt: Doubt, command: Command, objective: Objective | None) -> str:
 def shown(where: Where) -> str:
     file = where.file.partition("\t")[0]
     text = "".join(letter if letter.isprintable() else " " for letter in where.text.strip())
-    return f"{file}:{where.line}" + f": {text[:200]}" * bool(text)
+    place = f"{file}, entry {-where.line}" if where.line < 0 else f"{file}:{where.line}"
+    return place + f": {text[:200]}" * bool(text)
 
 
 def _answer(option: Option, command: Command, objective: Objective | None) -> list[str]:

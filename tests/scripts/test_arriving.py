@@ -29,6 +29,7 @@ def test_two_cells_that_run_one_command_are_refused_and_the_advice_works(project
         ("{args}", "action='store_true', default=True", "false"),
         ("{args}", "action='store_false'", "true"),
         ("--on {on}", "type=bool", "false"),
+        ("--on {on}", "type=list", "[1, 2]"),
         ("--on={on}", "default=True", "false"),
         ("--on {on} --on 3", "type=int", "2"),
     ],
@@ -57,6 +58,20 @@ def test_settings_arrive(project, words, how, values):
     assert scores() == [len(value) if isinstance(value, str) else value for value in values]
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import click; click.command()(click.option('--on/--no-on', default=True)(lambda on: 0))()",
+        "import fire",
+    ],
+)
+def test_other_parsers_that_take_false_for_true_stop_the_sweep(project, script):
+    project.write("fire.py", "")
+    words = "{args}" if "click" in script else "--on={on}"
+    write_command(project, f"python run.py {words}", script, "config: {on: false}")
+    assert "the cell says on: false, but" in asked(project)
+
+
 @pytest.mark.parametrize(("words", "is_paired"), [("{x} {seed}", True), ("{x}", False)])
 def test_only_a_seed_that_reached_something_pairs(project, words, is_paired):
     spec = "variants: {A: {x: 1}, B: {x: 2}}\nseeds: 2"
@@ -69,10 +84,12 @@ def test_wandb_has_the_cells_config_and_a_folder(project):
     script = """
     import wandb
     wandb.init(config={"lr": 0.1})
-    wandb.config.update({"lr": 0.2})
-    wandb.log({"v": wandb.config.lr})
+    wandb.config.update({"lr": 0.2, "opt": {"wd": 1, "n": 2}})
+    wandb.log({"v": wandb.config.lr + sum(wandb.config["opt"].values())})
     open(f"{wandb.run.dir}/model.pt", "w").close()
     """
-    write_command(project, "python run.py", script, "metrics: {from: wandb}\nconfig: {lr: 0.5}")
-    assert scores() == [0.5]
+    write_command(
+        project, "python run.py", script, "metrics: {from: wandb}\nconfig: {lr: 0.5, opt.wd: 9}"
+    )
+    assert scores() == [11.5]
     assert [name.rpartition("/")[2] for name in engine.trials("spec")[0].files] == ["model.pt"]

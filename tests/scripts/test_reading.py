@@ -51,6 +51,15 @@ def answered(text, **options):
         (" * Acc@1 76.1 Acc@5 92.8", {"Acc@1": 76.1, "Acc@5": 92.8}),
         ("[5]\ttraining's auc: 9\tvalid_1's auc: 7", {"training_auc": 9, "valid_1_auc": 7}),
         ("P mAP: 100%|██| 4/4 ¶ 0.5 0.25", {"P": 0.5, "mAP": 0.25}),
+        ("acc 98.5 ¶ acc 100 ¶ test 2785", {"acc": 100}),
+        ("return=[10.] acc: [0.5] val_f1: 83 -> 72", {"return": 10, "acc": 0.5, "val_f1": 72}),
+        (
+            "train/val acc: 99/72 loss/f1: 0.5/7",
+            {"train_acc": 99, "val_acc": 72, "loss": 0.5, "f1": 7},
+        ),
+        ("acc: 99 (train) 72 (val)", {"train_acc": 99, "val_acc": 72}),
+        ("macro avg   0.50   0.60", {}),
+        ("acc  cp  dur ¶ 0.8   +  0.1 ¶ 0.7      0.2", {"acc": 0.7, "dur": 0.2}),
         ("Loaded 100 images in 3.2 seconds with Python 3.10", {}),
         ("x INFO: copypaste: AP,AP50 ¶ x INFO: copypaste: 21.5,40.0", {"AP": 21.5, "AP50": 40}),
         ("| AP | AR | ¶ |:--|:--| ¶ | 1.5 | 2 |", {"AP": 1.5, "AR": 2}),
@@ -100,6 +109,10 @@ def test_without_an_objective_a_repeated_name_ends_a_step():
         ("val: 5 ¶ test: 41 ¶ val: 9 ¶ test: 82 ¶ val: 7", "test", [41, 82]),
         ("epoch 1 val: 1 test: 4 ¶ epoch 2 val: 3 ¶ epoch 3 val: 2 test: 6", "test", [4]),
         ("val: 2 ¶ test: 4 ¶ val: 1 ¶ test: 5 ¶ Reloaded: test: 7", "test", [4, 7]),
+        ("val: 9 ¶ val: 1.2k", "val", [9]),
+        ("fold 1 val: 1 ¶ fold 2 val: 3", "val", [3, 1, 2, 3]),
+        ("Forest ¶ val: 3 ¶ Guessing ¶ val: 1", "val", [1, 3, 2, 3]),
+        ("epoch 1 val: 2 ¶ epoch 2 val: 1 ¶ epoch 2 test: 6", "test", [6]),
         ("1/3 val=5\r2/3 val=9\r3/3 val=7", "val", [7, 9]),
         ("epoch 0 val: 1 ¶ epoch 1 val: 2 ¶ epoch 0 val: 3 ¶ epoch 1 val: 6", "val", [6, 2, 4, 6]),
     ],
@@ -107,6 +120,43 @@ def test_without_an_objective_a_repeated_name_ends_a_step():
 def test_two_readings_are_a_doubt_and_each_answer_gives_its_own(text, name, readings):
     assert name not in reading_of(text).metrics
     assert [metrics[name] for metrics in answered(text)] == readings
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "metrics"),
+    [
+        ("a.csv", "val,t ¶ 1,5 ¶ lr,val,t ¶ 0,2,6", {"val": 2, "t": 6, "lr": 0}),
+        (
+            "a.csv",
+            "step,metric,value ¶ 0,val,1 ¶ 0,t,5 ¶ 1,val,2 ¶ 1,t,6",
+            {"step": 1, "val": 2, "t": 6},
+        ),
+        ("a.csv", "val,t ¶ 7,1,5", None),
+        ("a.csv", "val,val ¶ 1,5", None),
+        ("a.csv", "val,t ¶ 1,5 ¶ ,6", None),
+        ("a.json", '{"val": {"0": 1, "1": 2}, "t": {"0": 5, "1": 6}}', {"val": 2, "t": 6}),
+        ("a.json", '{"t": [9, 8, 7, 6], "val": [1, 2]}', None),
+        ("stdout", "val: 1 t: 5 ¶ val: None t: 6", None),
+        ("stdout", "t: 5 val: 1 ¶ t: 6 val: 2 ¶ t: 7", None),
+    ],
+)
+def test_an_untidy_file_gives_its_values_or_a_doubt(source, text, metrics):
+    reading = reading_of(text, select="last", source=source)
+    assert (None if reading.doubts else reading.metrics) == metrics
+
+
+def test_the_files_of_several_folds_are_several_runs():
+    parts = {f"files/{n}/r.json": partial(io.BytesIO, b'{"acc": %d}' % n) for n in (1, 2, 6)}
+    command = Command([], "*/r.json")
+    assert read(Record(parts), command.source, command, None, Selection())[0].doubts
+    command = Command([], "*/r.json", runs="mean")
+    assert read(Record(parts), command.source, command, None, Selection())[0].metrics == {"acc": 3}
+
+
+def test_an_offered_pattern_reads_a_number_whole_or_not_at_all():
+    assert not reading_of("bleu came to 0,725", "bleu").doubts[""].options
+    options = reading_of("(AP) @[ IoU=0.50 ] = 0.72", "AP").doubts[""].options
+    assert [option.number for option in options] == [0.5, 0.72]
 
 
 def test_lines_under_different_splits_are_not_one_curve():

@@ -34,6 +34,7 @@ def join() -> None:
         _tell_signals(folder)
     actions["wandb"] = lambda wandb: _hear_wandb(wandb, spool, folder)
     actions["argparse"] = lambda argparse: engine_settings.check_argparse(argparse, folder)
+    actions["click"] = lambda click: engine_settings.check_click(click, folder)
     actions["fire"] = lambda _: engine_settings.check_literals(folder, "Fire")
     for name in actions.keys() & sys.modules.keys():
         actions.pop(name)(sys.modules[name])
@@ -125,6 +126,7 @@ def _hear_wandb(wandb: Any, spool: str | None, folder: str) -> None:
         run = init(*arguments, **({**options, "mode": "disabled"} if spool else options))
         settings = engine_settings.cell_in(folder)["settings"]
         run.config.update_locked(settings, user="sweep", _allow_val_change=True)
+        _keep_nested(run.config, settings)
         if not spool:
             return run
         files = os.path.abspath(os.path.join("wandb", f"run-{run.id}", "files"))
@@ -141,6 +143,24 @@ def _hear_wandb(wandb: Any, spool: str | None, folder: str) -> None:
         return run
 
     wandb.init = init_in_cell
+
+
+def _keep_nested(config: Any, settings: dict[str, Any]) -> None:
+    """A dotted key also sets its place in a mapping, whenever the script gives one."""
+
+    def put(own: Any, *arguments: Any, **options: Any) -> Any:
+        done = update(own, *arguments, **options)
+        for key, value in settings.items():
+            *sections, name = key.split(".")
+            into: Any = own._items if sections else None
+            for section in sections:
+                into = into.get(section) if isinstance(into, dict) else None
+            if isinstance(into, dict):
+                into[name] = value
+        return done
+
+    update, type(config).update = type(config).update, put
+    put(config, {})
 
 
 def _numbers(values: Any, prefix: str = "") -> dict[str, float]:

@@ -40,6 +40,21 @@ def check_argparse(argparse: Any, folder: str) -> None:
     argparse.ArgumentParser.parse_known_args = parse_known_args
 
 
+def check_click(click: Any, folder: str) -> None:
+    parse = click.Command.parse_args
+
+    def parse_args(command: Any, context: Any, args: Any) -> Any:
+        rest = parse(command, context, args)
+        for option, (key, value) in cell_in(folder)["options"].items():
+            is_on = context.params.get(key.replace("-", "_")) is True
+            if value is False and is_on and option not in sys.argv:
+                cause = f"the script has it on. Use its negative flag, as in `no-{key}: true`."
+                _stop(folder, key, value, cause)
+        return rest
+
+    click.Command.parse_args = parse_args
+
+
 def check_literals(folder: str, library: str) -> None:
     """It reads Python's literals, and takes all else for text."""
     for option, (key, value) in cell_in(folder)["options"].items():
@@ -60,6 +75,8 @@ def _compare(
     is_passed = any(word.partition("=")[0] == option for word in words)
     spellings = {option} if is_passed else {option, "--" + option[2:].replace("_", "-")}
     action = next((a for a in parser._actions if spellings & {*a.option_strings}), None)
+    if action is None and value is False:
+        action = next((a for a in parser._actions if a.dest == key.replace("-", "_")), None)
     if action is None or not hasattr(parsed, action.dest):
         return
     got = getattr(parsed, action.dest)
@@ -76,9 +93,13 @@ def _compare(
     elif isinstance(value, bool) and is_passed:
         is_named = action.dest == key.replace("-", "_")
         is_text = isinstance(got, str) and isinstance(action.default, bool) and not action.choices
-        if (isinstance(got, bool) and got != value and is_named) or (is_text and not value):
+        if (isinstance(got, bool) and got != value and (is_named or action.type is bool)) or (
+            is_text and not value
+        ):
             advice = 'With `type=bool`, only "" is false.' if action.nargs != 0 else ""
             _stop(folder, key, value, f"{said} {advice}")
+    elif is_passed and action.type in (list, tuple):
+        _stop(folder, key, value, f"{said} `type=list` splits text into its letters.")
     elif is_passed and action.type in (None, int, float, str) and action.nargs is None:
         is_single = isinstance(value, (int, float, str)) and isinstance(got, (int, float, str))
         if is_single and type(action).__name__ == "_StoreAction" and not _is_same(got, value):
@@ -92,9 +113,8 @@ def _compare_withheld(
         got = getattr(parsed, action.dest, value)
         if not _is_same(got, value):
             cause = (
-                f"{{args}} leaves out what a stage names, and the script's parser has "
-                f"{action.dest}={got!r}. Add `{option} {{{key}}}` to the command, or give the "
-                "stage's key another name."
+                f"the command does not pass that, and the script's parser has {action.dest}="
+                f"{got!r}. Add `{option} {{{key}}}` to the command, or rename a stage's key."
             )
             _stop(folder, key, value, cause)
 
