@@ -5,14 +5,18 @@ from pathlib import Path
 
 from engine.method import InputError
 from engine.spec import read_spec
-from engine.spec.layout import Layout, layout_problems, offer
+from engine.spec.grid import Point, read_axis
+from engine.spec.layout import VARIANT, check_layout, offer
+from engine.spec.source import SpecError
 from engine.store import Snapshot, Store
+from engine.tables.borrowing import borrow
 from engine.tables.frame import Frame
 from engine.tables.report import Report
 
 
 def laid_out(
     snapshot: Snapshot,
+    store: Store,
     sweep: str,
     profile: str | None = None,
     sets: Sequence[str] = (),
@@ -24,10 +28,11 @@ def laid_out(
     if Path(sweep).is_file():
         spec = read_spec(sweep, profile, sets)
         layout = spec.plain().get("report", {})
-        axes = list(record.cells[0].grid)
-        for key, sentence in layout_problems(Layout.model_validate(layout), axes):
-            if spec.report[key].layer >= spec.cells_layer and axes == list(spec.grid):
-                raise spec.report[key].error(sentence)
+        variants = [Point(v, v, {}) for v in dict.fromkeys(c.variant for c in record.cells)]
+        axes = {name: read_axis(name, node) for name, node in spec.grid.items()}
+        if problems := check_layout(spec.report, {VARIANT: variants, **axes}, spec.cells_layer):
+            raise SpecError(problems)
+        record = record.model_copy(update={"borrowed": borrow(spec, store, record)})
     if metrics:
         reported = Frame(snapshot).reported
         for metric in (metric for metric in metrics if reported and metric not in reported):

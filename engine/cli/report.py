@@ -45,7 +45,7 @@ def report(
 
     store = find_store(storage, choose_place(local, cluster))
     snapshot = find_results(store, sweep, profile, sets or ())
-    snapshot = laid_out(snapshot, sweep, profile, sets or (), metrics or ())
+    snapshot = laid_out(snapshot, store, sweep, profile, sets or (), metrics or ())
     extension = output.suffix[1:].lower() if output else None
     format = format or next((known for known in FORMATS if known == extension), "text")
     is_shown = format == "text" and output is None

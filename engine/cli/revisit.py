@@ -65,7 +65,7 @@ def tag(
 
     store = find_store(storage, choose_place(local, cluster))
     snapshot = find_results(store, sweep, profile, sets or ())
-    print(freeze(laid_out(snapshot, sweep, profile, sets or ()), store, tag))
+    print(freeze(laid_out(snapshot, store, sweep, profile, sets or ()), store, tag))
 
 
 def export(
@@ -90,5 +90,6 @@ def export(
     from engine.cluster.place import choose_place
 
     store = find_store(storage, choose_place(local, cluster))
-    snapshot = laid_out(find_results(store, sweep, profile, sets or ()), sweep, profile, sets or ())
+    snapshot = find_results(store, sweep, profile, sets or ())
+    snapshot = laid_out(snapshot, store, sweep, profile, sets or ())
     print(*exporting.export(snapshot, store, output, weights), sep="\n", file=sys.stderr)

@@ -18,6 +18,7 @@ from engine.store import Snapshot, Store, StoreError, SweepRecord
 from engine.store.claims import turn
 from engine.store.code import write_contents
 from engine.store.decisions import Vouches, settle_reruns, write_rerun, write_vouches
+from engine.store.records import BorrowedTable
 from engine.store.sweeps import read_sweep, write_sweep
 from engine.store.trials import Damaged
 
@@ -31,6 +32,7 @@ class Recorder:
         self.watcher = watcher
         self.forecast = Forecast(plan, timings)
         self.on_news: Callable[[], None] = lambda: None
+        self.borrowed: dict[str, BorrowedTable] = {}
         self._plan = plan
         self._store = store
         self._command = command
@@ -104,4 +106,4 @@ class Recorder:
         notes += [f"Withheld: {len(doubted)} in doubt. `engine explain` says why."] * bool(doubted)
         return record_of(
             plan, owner(), self._command, self._previous, notes, doubts.withheld | {*doubted}
-        )
+        ).model_copy(update={"borrowed": self.borrowed})

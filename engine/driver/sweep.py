@@ -26,6 +26,7 @@ from engine.spec import choose_cells
 from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
 from engine.store.files import OUTAGE_SECONDS
 from engine.store.sweeps import safe_name, snapshot_of
+from engine.tables.borrowing import borrow
 from engine.tracking.database import local_folder
 from engine.tracking.passes import Mirrored
 from engine.tracking.process import mirroring
@@ -58,6 +59,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         raise InputError("give only one of --rerun and --same-results.")
     reuse = Reuse(sweep, store, request.same_results)
     _require_owner(reuse.previous, store)
+    borrowed = borrow(sweep.spec, store, reuse.previous)
     hardware = SweepHardware(sweep, request, reuse.previous, watcher.notice)
     plan = Plan(sweep, store, chosen, notice=watcher.notice, reuse=reuse, hardware=hardware)
     notes = retraining_notes(plan, store, guard=not (request.rerun or request.dry_run))
@@ -98,6 +100,7 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
         raise InputError(str(error)) from None
     store.patience = OUTAGE_SECONDS
     recorder = Recorder(plan, store, request.command(), watcher, timings)
+    recorder.borrowed = borrowed
     recorder.begin()
     log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
     with mirroring(store, sweep.name, log_file, trains=context is not None) as mirror:

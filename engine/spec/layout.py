@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from engine.method import nearest
+from engine.spec.averages import AnyAverage, Average
+from engine.spec.grid import Point
+from engine.spec.quoted import Dimensions, Given, Path, read_row
 from engine.spec.source import Node
 
 VARIANT = "variant"
@@ -34,8 +37,12 @@ class Layout(BaseModel):
     """The same. Whatever is in neither rows nor columns gives a table for each of its values."""
     order: Names | None = None
     """The variants that come first, in this order."""
-    averages: dict[str, dict[str, list[Any] | Literal["all"]]] | None = None
-    """An axis, to labels, each to the values that it averages or to `all`."""
+    averages: dict[str, dict[str, AnyAverage]] | None = None
+    """An axis, to labels, each to a list of values, to `all`, or to `{of, statistic, bounds}`."""
+    quoted: dict[str, Given] | None = None
+    """Labels, each to figures by metric, or to a list of such mappings, each with its `where`."""
+    rows_from: Names | None = None
+    """Tagged tables, as `SWEEP@TAG`, whose rows are shown beside these, and not tested."""
     compare: str | None = None
     """`variant`, or the axis along which the best value is found."""
     maximize: Names | None = None
@@ -70,6 +77,10 @@ class Layout(BaseModel):
     def of(self, key: Literal["digits", "scale", "unit", "margin"], metric: str) -> Any:
         value = getattr(self, key)
         return value.get(metric) if isinstance(value, dict) else value
+
+    def averages_over(self, axis: str) -> dict[str, Average]:
+        given = (self.averages or {}).get(axis, {})
+        return {k: v if isinstance(v, Average) else Average(of=v) for k, v in given.items()}
 
 
 def metric_dimension(axes: Collection[str]) -> str:
@@ -107,11 +118,49 @@ def layout_problems(layout: Layout, axes: Collection[str]) -> Iterator[tuple[str
             yield "minimize", f"report.minimize: {name!r} is under report.maximize too."
 
 
-def check_layout(report: Mapping[str, Node], axes: Collection[str], cells_layer: int) -> list[str]:
+def quoted_problems(layout: Layout, dimensions: Dimensions) -> Iterator[tuple[Path, str]]:
+    """`dimensions` have their averages among their values."""
+    for label, given in (layout.quoted or {}).items():
+        problems = read_row(given, dimensions)[1]
+        for name, points in dimensions.items():
+            if any(point.text == label for point in points):
+                problems[()] = (
+                    f"that is already a value of `{name}`. Call it `{label} in the paper`."
+                )
+        for path, sentence in problems.items():
+            yield ("quoted", label, *path), f"report.quoted: {label}: {sentence}"
+
+
+def check_layout(report: Mapping[str, Node], dimensions: Dimensions, cells_layer: int) -> list[str]:
     """A key that is older than the last change to the cells may name an axis that has gone."""
-    layout = Layout.model_validate({key: node.plain() for key, node in report.items()})
-    problems = ((report[key], sentence) for key, sentence in layout_problems(layout, axes))
+    layout = Layout.model_validate(Node(dict(report)).plain())
+    axes = [name for name in dimensions if name != VARIANT]
+    shown = {
+        name: [*points, *(Point(label, label, {}) for label in layout.averages_over(name))]
+        for name, points in dimensions.items()
+        if name not in (layout.replicates or ())
+    }
+    found = [
+        *(((key,), sentence) for key, sentence in layout_problems(layout, axes)),
+        *_average_problems(layout, dimensions),
+        *quoted_problems(layout, shown),
+    ]
+    problems = ((_node_at(Node(dict(report)), path), sentence) for path, sentence in found)
     return [node.problem(sentence) for node, sentence in problems if node.layer >= cells_layer]
+
+
+def _average_problems(layout: Layout, dimensions: Dimensions) -> Iterator[tuple[Path, str]]:
+    for axis, points in dimensions.items():
+        for label, average in layout.averages_over(axis).items():
+            path, lead = ("averages", axis, label), f"report.averages: {label}:"
+            for metric, sentence in average.unbounded(points):
+                yield (*path, "bounds", metric), f"{lead} {sentence}"
+            if average.statistic == "iqm" and layout.replicates:
+                yield path, f"{lead} its bootstrap draws seeds, and cannot cover report.replicates."
+
+
+def _node_at(node: Node, path: Path) -> Node:
+    return _node_at(node.value[path[0]], path[1:]) if path else node
 
 
 def offer(name: str, known: Collection[str]) -> str:

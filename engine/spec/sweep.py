@@ -111,7 +111,7 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
     problems += grid_conflicts(spec, axis_keys, space)
     for node, sentence in replaced_settings(spec, axis_keys, space):
         (problems if node.layer > spec.own_layer else notes).append(sentence)
-    problems += check_layout(spec.report, list(axes), spec.cells_layer)
+    problems += check_layout(spec.report, {"variant": variants, **axes}, spec.cells_layer)
     if len(set(seeds)) < len(seeds):
         problems.append(spec.whole["seeds"].problem("seeds: a seed is listed twice."))
     if isinstance(options.seeds, AdaptiveSeeds):

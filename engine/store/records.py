@@ -214,6 +214,22 @@ class CellRecord(Record):
         return self.search.suggestions[self.search.winner].params
 
 
+class BorrowedCell(Record):
+    variant: str
+    grid: dict[str, Any]
+    runs: dict[str, dict[int, dict[str, float]]]
+    """By metric, seed and split."""
+
+
+class BorrowedTable(Record):
+    """What another table needs of a tag."""
+
+    seeds: list[int]
+    cells: list[BorrowedCell]
+    protocol: dict[str, list[str]]
+    caveats: list[str]
+
+
 class SweepRecord(Record):
     name: str
     owner: str
@@ -245,6 +261,11 @@ class SweepRecord(Record):
     """The trials whose results enter no table, until a doubt about them is answered."""
     diffs: dict[str, str] = {}
     """By variant or cell, how its code differs from the baseline's, as a unified diff."""
+    borrowed: dict[str, BorrowedTable] = {}
+    """A copy of each tag under `report.rows_from`."""
+
+    def diff_of(self, cell: CellRecord) -> str:
+        return self.diffs.get(cell.label) or self.diffs.get(cell.variant, "")
 
 
 class Evaluation(Record):

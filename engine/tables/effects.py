@@ -12,7 +12,7 @@ from engine.method import InputError
 from engine.spec.layout import VARIANT
 from engine.statistics.comparisons import Family
 from engine.statistics.effects import effect_weights, shapley_weights
-from engine.tables.entries import Difference, Entry, families_of
+from engine.tables.entries import Difference, Entry, cells_of
 from engine.tables.frame import Frame
 from engine.tables.notes import conditional
 from engine.tables.pivot import NOTHING, interval_text
@@ -44,7 +44,7 @@ def require_factorial(frame: Frame) -> None:
 def effects_of(frame: Frame, metrics: Sequence[str], scaled: bool = False) -> Iterator[Effect]:
     """From the seeds that every combination has at a grid point."""
     for metric in metrics if is_factorial(frame) else ():
-        entries = next(families_of(frame, metric, frame.scale(metric) if scaled else 1))
+        entries = list(cells_of(frame, metric, frame.scale(metric) if scaled else 1).values())
         seedless = [index for index, entry in enumerate(entries) if entry.is_seedless]
         family = Family(values_of(frame, entries), [], rules_of(frame, metric, 1), seedless)
         groups = defaultdict(list)

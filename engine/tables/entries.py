@@ -1,14 +1,18 @@
 """One metric of one cell, or of an average of cells, with its statistics."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from engine.spec.averages import Average
+from engine.spec.quoted import Figure
+from engine.statistics.aggregates import interquartile_mean, percentile_interval, resampled_iqms
 from engine.store import CellRecord
-from engine.tables.frame import Frame, Position, moved
+from engine.tables.frame import Frame, Position
 
 GAPS = ("failed", "blocked", "not finite", "missing")
 """Why a seed has no value, gravest first. A blocked trial needs one that failed."""
@@ -28,12 +32,17 @@ class Difference(NamedTuple):
 class Entry:
     position: Position
     metric: str
-    cells: list[CellRecord]
-    runs: dict[int, dict[str, float]]
-    """By seed, in the sweep's order, and then by split. A seed has all its splits or is absent."""
-    gaps: dict[int, str]
-    published: float | None
-    is_average: bool = False
+    cells: list[CellRecord] = field(default_factory=list)
+    """A quoted row has none."""
+    runs: dict[int, dict[str, float]] = field(default_factory=dict)
+    """By seed, in the sweep's order, and then by split, or by task for an interquartile mean. A
+    seed has all of those or is absent."""
+    gaps: dict[int, str] = field(default_factory=dict)
+    published: float | None = None
+    average: Average | None = None
+    figure: Figure | None = None
+    """What a quoted row has in place of runs."""
+    sources: list[str] = field(default_factory=list)
     is_seedless: bool = False
     is_constant: bool = False
     """Whether no cell of its metric varies between runs, as with a count of parameters."""
@@ -42,6 +51,27 @@ class Entry:
     verdict: Literal["better", "worse", "equivalent", "undecided"] | None = None
     seeds_needed: float | None = None
     standing: Literal["best", "tied", "unranked"] | None = None
+
+    @property
+    def is_quoted(self) -> bool:
+        return not self.cells
+
+    @property
+    def is_average(self) -> bool:
+        return self.average is not None
+
+    @property
+    def is_iqm(self) -> bool:
+        return self.average is not None and self.average.statistic == "iqm"
+
+    @property
+    def is_normalised(self) -> bool:
+        return self.average is not None and bool(self.average.bounds)
+
+    @property
+    def is_apart(self) -> bool:
+        """Whether it is an average that shares no variance or correction with the others."""
+        return self.is_iqm or self.is_normalised
 
     @property
     def is_outdated(self) -> bool:
@@ -54,19 +84,32 @@ class Entry:
 
     @cached_property
     def mean(self) -> float | None:
-        return fmean(self.values) if self.values else None
+        if not self.values:
+            return self.figure.mean if self.figure else None
+        return float(interquartile_mean(self.scores)) if self.is_iqm else fmean(self.values)
 
     @cached_property
     def sd(self) -> float | None:
-        return stdev(self.values) if len(self.values) > 1 else None
+        if self.figure:
+            return self.figure.sd
+        return stdev(self.values) if len(self.values) > 1 and not self.is_iqm else None
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.array(self.values).reshape(len(self.runs), -1)
+
+    @cached_property
+    def resampled(self) -> np.ndarray:
+        return resampled_iqms(self.scores)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Of an interquartile mean."""
+        return percentile_interval(self.resampled) if self.is_iqm and self.runs else None
 
 
-def families_of(frame: Frame, metric: str, scale: float = 1) -> Iterator[list[Entry]]:
-    """The whole sweep's cells, and then its averages if it has any."""
-    cells = {at: _of_cell(frame, at, metric, scale) for at in frame.cells}
-    yield list(cells.values())
-    if averages := list(_averages(frame, cells)):
-        yield averages
+def cells_of(frame: Frame, metric: str, scale: float = 1) -> dict[Position, Entry]:
+    return {at: _of_cell(frame, at, metric, scale) for at in frame.cells}
 
 
 def gaps_of(frame: Frame, cell: CellRecord) -> dict[int, str]:
@@ -112,30 +155,3 @@ def _of_cell(frame: Frame, position: Position, metric: str, scale: float) -> Ent
         None if published is None else scale * published,
         is_seedless=position in frame.seedless,
     )
-
-
-def _averages(frame: Frame, cells: dict[Position, Entry]) -> Iterator[Entry]:
-    """Within each seed first. A seed counts only if every cell of the average has it."""
-    for place, axis in enumerate(frame.dimensions):
-        for index, point in enumerate(frame.points[axis]):
-            positions = (moved(at, place, index) for at in cells) if point.members else ()
-            for position in dict.fromkeys(positions):
-                wanted = [moved(position, place, member) for member in point.members]
-                if any(at not in cells for at in wanted):
-                    continue
-                parts = [cells[at] for at in wanted]
-                printed = [part.published for part in parts if part.published is not None]
-                yield Entry(
-                    position,
-                    parts[0].metric,
-                    [cell for part in parts for cell in part.cells],
-                    {
-                        seed: {s: fmean(part.runs[seed][s] for part in parts) for s in splits}
-                        for seed, splits in parts[0].runs.items()
-                        if all(part.runs.get(seed, {}).keys() == splits.keys() for part in parts)
-                    },
-                    {seed: gap for part in parts for seed, gap in part.gaps.items()},
-                    fmean(printed) if len(printed) == len(parts) else None,
-                    is_average=True,
-                    is_seedless=all(part.is_seedless for part in parts),
-                )

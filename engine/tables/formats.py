@@ -9,6 +9,7 @@ from engine.tables.latex import as_latex
 from engine.tables.markdown import as_markdown
 from engine.tables.report import Report
 from engine.tables.rows import as_csv, as_json, effects_as_csv, effects_as_json
+from engine.tables.table import printable
 from engine.tables.text import as_text
 
 FORMATS = ("text", "md", "tex", "csv", "json", "html")
@@ -50,6 +51,7 @@ def report_artifacts(snapshot: Snapshot, store: Store, is_running: bool = False)
     if is_running:
         report.advice = [_RUNNING, *report.advice]
     latex = as_latex(report)
+    diffs = [f"# {printable(label)}\n{diff}" for label, diff in snapshot.sweep.diffs.items()]
     return {
         "table.txt": as_text(report),
         "table.md": as_markdown(report),
@@ -58,4 +60,5 @@ def report_artifacts(snapshot: Snapshot, store: Store, is_running: bool = False)
         "table.csv": as_csv(snapshot),
         "table.json": as_json(snapshot),
         "report.html": as_html(report, None if is_running else store, _ARTIFACT_FIGURES),
+        **({"diffs.txt": "\n".join(diffs)} if diffs else {}),
     }

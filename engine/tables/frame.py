@@ -14,6 +14,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from engine.spec.ablation import Ablation, label_of
+from engine.spec.averages import Average
 from engine.spec.layout import VARIANT, Layout, metric_dimension, offer
 from engine.spec.seeds import AdaptiveSeeds
 from engine.store import CellRecord, Snapshot
@@ -34,6 +35,8 @@ class Point:
     """If it is an average, the points of its axis that it covers."""
     absent: list[Any] = field(default_factory=list)
     """The values that an average asks for and the axis lacks."""
+    average: Average | None = None
+    is_quoted: bool = False
 
 
 class Frame:
@@ -71,9 +74,8 @@ class Frame:
         """For each variant that `ablate` made, whether it has each component."""
         self.baseline = places[VARIANT].get(_key(sweep.baseline))
         self.varying = [name for name in self.dimensions if len(self.points[name]) > 1]
-        for axis, averages in (self.layout.averages or {}).items():
-            if axis in self.axes and axis in self.varying:
-                self._add_averages(axis, averages)
+        for axis in (axis for axis in self.axes if axis in self.varying):
+            self._add_averages(axis)
         results = (snapshot.results.get(key) for cell in sweep.cells for key in cell.keys or ())
         self.reported = list(dict.fromkeys(m for r in results if r for m in r.metrics))
         primary = list(dict.fromkeys(metric for cell in sweep.cells for metric in cell.primary))
@@ -101,6 +103,9 @@ class Frame:
         ):
             if isinstance(names := getattr(self.layout, key), list | dict):
                 self.known_metrics(list(names), f"report.{key}", declared)
+        for point in (point for points in self.points.values() for point in points):
+            if point.average:
+                self.known_metrics(list(point.average.bounds), f"The bounds of {point.label}")
 
     @cached_property
     def seedless(self) -> set[Position]:
@@ -138,15 +143,18 @@ class Frame:
 
     def speaks_for_itself(self, dimension: str) -> bool:
         """Whether its values mean something without its name, as words do and numbers do not."""
-        points = self.points[dimension]
+        points = [point for point in self.points[dimension] if not point.members]
         return all(isinstance(p.value, str) and p.text not in ("on", "off") for p in points)
 
     def name_of(self, dimension: str, index: int) -> str:
         """A point, in words that stand alone."""
         point = self.points[dimension][index]
-        if point.members or self.speaks_for_itself(dimension):
+        if point.members or point.is_quoted or self.speaks_for_itself(dimension):
             return point.label
         return f"{self.label(dimension)} = {point.label}"
+
+    def points_at(self, position: Position) -> list[Point]:
+        return [self.points[name][i] for name, i in zip(self.dimensions, position, strict=True)]
 
     def describe(self, position: Position, without: tuple[str | None, ...] = ()) -> str:
         places = zip(self.dimensions, position, strict=True)
@@ -205,14 +213,16 @@ class Frame:
         first = map(_key, listed if isinstance(listed, list | dict) else ())
         return [points[key] for key in dict.fromkeys([*first, *points]) if key in points]
 
-    def _add_averages(self, axis: str, averages: dict[str, Any]) -> None:
+    def _add_averages(self, axis: str) -> None:
         points = list(self.points[axis])
-        for label, wanted in averages.items():
-            wanted = [point.value for point in points] if wanted == "all" else wanted
-            members = [i for i, p in enumerate(points) if p.value in wanted or p.text in wanted]
+        for label, average in self.layout.averages_over(axis).items():
+            wanted = () if average.of == "all" else average.of
+            members = [index for index, point in enumerate(points) if average.covers(point)]
             absent = [v for v in wanted if not any(v in (p.value, p.text) for p in points)]
-            if members:
-                self.points[axis].append(Point(points[0].value, label, label, members, absent))
+            if lacks := [sentence for _, sentence in average.unbounded(points)]:
+                self.warnings.append(f"{label} is left out: {lacks[0]}")
+            elif members:
+                self.points[axis].append(Point(label, label, label, members, absent, average))
             else:
                 known = ", ".join(point.text for point in points)
                 self.warnings.append(f"{label} is left out: {axis} takes only {known}.")

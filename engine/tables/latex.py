@@ -1,5 +1,6 @@
 """A report as LaTeX with booktabs: a file that compiles alone, and that a paper can `\\input`."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -54,11 +55,12 @@ def as_latex(report: Report) -> str:
     blocks = [_OPENING, *(f"% {printable(line)}" for line in report.advice)]
     for section in report.sections(apart=True):
         notes = " ".join(map(escape, section.all_notes("Bold")))
+        labels = _labels(report.frame.sweep.name, section.name)
         for table in section.tables:
             pages = [page for part in table.split(_WIDTH) for page in _pages(part)]
             for index, page in enumerate(pages):
                 caption = escape(table.caption) + (", continued" if index else "")
-                blocks.append("\n".join(_float(page, caption, notes)))
+                blocks.append("\n".join(_float(page, caption, next(labels), notes)))
     return "\n\n".join([*blocks, r"\enginereportend"])
 
 
@@ -82,6 +84,16 @@ def _character(character: str) -> str:
     return f"[U+{ord(character):04X}]"
 
 
+def _labels(sweep: str, section: str) -> Iterator[str]:
+    """For a section's floats in turn: `tab:name`, `tab:name:2`, and so on."""
+    name = re.sub(
+        r"[^\w.-]", lambda c: "-" if c[0].isascii() else f"{ord(c[0]):x}", sweep, flags=re.A
+    )
+    first = ":".join(filter(None, ("tab", name, section)))
+    yield first
+    yield from (f"{first}:{number}" for number in itertools.count(2))
+
+
 def _pages(table: Table) -> Iterator[Table]:
     """A float cannot be longer than a page."""
     size = -(-len(table.rows) // -(-len(table.rows) // _ROWS))
@@ -94,11 +106,11 @@ def _pages(table: Table) -> Iterator[Table]:
     yield replace(table, rows=rows)
 
 
-def _float(table: Table, caption: str, notes: str) -> Iterator[str]:
+def _float(table: Table, caption: str, label: str, notes: str) -> Iterator[str]:
     stubs = len(table.stub_heads)
     yield r"\begin{table}[htbp]"
     yield r"\centering\small\setlength{\tabcolsep}{4pt}"
-    yield rf"\caption{{{caption}}}\smallskip"
+    yield rf"\caption{{{caption}}}\label{{{label}}}\smallskip"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     yield rf"\begin{{tabular}}{{{'l' * stubs}{'c' * len(table.heads)}}}"
     yield r"\toprule"

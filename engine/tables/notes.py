@@ -7,8 +7,11 @@ from statistics import median_low
 
 from engine.method.selection import MEAN, Selection
 from engine.project.changes import listed
+from engine.project.diffs import summary
+from engine.statistics.aggregates import RESAMPLES
 from engine.statistics.comparisons import MOST_SEEDS
 from engine.store import CellRecord, SearchRecord, SweepRecord
+from engine.store.records import BorrowedTable
 from engine.tables.entries import GAPS, Entry, search_failed
 from engine.tables.frame import Frame, Position
 from engine.tables.numbers import counted
@@ -17,6 +20,10 @@ from engine.tables.table import TIED
 _BY_HAND = (
     " Fix the number beforehand, or give seeds a min and a max: adding seeds by hand until "
     "p < 0.05 finds a gap that is not there about 17% of the time."
+)
+_IQM = (
+    "the interquartile mean of all runs on {over}, with its 95% interval from a stratified "
+    f"bootstrap of {RESAMPLES:,} resamples, which is too narrow with few seeds. It is not ranked."
 )
 _GAP_NAMES = {
     "failed": "Failed",
@@ -76,6 +83,7 @@ def value_notes(
         *_evaluations(frame, shown),
         *_sources(frame, entries),
         *_seedless(frame, cells),
+        *_code(frame, shown),
         *caveats(frame.sweep, shown),
     ]
 
@@ -89,7 +97,9 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
     """`whole` has the entries of the cells that are not shown too."""
     lead = f"Each variant minus {frame.label(frame.sweep.baseline)}{pairing(frame)}."
     sizes: dict[bool, dict[str, int]] = {False: defaultdict(int), True: defaultdict(int)}
-    for entry in (e for e in whole if e.difference and e.difference.p is not None):
+    for entry in (
+        e for e in whole if e.difference and e.difference.p is not None and not e.is_apart
+    ):
         sizes[entry.is_average][entry.metric] += 1
     if not sizes[False]:
         is_fixed = frame.seedless or any(entry.is_constant for entry in whole)
@@ -108,8 +118,21 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
         f"{counted(cells, 'comparison')} in the whole table{apart}. The 95% intervals are not "
         f"corrected for that, and {conditional(frame)}"
         + (f" Equivalent: shown to lie within {', '.join(margins)}." if margins else ""),
+        *_apart(frame, entries),
         *_undecided(frame, entries),
     ]
+
+
+def _apart(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
+    compared = (entry for entry in entries if entry.is_apart and entry.difference)
+    labels = {p.label: e.is_iqm for e in compared for p in frame.points_at(e.position) if p.members}
+    for label, is_iqm in labels.items():
+        yield (
+            f"{label}: the difference of the two interquartile means, not paired, with its "
+            "bootstrap interval and no test."
+            if is_iqm
+            else f"{label}: p is corrected over its own comparisons."
+        )
 
 
 def _test(frame: Frame) -> str:
@@ -141,6 +164,34 @@ def caveats(sweep: SweepRecord, cells: Sequence[CellRecord]) -> list[str]:
     )
     own = dict.fromkeys(caveat for cell in cells for caveat in cell.caveats)
     return [*[mixed] * bool(old), *sweep.doubts, *(_placed(caveat, cells) for caveat in own)]
+
+
+def quoted_note(sources: Mapping[str, Sequence[str]]) -> str:
+    """`sources` are by label."""
+    cited = (f"{label}: {'; '.join(dict.fromkeys(own))}" for label, own in sources.items() if own)
+    lead = "Quoted rows were not trained here, and enter no test or ranking."
+    return " ".join([lead, *(text.removesuffix(".") + "." for text in cited)])
+
+
+def borrowed_note(sweep: SweepRecord, name: str, table: BorrowedTable) -> str:
+    unlike = [part for part, own in protocol_of(sweep).items() if table.protocol.get(part) != own]
+    lead = (
+        f"Rows marked {name} are from that table, over {counted(len(table.seeds), 'seed')} "
+        f"({_seeds(table.seeds)}), and enter no test or ranking."
+    )
+    warning = [f"Warning: it differs from this sweep in {', '.join(unlike)}."] if unlike else []
+    return " ".join([lead, *warning, *(f"Of {name}: {text}" for text in table.caveats)])
+
+
+def protocol_of(sweep: SweepRecord) -> dict[str, list[str]]:
+    """What a record knows of how its results were measured."""
+    keys = (key for cell in sweep.cells for key in cell.keys or ())
+    parts = {
+        "select": {cell.select for cell in sweep.cells},
+        "objective": {str(cell.objective) for cell in sweep.cells},
+        "data": {sweep.trials[key].data for key in keys},
+    }
+    return {part: sorted(found) for part, found in parts.items()}
 
 
 def _placed(caveat: str, cells: Sequence[CellRecord]) -> str:
@@ -243,18 +294,36 @@ def _protocol(frame: Frame, cell: CellRecord, search: SearchRecord) -> str:
 
 
 def _averages(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
-    parts = []
+    parts, others = [], []
     for place, axis in enumerate(frame.dimensions):
         points = frame.points[axis]
         for index in sorted({entry.position[place] for entry in entries}):
-            if (point := points[index]).members:
+            if average := (point := points[index]).average:
                 values = ", ".join(points[member].label for member in point.members)
                 lack = f" (this sweep lacks {', '.join(map(str, point.absent))})"
-                parts.append(
-                    f"{point.label}: {frame.label(axis)} {values}{lack if point.absent else ''}"
-                )
+                over = f"{frame.label(axis)} {values}{lack if point.absent else ''}"
+                if average.statistic == "mean":
+                    parts.append(f"{point.label}: {over}")
+                else:
+                    others.append(f"{point.label}: {_IQM.format(over=over)}")
+                for metric, bounds in average.bounds.items():
+                    members = (points[member] for member in point.members)
+                    ranges = ("{}: {:g} to {:g}".format(p.label, *bounds[p.text]) for p in members)
+                    others.append(
+                        f"{point.label} is of {frame.label(metric)} normalised, so that these "
+                        f"ranges become 0 to 1. {'; '.join(ranges)}."
+                    )
     if parts:
         yield f"Averages are taken within each seed first. {'; '.join(parts)}."
+    yield from others
+
+
+def _code(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
+    shown = {name for cell in cells for name in (cell.label, cell.variant)}
+    diffs = {name: diff for name, diff in frame.sweep.diffs.items() if name in shown and diff}
+    if parts := [f"{frame.label(name)} ({summary(diff)})" for name, diff in diffs.items()]:
+        baseline = frame.label(frame.sweep.baseline)
+        yield f"Code that differs from that of {baseline}: {listed(parts, 12, '; ')}."
 
 
 def _gaps(

@@ -7,6 +7,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
+from engine.project.diffs import summary
 from engine.reading.logged import Where
 from engine.reading.wording import shown
 from engine.schedule.cost import duration
@@ -38,6 +39,7 @@ def as_html(report: Report, store: Store | None, most_figures: int | None = None
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["printable"] = printable
     environment.filters["row_name"] = _row_name
+    environment.filters["summary"] = summary
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     return template.render(
         title=report.frame.title,

@@ -15,6 +15,7 @@ WIDTH = 100
 NOTHING = Text("–")
 
 _STATISTICS = ("Δ", "95% CI", "p", "verdict")
+_NORMALISED = ".3f"
 _ANY = -1
 """The place, on an axis, of a variant that the axis has no effect on."""
 
@@ -44,7 +45,7 @@ class Pivot:
         compared = [entry for entry in self._entries if entry.difference]
         count = (
             len(_STATISTICS)
-            if any(e.difference and e.difference.p is not None for e in compared)
+            if any(e.difference and e.difference.low is not None for e in compared)
             else 1
         )
         lead = f"{frame.title}: difference from {frame.label(frame.sweep.baseline)}"
@@ -110,7 +111,9 @@ class Pivot:
         names = list(next(iter(frame.components.values())))
         for row in table.rows:
             line = [None] * len(row.texts) if row.minor else next(lines)
-            has = next((frame.components.get(e.cells[0].variant) for e in line if e), None)
+            has = next(
+                (frame.components.get(e.cells[0].variant) for e in line if e and e.cells), None
+            )
             texts = [(Text(CHECK) if has[name] else NOTHING) if has else Text("") for name in names]
             for score, entry in zip(row.texts, line, strict=True):
                 change = self._difference(entry)[0].value if entry and entry.difference else ""
@@ -131,7 +134,7 @@ class Pivot:
             flat = _unaffected_variants(frame, axis)
             groups = defaultdict(list)
             for entry in entries:
-                index = _ANY if entry.position[0] in flat else entry.position[place]
+                index = _ANY if entry.position[0] in flat and entry.cells else entry.position[place]
                 groups[moved(entry.position, place, index), entry.metric].append(entry)
             entries = []
             for (position, _), group in groups.items():
@@ -186,14 +189,19 @@ class Pivot:
             return NOTHING
         if entry.mean is None:
             return next((Text(gap) for gap in GAPS if gap in entry.gaps.values()), NOTHING)
-        style, count = self._formats[entry.metric], len(entry.runs)
+        style, interval = self._style(entry), entry.interval
+        spread = f"[{interval[0]:{style}}, {interval[1]:{style}}]" if interval else ""
+        count = self._count(len(entry.runs)) if entry.runs else ""
         return Text(
             format(entry.mean, style),
             "" if entry.sd is None or entry.is_constant else format(entry.sd, style),
             entry.standing == "best",
             TIED if entry.standing == "tied" else "",
-            self._count(count),
+            f"{spread} {count}".strip(),
         )
+
+    def _style(self, entry: Entry) -> str:
+        return _NORMALISED if entry.is_normalised else self._formats[entry.metric]
 
     def _count(self, seeds: int) -> str:
         is_usual = seeds == len(self._frame.sweep.seeds) and not self._frame.adaptive
@@ -202,15 +210,15 @@ class Pivot:
     def _published(self, entry: Entry | None) -> Text:
         if entry is None or entry.published is None:
             return NOTHING
-        return Text(format(entry.published, self._formats[entry.metric]))
+        return Text(format(entry.published, self._style(entry)))
 
     def _difference(self, entry: Entry | None) -> list[Text]:
         if entry is None or (difference := entry.difference) is None:
             return [NOTHING] * len(_STATISTICS)
-        style, pairs = "+" + self._formats[entry.metric], difference.pairs
+        style, pairs = "+" + self._style(entry), difference.pairs
         mean = Text(format(difference.mean, style), aside=self._count(pairs))
         if difference.p is None:
-            return [mean, NOTHING, NOTHING, NOTHING]
+            return [mean, interval_text(difference, style), NOTHING, NOTHING]
         verdict = Text(entry.verdict or "differs")
         return [mean, interval_text(difference, style), Text(p_text(difference.p)), verdict]
 

@@ -10,6 +10,7 @@ from engine.tables.frame import Frame, Position
 from engine.tables.notes import advice, caveats, difference_notes, key_to_marks, value_notes
 from engine.tables.numbers import format_for
 from engine.tables.pivot import Pivot
+from engine.tables.quoted import QuotedRows
 from engine.tables.table import Section
 from engine.tables.verdicts import entries_of
 
@@ -39,16 +40,19 @@ class Report:
         self.entries = [e for e in self._whole if all(cell.id in shown for cell in e.cells)]
         self._formats = {
             name: format_for(
-                [e for e in self._whole if e.metric == name], frame.layout.of("digits", name)
+                [e for e in self._whole if e.metric == name and not e.is_normalised],
+                frame.layout.of("digits", name),
             )
             for name in frame.metrics
         }
-        self._pivot = Pivot(frame, self.entries, self._formats)
+        self._quoted = quoted = QuotedRows(frame)
+        beside = quoted.beside(self.cells, frame.metrics, scaled=True)
+        self._pivot = Pivot(quoted.frame, [*self.entries, *beside], self._formats)
         self.advice = advice(frame)
 
     @cached_property
     def values(self) -> Section:
-        notes = value_notes(self.frame, self.cells, self.entries)
+        notes = [*value_notes(self.frame, self.cells, self.entries), *self._quoted.notes]
         return Section(self._pivot.values(), notes, partial(key_to_marks, self.frame, self.entries))
 
     @cached_property
@@ -67,10 +71,17 @@ class Report:
         repeated = caveats(self.frame.sweep, list(self.unpooled[1].values())) if is_alone else []
         if self._only_effects:
             section = effects_section(self.frame, self.effects, self._formats)
-            return [Section(section.tables, [*section.notes, *repeated])]
+            return [Section(section.tables, [*section.notes, *repeated], name="effects")]
         notes = difference_notes(self.frame, self.entries, self._whole)
-        others = (Section(self._pivot.differences(), notes), choices(*self.unpooled))
+        others = {
+            "differences": Section(self._pivot.differences(), notes),
+            "searches": choices(*self.unpooled),
+        }
         return [
             self.values,
-            *(Section(s.tables, [*s.notes, *repeated]) for s in others if s and s.tables),
+            *(
+                Section(section.tables, [*section.notes, *repeated], name=name)
+                for name, section in others.items()
+                if section and section.tables
+            ),
         ]

@@ -9,22 +9,25 @@ from typing import Any
 
 import pyarrow as pa
 
+from engine.project.diffs import summary
 from engine.store import Snapshot
 from engine.tables.effects import effect_row, effects_of, require_factorial
 from engine.tables.entries import Entry
 from engine.tables.frame import Frame, is_number
+from engine.tables.quoted import QuotedRows
 from engine.tables.table import CHECK
 from engine.tables.verdicts import entries_of
 
 _STATISTICS = ("mean", "sd", "diff", "published")
 _TEST = ("verdict", "p", "low", "high")
+_OPTIONAL = {"quoted": pa.bool_(), "source": pa.string(), "code_diff": pa.string()}
 _EFFECTS = ("metric", "n", "effect", "ci_low", "ci_high", "shapley", "shapley_low", "shapley_high")
 
 
 def rows_of(snapshot: Snapshot, cells: Collection[str] | None = None) -> list[dict[str, Any]]:
     """`report:` decides their tests, and nothing of their layout or scale."""
-    frame = Frame(snapshot)
-    return [_row(frame, e) for e in _chosen(frame, cells) if e.values and not e.is_average]
+    frame, entries = _chosen(snapshot, cells)
+    return [_row(frame, e) for e in entries if e.mean is not None and not e.is_average]
 
 
 def as_json(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
@@ -50,6 +53,7 @@ def arrow_table(snapshot: Snapshot, cells: Collection[str] | None = None) -> pa.
     rows = rows_of(snapshot, cells)
     types = {"metric": pa.string(), "n": pa.int64(), "values": pa.list_(pa.float64())}
     types |= dict.fromkeys((*_STATISTICS, *_TEST), pa.float64()) | {"verdict": pa.string()}
+    types |= {name: kind for name, kind in _OPTIONAL.items() if rows and name in rows[0]}
     checks = [row["components"] for row in rows if "components" in row]
     return pa.table(
         {
@@ -63,14 +67,16 @@ def arrow_table(snapshot: Snapshot, cells: Collection[str] | None = None) -> pa.
 
 def as_csv(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
     """The JSON's rows, and also the averages, the cells without a result, and the caveats."""
-    frame = Frame(snapshot)
+    frame, chosen = _chosen(snapshot, cells)
     entries = [
         entry
-        for entry in _chosen(frame, cells)
-        if entry.values or (entry.gaps and entry.metric in (frame.metrics or [""]))
+        for entry in chosen
+        if entry.mean is not None or (entry.gaps and entry.metric in (frame.metrics or [""]))
     ]
-    searched = dict.fromkeys(key for e in entries for key in e.cells[0].params or ())
+    searched = dict.fromkeys(key for e in entries for c in e.cells[:1] for key in c.params or ())
     tail = ["metric", "n", *_STATISTICS, "seeds", "values", "lacking", "caveats", *_TEST]
+    more = list(_more_columns(frame, entries[0])) if entries else []
+    tail += more
     axes = [f"grid.{axis}" if axis in tail else axis for axis in frame.axes]
     names = list(next(iter(frame.components.values()), ()))
     checks = [f"components.{n}" if n in ("variant", *axes, *tail) else n for n in names]
@@ -80,11 +86,10 @@ def as_csv(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
     for entry in entries:
         row = _row(frame, entry)
         params, has = ({} if entry.is_average else row["params"] or {}), row.get("components")
-        places = zip(frame.dimensions, entry.position, strict=True)
-        points = [frame.points[name][index] for name, index in places]
+        points = frame.points_at(entry.position)
         lines.append(
             [
-                *(p.value if is_number(p.value) and not p.members else p.text for p in points),
+                *(p.value if is_number(p.value) else p.text for p in points),
                 *((CHECK if has[name] else "–") if has else None for name in names),
                 *(params.get(key) for key in searched),
                 *(row[name] for name in ("metric", "n", *_STATISTICS)),
@@ -93,6 +98,7 @@ def as_csv(snapshot: Snapshot, cells: Collection[str] | None = None) -> str:
                 "; ".join(f"seed {seed} {gap}" for seed, gap in entry.gaps.items()),
                 " ".join(dict.fromkeys(text for cell in entry.cells for text in cell.caveats)),
                 *(row[name] for name in _TEST),
+                *_more_columns(frame, entry).values(),
             ]
         )
     return csv_text(lines)
@@ -104,26 +110,53 @@ def csv_text(lines: Iterable[Iterable[Any]]) -> str:
     return output.getvalue()
 
 
-def _chosen(frame: Frame, cells: Collection[str] | None) -> list[Entry]:
-    """Cell by cell in the sweep's order, and then the averages."""
+def _chosen(snapshot: Snapshot, cells: Collection[str] | None) -> tuple[Frame, list[Entry]]:
+    """Cell by cell in the sweep's order, then the averages, and then the quoted rows."""
+    frame = Frame(snapshot)
     order = {position: index for index, position in enumerate(frame.cells)}
-    entries = entries_of(frame, frame.reported or frame.metrics or [""])
-    chosen = (
+    metrics, quoted = frame.reported or frame.metrics or [""], QuotedRows(frame)
+    chosen = [
         e
-        for e in entries
+        for e in entries_of(frame, metrics)
         if cells is None or (all if e.is_average else any)(c.id in cells for c in e.cells)
-    )
-    return sorted(chosen, key=lambda entry: (order.get(entry.position, len(order)), entry.position))
+    ]
+    chosen += quoted.beside({entry.position for entry in chosen}, metrics)
+    chosen.sort(key=lambda e: (e.is_quoted, order.get(e.position, len(order)), e.position))
+    return quoted.frame, chosen
+
+
+def _optional(frame: Frame, entry: Entry) -> dict[str, Any]:
+    """The fields that only some tables have."""
+    fields: dict[str, Any] = {}
+    if frame.layout.quoted or frame.layout.rows_from:
+        fields |= {"quoted": entry.is_quoted, "source": "; ".join(entry.sources) or None}
+    if frame.sweep.diffs:
+        diffs = dict.fromkeys(map(frame.sweep.diff_of, entry.cells))
+        fields["code_diff"] = "".join(diffs) or None
+    return fields
+
+
+def _more_columns(frame: Frame, entry: Entry) -> dict[str, Any]:
+    fields = _optional(frame, entry)
+    if fields.get("code_diff"):
+        fields["code_diff"] = summary(fields["code_diff"])
+    averages = (a for axis in frame.axes for a in frame.layout.averages_over(axis).values())
+    if any(average.bounds or average.statistic == "iqm" for average in averages):
+        low, high = entry.interval or (None, None)
+        statistic = "normalised " * entry.is_normalised + ("iqm" if entry.is_iqm else "mean")
+        fields |= {"statistic": statistic, "iqm_low": low, "iqm_high": high}
+    return fields
 
 
 def _row(frame: Frame, entry: Entry) -> dict[str, Any]:
-    cell, test = entry.cells[0], entry.difference
+    variant, *grid = (point.value for point in frame.points_at(entry.position))
+    params, test = [cell.params for cell in entry.cells], entry.difference
     return {
-        "variant": cell.variant,
-        "grid": {axis: cell.grid[axis] for axis in frame.axes},
-        "params": cell.params if all(c.params == cell.params for c in entry.cells) else None,
+        "variant": variant,
+        "grid": dict(zip(frame.axes, grid, strict=True)),
+        "params": params[0] if params and all(own == params[0] for own in params) else None,
         "metric": entry.metric,
-        "n": len(entry.values),
+        "n": None if entry.figure else len(entry.values),
         "values": entry.values,
         "mean": entry.mean,
         "sd": entry.sd,
@@ -133,7 +166,8 @@ def _row(frame: Frame, entry: Entry) -> dict[str, Any]:
         "p": test.p if test else None,
         "low": test.low if test else None,
         "high": test.high if test else None,
-        **({"components": frame.components.get(cell.variant)} if frame.components else {}),
+        **({"components": frame.components.get(variant)} if frame.components else {}),
+        **_optional(frame, entry),
     }
 
 

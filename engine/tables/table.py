@@ -107,6 +107,7 @@ class Section:
     notes: Sequence[str]
     key: Callable[[str], str] = lambda best: ""
     """Explains the marks, given a format's word for how it shows the best value."""
+    name: str = ""
 
     def all_notes(self, best: str) -> list[str]:
         return [note for note in (self.key(best), *self.notes) if note]

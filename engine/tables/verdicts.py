@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from engine.statistics.aggregates import percentile_interval, resampled_iqms
 from engine.statistics.comparisons import Family, Rules, Tests, is_constant
 from engine.statistics.contrasts import LEVEL
-from engine.tables.entries import Difference, Entry, families_of
+from engine.tables.averages import families_of
+from engine.tables.entries import Difference, Entry
 from engine.tables.frame import Frame, moved
 
 
@@ -21,16 +23,25 @@ def entries_of(frame: Frame, metrics: Sequence[str], scaled: bool = False) -> li
     entries: list[Entry] = []
     for metric in metrics:
         scale = frame.scale(metric) if scaled else 1
-        rules = rules_of(frame, metric, scale)
         for family in families_of(frame, metric, scale):
-            values = values_of(frame, family)
-            constant = is_constant(values) and any(len(entry.values) > 1 for entry in family)
-            for entry in family:
-                entry.is_constant = constant
+            entries += family
+            if any(entry.is_iqm for entry in family):
+                _subtract_iqms(frame, family)
+                continue
+            rules, values = rules_of(frame, metric, scale), values_of(frame, family)
+            if any(entry.is_normalised for entry in family):
+                rules = rules._replace(margin=None)
+            mark_constant(family)
             _compare_with_baseline(frame, family, values, rules)
             _rank(frame, family, values, rules)
-            entries += family
     return entries
+
+
+def mark_constant(entries: Sequence[Entry]) -> None:
+    repeated = [np.array([entry.values]) for entry in entries if len(entry.values) > 1]
+    constant = bool(repeated) and all(map(is_constant, repeated))
+    for entry in entries:
+        entry.is_constant = constant and entry.figure is None
 
 
 def rules_of(frame: Frame, metric: str, scale: float) -> Rules:
@@ -50,18 +61,33 @@ def values_of(frame: Frame, entries: Sequence[Entry]) -> np.ndarray:
     return np.array(runs).reshape(len(entries), len(seeds), len(splits))
 
 
-def _compare_with_baseline(
-    frame: Frame, entries: list[Entry], values: np.ndarray, rules: Rules
-) -> None:
-    groups = _groups(entries, 0, range(len(entries)))
-    pairs = [
+def _baseline_pairs(frame: Frame, entries: list[Entry]) -> list[tuple[int, int]]:
+    return [
         (index, baseline)
-        for group in groups
+        for group in _groups(entries, 0, range(len(entries)))
         for baseline in group
         if entries[baseline].position[0] == frame.baseline
         for index in group
         if index != baseline and entries[index].is_outdated == entries[baseline].is_outdated
     ]
+
+
+def _subtract_iqms(frame: Frame, entries: list[Entry]) -> None:
+    """With few seeds the bootstrap's intervals are too narrow to give verdicts or ranks."""
+    for index, other in _baseline_pairs(frame, entries):
+        entry, baseline = entries[index], entries[other]
+        if entry.mean is None or baseline.mean is None:
+            continue
+        seeds = min(len(entry.runs), len(baseline.runs))
+        resampled = entry.resampled - resampled_iqms(baseline.scores, seed=1)
+        interval = percentile_interval(resampled) if seeds > 1 else None
+        entry.difference = Difference(entry.mean - baseline.mean, seeds, *(interval or ()))
+
+
+def _compare_with_baseline(
+    frame: Frame, entries: list[Entry], values: np.ndarray, rules: Rules
+) -> None:
+    groups, pairs = _groups(entries, 0, range(len(entries))), _baseline_pairs(frame, entries)
     if not pairs:
         return
     seedless = [index for index, entry in enumerate(entries) if entry.is_seedless]

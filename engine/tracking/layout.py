@@ -10,6 +10,7 @@ from math import floor, isfinite, log10, nan
 from statistics import fmean, stdev
 from typing import Any
 
+from engine.project.diffs import summary
 from engine.store.records import CellRecord, Failure, Result, Snapshot
 from engine.tables.frame import Frame
 from engine.tracking.colours import colours
@@ -101,11 +102,13 @@ class Layout:
         table = cell.params if cell.search else {}
         links = cell_note(self._experiment_id, self.frame, cell)
         note = {"mlflow.note.content": links} if links else {}
+        sweep = self._snapshot.sweep
+        code = {"code_diff": summary(sweep.diff_of(cell))} if sweep.diffs else {}
         yield MirroredRun(
             slot,
             outdated_name(name) if cell.outdated else name,
             params=self._params[cell.id],
-            tags=origin("cell", table) | note | {"method": cell.method, _COLOUR: colour},
+            tags=origin("cell", table) | note | code | {"method": cell.method, _COLOUR: colour},
             summary=self._summary(cell),
             status=self._status(
                 cell.keys or (), searching=bool(cell.search and not cell.search.finished)

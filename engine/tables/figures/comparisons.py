@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from engine.spec.layout import VARIANT
 from engine.statistics.contrasts import LEVEL
 from engine.tables.effects import by_table, term_text
-from engine.tables.entries import Difference, Entry, families_of
+from engine.tables.entries import Difference, Entry, cells_of
 from engine.tables.figures.drawing import (
     COLUMN_INCHES,
     Drawing,
@@ -36,7 +36,7 @@ def forests(report: Report) -> Iterator[Drawing]:
     for metric in frame.metrics:
         groups = defaultdict(list)
         for entry in sorted(report.entries, key=lambda entry: entry.position):
-            if entry.metric == metric and entry.difference:
+            if entry.metric == metric and entry.difference and not entry.is_apart:
                 groups[entry.position[1:]].append(entry)
         caption = (
             f"{frame.heading(metric)}: each variant minus {frame.label(frame.sweep.baseline)}"
@@ -89,7 +89,7 @@ def effects(report: Report) -> Iterator[Drawing]:
 
 def scatters(report: Report) -> Iterator[Drawing]:
     frame, names = report.frame, report.frame.layout.scatter or ()
-    columns = [next(families_of(frame, name, frame.scale(name))) for name in names]
+    columns = [cells_of(frame, name, frame.scale(name)).values() for name in names]
     found = [
         (x.position, (x, y))
         for x, y in zip(*columns, strict=True)
