@@ -19,7 +19,7 @@ def doubt_about(result: Result, trial: Trial, sweep: Sweep) -> str | None:
     if trial.seed < FIRST_SEARCH_SEED:
         needed += shown or filter(SCORE.search, doubts)
     if found := [name for name in needed if name in doubts]:
-        leaving = f"\nOr leave {found[0]} out of `report: {{metrics: [...]}}`." * bool(found[0])
+        leaving = f"\n  Or leave {found[0]} out of `report: {{metrics: [...]}}`." * bool(found[0])
         return f"in the stage {recipe.stage}, " * bool(recipe.stage) + doubts[found[0]] + leaving
     length, steps = recipe.steps, result.scored_steps
     is_whole = result.pruned or steps is None or not length or steps >= length

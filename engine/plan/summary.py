@@ -88,7 +88,8 @@ def describe(plan: Plan) -> list[str]:
             lines.append(_sharing(list(along), differing_axes([p.cell for p in searched])))
     owners = Counter(key for planned in plan.chosen for key in planned.own)
     uses = {key: owners[key] + len(ledger.dependants[key]) for key in ledger.needed}
-    shared = Counter(ledger.trials[key].recipe.method.name for key, n in uses.items() if n > 1)
+    recipes = (ledger.trials[key].recipe for key, n in uses.items() if n > 1)
+    shared = Counter(f"of the stage {r.stage}" if r.stage else r.method.name for r in recipes)
     if shared:
         lines.append(
             f"Shared, and trained once: {', '.join(f'{n} {m}' for m, n in shared.items())}"

@@ -15,7 +15,7 @@ def worded(doubt: Doubt, command: Command, objective: Objective | None) -> str:
     if doubt.options:
         which = "one of these" if doubt.options[1:] else "this"
         where = f"the stage {command.stage}" if command.stage else "the spec"
-        lines.append(f"Put {which} in {where}, in place of any such key. It trains nothing:")
+        lines.append(f"  Put {which} in {where}, in place of any such key. It trains nothing:")
     for option in doubt.options[:6]:
         number = "" if option.number is None else f"{option.number:.10g}"
         says = ", ".join(filter(None, [number, option.meaning]))

@@ -23,6 +23,9 @@ from engine.worker.task import Outcomes, Placement, SentTask
 
 T = TypeVar("T")
 
+_meeting: list[Any] = []
+"""Where the ranks meet. It outlasts the first one's trial, which may end before the others'."""
+
 
 class Refused(Exception):
     """A worker's node cannot train anything. Its text says why."""
@@ -107,12 +110,14 @@ def _work(task: SentTask, examines_gpus: bool, actor: Any) -> Outcomes:
     if examines_gpus and ray.train.get_context().get_local_rank() == 0 and (why := gpu_refusal()):
         raise Refused(f"on {socket.gethostname()}, {why}")
     places: list[Any] = [None] * task.workers
-    with socket.create_server(("", 0)) as free:
-        meeting = f"tcp://{ray.util.get_node_ip_address()}:{free.getsockname()[1]}"
-        here = socket.gethostname(), ray.get_runtime_context().get_node_id(), meeting
-        dist.all_gather_object(places, here)
+    address, rank = ray.util.get_node_ip_address(), dist.get_rank()
+    if rank == 0:
+        _meeting[:] = [dist.TCPStore(address, 0, is_master=True, wait_for_workers=False)]
+    meeting = f"tcp://{address}:{_meeting[0].port}" if rank == 0 else None
+    here = socket.gethostname(), ray.get_runtime_context().get_node_id(), meeting
+    dist.all_gather_object(places, here)
     hosts, nodes, meetings = map(list, zip(*places, strict=True))
-    if (rank := dist.get_rank()) == 0:
+    if rank == 0:
         actor.placed_on.remote(nodes)
     placement = Placement("ray_train", rank, task.workers, str(device), hosts, meetings[0])
     with closing(Slot()) as slot:

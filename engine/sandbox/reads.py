@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from engine.project import fingerprints as prints
 from engine.project.snapshot import Project
+from engine.project.variables import NATIVE
 from engine.store.code import Reads
 
 
@@ -56,7 +57,8 @@ class Seen:
                 name = _from(".", project.launch, path)
             files[name] = fingerprint
             written += [name] if path.rstrip("/") in self.written else []
-        names = project.variables if self.all_variables else self.variables
+        native = filter(NATIVE.fullmatch, project.variables)
+        names = project.variables if self.all_variables else {*self.variables, *native}
         return Reads.model_construct(
             files=files,
             written=sorted(written),

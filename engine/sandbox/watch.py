@@ -11,7 +11,6 @@ from typing import NamedTuple
 from engine.method.made import Made
 from engine.project import fingerprints as prints
 from engine.project.libraries import OWN, versions_of
-from engine.project.variables import NATIVE
 from engine.sandbox import doubts, guard
 from engine.sandbox.areas import Area
 from engine.sandbox.folder import Differences, Folder
@@ -39,9 +38,7 @@ class Watch:
     """One process's. What earlier trials read in it counts for the later ones."""
 
     def __init__(self, folder: Folder, import_paths: Sequence[str], guarding: Guarding) -> None:
-        project = folder.project
-        self._seen = Seen(variables=set(filter(NATIVE.fullmatch, project.variables)))
-        self._seen.unwatched = guarding.problem
+        project, self._seen = folder.project, Seen(unwatched=guarding.problem)
         self._folder, self._guarding, self._import_paths = folder, guarding, import_paths
         self._view = View(folder, import_paths)
         self._inside, self._outside = (

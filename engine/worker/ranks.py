@@ -41,9 +41,10 @@ def meet(placement: Placement, own: T) -> T:
     if ":" in placement.device:
         sys.modules["torch"].cuda.set_device(placement.device)
     backend = "gloo" if placement.device == "cpu" else "nccl"
-    dist.init_process_group(
-        backend, placement.rendezvous, rank=placement.rank, world_size=placement.world_size
-    )
+    place, size = urlsplit(placement.rendezvous or ""), placement.world_size
+    store = dist.TCPStore(place.hostname, place.port) if place.hostname and place.port else None
+    method = None if store else placement.rendezvous
+    dist.init_process_group(backend, method, rank=placement.rank, world_size=size, store=store)
     _store = dist.group.WORLD.get_group_store()  # type: ignore[union-attr]
     given: list[Any] = [None] * placement.world_size
     dist.all_gather_object(given, own)

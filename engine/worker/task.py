@@ -122,7 +122,7 @@ class Placement:
     device: str = "cpu"
     hosts: Sequence[str] = field(default_factory=lambda: [socket.gethostname()])
     rendezvous: str | None = None
-    """Where several workers meet: a file's URI, or `tcp://` and the first one's address."""
+    """Where several workers meet: a file's URI, or `tcp://` and the address of a TCPStore."""
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def train(config: Config, run):
     Path("large.bin").write_bytes(bytes([run.seed]) * 2_000_000)
     if config.calls_mlflow:
         call_mlflow(config, run)
-    for epoch in range(run.step, config.epochs):
+    for epoch in range(first := run.step, config.epochs):
         while exists(f"hold-{epoch}"):
             sum(range(10**6)) if config.computes else time.sleep(0.02)
         if exists(f"break-{epoch}") and config.x:
@@ -55,7 +55,7 @@ def train(config: Config, run):
         for batch in range(3):
             run.log({"loss": 1 / (1 + batch), "rate": 0.5}, step=3 * epoch + batch)
         print("epoch", epoch)
-        drift = exists("drift") / 8
+        drift = exists("drift") / 8 if first else 0
         metrics = {"val": epoch + config.x + drift, "score": 10 * epoch + run.seed, "loss": -epoch}
         run.report(metrics, state={"epoch": epoch} if config.stateful else None)
         if config.stateful and epoch == 0:
