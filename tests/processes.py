@@ -13,7 +13,7 @@ def wait_until(condition, process=None, seconds=600):
     while not condition():
         assert process is None or process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(min(1, max(0.02, (seconds - deadline + time.monotonic()) / 20)))
 
 
 def ray_processes(project):

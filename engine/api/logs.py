@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from engine.api.lookup import cells_where, find_snapshot, require_seed, trial_names
+from engine.cluster.following import states_of
 from engine.store import Snapshot, Store
 from engine.store.activity import Activity
 from engine.store.executions import Execution, executions_of, heading
@@ -28,6 +29,7 @@ def logs(
         snapshot, live = find_snapshot(store, name), activity.live
         names = _chosen(snapshot, where, seed, failed)
         is_driven = any(driver.sweep == name for driver in activity.drivers.values())
+        is_driven = is_driven or (follow and bool(states_of(store, name)))
         keys = [key for key in names if key not in settled]
         found = store.each(partial(executions_of, store, live=live), keys)
         for key, executions in zip(keys, found, strict=True):

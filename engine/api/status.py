@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 
 from engine.api.lookup import trial_names
 from engine.api.progress import progress_of
+from engine.cluster.following import states_of
+from engine.plan.summary import Counts
 from engine.store import Snapshot, Store
 from engine.store.activity import Activity
 from engine.store.claims import why_given_up
@@ -38,6 +40,12 @@ def status_of_sweep(snapshot: Snapshot, store: Store) -> str:
     if running := _running(snapshot, store, activity):
         lines += ["", "Running:", *running]
     return "\n".join([*lines, *describe_failures(snapshot, states, tracebacks=True)])
+
+
+def counts_of(snapshot: Snapshot, store: Store) -> Counts:
+    states = Counter(_states(snapshot, Activity(store)).values())
+    ended, lost = states["done"] + states["pruned"], (states["failed"], states["blocked"])
+    return Counts(len(snapshot.sweep.cells), states.total(), ended, 0, *lost, states["pruned"])
 
 
 def describe_failures(
@@ -94,6 +102,10 @@ def _headline(snapshot: Snapshot, store: Store, activity: Activity) -> str:
     states = _states(snapshot, activity)
     line = f"{name}: {_tally(list(states.values())) or 'no trials'}"
     drivers = [driver for driver in activity.drivers.values() if driver.sweep == name]
+    if launches := states_of(store, name):
+        return ". ".join(
+            [line, *(d.waiting_for for d in drivers if d.waiting_for), " ".join(launches)]
+        )
     if not drivers and "waiting" in states.values():
         if cause := why_given_up(store, name):
             line = f"{line}. Its driver gave up waiting for nodes. {cause}"

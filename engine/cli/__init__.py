@@ -24,6 +24,7 @@ from engine.cli import (
     sweep,
     trials,
     ui,
+    wait,
 )
 
 app = typer.Typer(
@@ -34,6 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(sweep.sweep)
+app.command()(wait.wait)
 app.command()(status.status)
 app.command()(stop.stop)
 app.command()(report.report)

@@ -47,7 +47,10 @@ Storage = Annotated[
 Local = Annotated[bool, Option("--local", help="Uses this machine, whatever ./cluster.yaml says.")]
 Cluster = Annotated[
     Path | None,
-    Option(metavar="FILE", help="A file for `ray up`. [default: ./cluster.yaml, once filled in]"),
+    Option(
+        metavar="FILE",
+        help="A file for `ray up`, or for Slurm. [default: ./cluster.yaml, once filled in]",
+    ),
 ]
 Address = Annotated[
     str | None,
@@ -59,4 +62,5 @@ DataRoot = Annotated[
         metavar="PATH|URI", help="What data.path is relative to. [default: ENGINE_DATA or ./data]"
     ),
 ]
+AsJson = Annotated[bool, Option("--json", help="Prints one JSON object.")]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Writes to a file.")]

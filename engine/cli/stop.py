@@ -2,7 +2,7 @@
 
 import sys
 
-from engine.cli.options import Address, Cluster, Profile, Sets, SweepName
+from engine.cli.options import Address, Cluster, Local, Profile, Sets, Storage, SweepName
 
 
 def stop(
@@ -11,14 +11,16 @@ def stop(
     sets: Sets = None,
     cluster: Cluster = None,
     address: Address = None,
+    local: Local = False,
+    storage: Storage = None,
 ) -> None:
-    """Stops a sweep that runs on a cluster.
+    """Stops a sweep that runs detached, or on a cluster.
 
     Example: engine stop table3-demo
     """
     from engine.api.lookup import sweep_name
+    from engine.api.waiting import stop
     from engine.cluster.place import choose_place
-    from engine.cluster.submit import stop_sweep
 
-    place = choose_place(cluster=cluster, address=address)
-    print(stop_sweep(place, sweep_name(sweep, profile, sets or ())), file=sys.stderr)
+    place = choose_place(local, cluster, address)
+    print(stop(place, storage, sweep_name(sweep, profile, sets or ())), file=sys.stderr)

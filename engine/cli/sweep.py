@@ -1,8 +1,10 @@
 """`engine sweep`."""
 
 import json
+import shlex
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +14,7 @@ from typer import Option
 
 from engine.cli.options import (
     Address,
+    AsJson,
     Cluster,
     DataRoot,
     Local,
@@ -35,7 +38,7 @@ def sweep(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Prints the plan and trains nothing.")
     ] = False,
-    as_json: Annotated[bool, Option("--json", help="Prints one JSON object.")] = False,
+    as_json: AsJson = False,
     rerun: Annotated[
         bool, Option("--rerun", help="Trains the chosen cells again, and what depends on them.")
     ] = False,
@@ -51,6 +54,9 @@ def sweep(
     probe: Annotated[
         bool, Option("--probe", help="Trains briefly where the plan's cost is unknown, to time it.")
     ] = False,
+    detach: Annotated[
+        bool, Option("--detach", help="Returns once it has begun. It goes on after you log out.")
+    ] = False,
     local: Local = False,
     cluster: Cluster = None,
     address: Address = None,
@@ -62,8 +68,6 @@ def sweep(
     Example: engine sweep ablations/table3.yaml --profile demo
     """
     from engine.api.sweeping import sweep_at
-    from engine.cli.live import watching
-    from engine.cluster import Detached
     from engine.cluster.place import choose_place
     from engine.driver.request import Request
 
@@ -81,16 +85,31 @@ def sweep(
         inline=inline,
         probe=probe,
     )
+    place = choose_place(local, cluster, address)
+    show_how_it_ends(lambda watcher: sweep_at(place, request, watcher, detach), as_json, debug)
+
+
+def show_how_it_ends(
+    sweep: "Callable[[Watcher], Outcome]", as_json: bool, debug: bool = False
+) -> None:
+    from engine.cli.live import watching
+    from engine.cluster import RESUME, Detached, Left
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # A method's prints are not the result.
         with watching() as watcher, redirect_stdout(sys.stderr):
-            outcome = sweep_at(choose_place(local, cluster, address), request, watcher)
-    except Detached as detached:
-        watcher.notice(str(detached))
-        raise typer.Exit(130) from None
-    except KeyboardInterrupt:
-        watcher.notice("Interrupted. Finished trials are stored: run the same command to resume.")
+            outcome = sweep(watcher)
+    except Left as left:
+        name = shlex.quote(str(left))
+        watcher.notice(
+            f"You can log out. `engine wait {name}` follows it, and `engine stop {name}` stops it."
+        )
+        if as_json:
+            print(json.dumps({"sweep": str(left), "detached": True}, ensure_ascii=False))
+        return
+    except KeyboardInterrupt as cause:
+        watcher.notice(str(cause) if isinstance(cause, Detached) else f"Interrupted. {RESUME}")
         raise typer.Exit(130) from None
     _show(outcome, as_json, watcher)
     finished_its_trial = debug and not outcome.counts.failed

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from engine.cluster.slurm import SlurmFile, read_slurm
 from engine.method import InputError, nearest
 from engine.spec.source import Node, read_yaml
 
@@ -32,11 +33,13 @@ class ClusterFile:
         return str(self.content["cluster_name"])
 
 
-def read_cluster(path: Path) -> ClusterFile:
+def read_cluster(path: Path) -> ClusterFile | SlurmFile:
     if not path.is_file():
         raise InputError(f"there is no cluster file {path}.")
     root = read_yaml(path)
     parts = root.mapping()
+    if parts.get("provider", Node(None)).mapping().get("type", Node(None)).value == "slurm":
+        return read_slurm(path, root)
     if "cluster_name" not in parts or not parts.get("provider", Node(None)).mapping():
         raise InputError(
             f"{path} is not a file for `ray up`: it needs `cluster_name` and `provider`. To leave "

@@ -4,24 +4,20 @@ import json
 import os
 import signal
 import sys
-import traceback
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter
 
 from engine.cluster import ClusterError
-from engine.cluster.messages import Order, event_line, outcome_values
+from engine.cluster.messages import Order
+from engine.cluster.relay import Relay
 from engine.driver.sweep import Outcome, run_sweep
-from engine.driver.watcher import Watcher
 from engine.method import InputError
-from engine.method.shipped import FOLDER, as_users
+from engine.method.shipped import FOLDER
 from engine.runtime.private import take_upload
 from engine.runtime.versions import mismatch, own_versions
-from engine.store import StoreError
-from engine.store.files import redact
 
 HEAD_FOLDER = "~/engine-runs"
 """Where the head keeps logs, and MLflow if it has no server, when the store is a bucket."""
@@ -29,31 +25,17 @@ HEAD_FOLDER = "~/engine-runs"
 _JOB_LOG = os.dup(1)  # standard output goes to the sweep's log while Ray runs
 
 
-class _Relay(Watcher):
-    def notice(self, text: str) -> None:
-        _say("notice", text=as_users(text))
-
-
 def main(order_uri: str) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM})
-    try:
-        if (order := take_upload(order_uri)) is None:
-            raise ClusterError("the job took so long to start that Ray dropped its order.")
-        outcome = _carry_out(json.loads(order))
-        _say("outcome", **outcome_values(outcome))
-        return 0 if outcome.complete else 1
-    except KeyboardInterrupt:
-        return 130
-    except (InputError, StoreError) as error:
-        cause, text = "input" if isinstance(error, InputError) else "store", str(error)
-    except Exception:
-        cause, text = "crash", f"the sweep's driver failed:\n{traceback.format_exc().strip()}"
-    _say("error", cause=cause, text=redact(as_users(text)))
-    return 2 if cause == "input" else 1
+    relay = Relay(_write)
+    return relay.carry_out(lambda: _carry_out(order_uri, relay))
 
 
-def _carry_out(given: dict[str, Any]) -> Outcome:
+def _carry_out(order_uri: str, relay: Relay) -> Outcome:
+    if (content := take_upload(order_uri)) is None:
+        raise ClusterError("the job took so long to start that Ray dropped its order.")
+    given = json.loads(content)
     ours = own_versions(given["sources"])
     if problem := mismatch(given["versions"], "this machine", ours, "the head"):
         raise InputError(problem)
@@ -67,7 +49,7 @@ def _carry_out(given: dict[str, Any]) -> Outcome:
     os.chdir(folder)
     data_root = order.request.data_root or os.environ.get("ENGINE_DATA") or order.default_data_root
     request = replace(order.request, data_root=data_root, address=os.environ["RAY_ADDRESS"])
-    return run_sweep(request, _Relay())
+    return run_sweep(request, relay)
 
 
 def _require_shared_folder(order: Order) -> None:
@@ -80,8 +62,7 @@ def _require_shared_folder(order: Order) -> None:
     )
 
 
-def _say(kind: str, **values: Any) -> None:
-    line = event_line(kind, **values).encode()
+def _write(line: bytes) -> None:
     while line:
         line = line[os.write(_JOB_LOG, line) :]
 

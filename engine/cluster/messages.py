@@ -9,9 +9,11 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 
+from engine.cluster import ClusterError
 from engine.driver.request import Request
 from engine.driver.sweep import Outcome
-from engine.store import Store
+from engine.method import InputError
+from engine.store import Store, StoreError
 
 _MARK = "engine-event "
 
@@ -51,6 +53,10 @@ def outcome_values(outcome: Outcome) -> dict[str, Any]:
 
 
 def outcome_of(event: dict[str, Any], store: Store) -> Outcome:
+    """Raises what an error's event tells."""
+    if event["kind"] == "error":
+        errors = {"input": InputError, "store": StoreError}
+        raise errors.get(event["cause"], ClusterError)(event["text"])
     values = {name: adapter.validate_python(event[name]) for name, adapter in _adapters().items()}
     return Outcome(store=store, **values)
 

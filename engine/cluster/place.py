@@ -6,6 +6,7 @@ from pathlib import Path
 
 from engine.cluster import NoAnswer
 from engine.cluster.file import DEFAULT_FILE, ClusterFile, read_cluster
+from engine.cluster.slurm import SlurmFile
 from engine.method import InputError
 from engine.store.files import STORE_MARKER, default_storage, redact
 
@@ -17,6 +18,8 @@ class Place:
     file: ClusterFile | None = None
     """It gives the default store, and the cluster unless there is an `address`."""
     address: str | None = None
+    slurm: SlurmFile | None = None
+    """Its nodes share this machine's disks, so that only `sweep` treats it as another place."""
 
     @property
     def is_local(self) -> bool:
@@ -28,6 +31,8 @@ class Place:
         return None if self.address else self.file
 
     def __str__(self) -> str:
+        if self.slurm:
+            return f"Slurm ({self.slurm.path})"
         if self.cluster:
             return f"the cluster {self.cluster.name} ({self.cluster.path})"
         return redact(f"the cluster at {self.address}") if self.address else "this machine"
@@ -60,6 +65,8 @@ def choose_place(
         raise InputError("give only one of --local, --cluster and --address.")
     if cluster:
         file = read_cluster(Path(cluster))
+        if isinstance(file, SlurmFile):
+            return Place(slurm=file)
         if file.unfilled:
             raise InputError(f"fill in the placeholders at {', '.join(file.unfilled)}.")
         return Place(file)
@@ -67,6 +74,8 @@ def choose_place(
     if local or address == "local":
         return Place()
     default = read_cluster(DEFAULT_FILE) if DEFAULT_FILE.is_file() else None
+    if isinstance(default, SlurmFile):
+        return Place(address=address) if address else Place(slurm=default)
     return Place(None if default is None or default.unfilled else default, address)
 
 

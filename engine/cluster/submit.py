@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from engine.cluster import LOOPBACK, ClusterError, Detached, NoAnswer
+from engine.cluster import LOOPBACK, RESUME, ClusterError, Detached, Left, NoAnswer
 from engine.cluster.bundle import START_SCRIPT, Bundle, bundle_of
 from engine.cluster.messages import Order, events_in, outcome_of
 from engine.cluster.place import Place, lies_on_cluster
@@ -26,7 +26,7 @@ from engine.runtime.connect import WORKER_ENVIRONMENT
 from engine.runtime.private import ray_version_of, upload
 from engine.runtime.versions import ADVICE, mismatch, own_sources, own_versions
 from engine.spec import Spec, read_spec
-from engine.store import Store, StoreError, open_store
+from engine.store import Store, open_store
 from engine.store.files import default_storage, redact
 
 if TYPE_CHECKING:
@@ -47,7 +47,9 @@ _PASSED_ON = (
 )
 
 
-def sweep_on_cluster(place: Place, request: Request, watcher: Watcher) -> Outcome:
+def sweep_on_cluster(
+    place: Place, request: Request, watcher: Watcher, detach: bool = False
+) -> Outcome:
     storage = request.storage
     request = replace(request, storage=place.storage(storage))
     spec = read_spec(request.spec, request.profile, request.sets)
@@ -73,38 +75,59 @@ def sweep_on_cluster(place: Place, request: Request, watcher: Watcher) -> Outcom
                     "Files have changed since it began. It goes on with them as they were."
                 )
         attaching = job is not None
+        with _attended(place, ""):
+            tags["engine.project"] = bundle.project_digest
+            job = job or _submit(jobs, order, bundle, tags)
+        with _attended(place, tags["engine.sweep"]):
+            ending = _follow(place, connection, jobs, job, attaching, watcher, detach)
+    if ending["kind"] == "begun":
+        raise Left(spec.name)
+    return _outcome(ending, place, storage, request.dry_run)
+
+
+def await_job(place: Place, storage: str | None, name: str, watcher: Watcher) -> Outcome | None:
+    """Of the sweep's latest job. None if the head is down, or knows of none."""
+    with ExitStack() as connection:
         try:
-            job = job or _submit(
-                jobs, order, bundle, tags | {"engine.project": bundle.project_digest}
-            )
-            ending = _follow(place, connection, jobs, job, attaching, watcher)
-        except NoAnswer as cause:
-            raise ClusterError(
-                f"lost contact with {place} ({cause}). If it is still up, the sweep goes on: the "
-                "same command attaches again."
-            ) from None
-        except KeyboardInterrupt:
-            if job is None or request.dry_run:
-                raise
-            raise Detached(
-                f"Detached. {spec.name} goes on running on {place}: the same command attaches "
-                f"again, and `{_stop_command(spec.name, place)}` stops it."
-            ) from None
-    if ending["kind"] == "error":
-        errors = {"input": InputError, "store": StoreError}
-        raise errors.get(ending["cause"], ClusterError)(ending["text"])
-    outcome = outcome_of(ending, _store_if_readable(storage, place, request.dry_run))
-    _aim_links(outcome, order)
+            jobs = connection.enter_context(jobs_of(place))
+        except NoAnswer:
+            return None
+        own = [job for job in jobs.list_jobs() if (job.metadata or {}).get("engine.sweep") == name]
+        if not own:
+            return None
+        job = max(own, key=lambda job: (not job.status.is_terminal(), job.start_time or 0))
+        with _attended(place, name):
+            ending = _follow(place, connection, jobs, str(job.submission_id), True, watcher, False)
+    return _outcome(ending, place, storage, dry_run=False)
+
+
+@contextmanager
+def _attended(place: Place, name: str) -> Iterator[None]:
+    """`name` is of the sweep that would go on after Ctrl-C, if any."""
+    try:
+        yield
+    except NoAnswer as cause:
+        raise ClusterError(
+            f"lost contact with {place} ({cause}). If it is still up, the sweep goes on: the "
+            "same command attaches again."
+        ) from None
+    except KeyboardInterrupt:
+        if not name:
+            raise
+        raise Detached(
+            f"Detached. {name} goes on running on {place}: the same command attaches "
+            f"again, and `{_stop_command(name, place)}` stops it."
+        ) from None
+
+
+def _outcome(ending: dict[str, Any], place: Place, storage: str | None, dry_run: bool) -> Outcome:
+    outcome = outcome_of(ending, _store_if_readable(storage, place, dry_run))
+    _aim_links(outcome, tracking_uri_on(place, storage) or "", place.storage(storage))
     return outcome
 
 
-def stop_sweep(place: Place, name: str) -> str:
-    """Returns once the sweep's jobs have ended, with a sentence that says so."""
-    if place.is_local:
-        raise InputError(
-            "`stop` is for a sweep on a cluster: give --cluster or --address. Ctrl-C stops one on "
-            "this machine."
-        )
+def stop_sweep(place: Place, name: str) -> None:
+    """Returns once the sweep's jobs have ended."""
     with _reached(place) as jobs:
         sweeps = {job: tags for job, tags in _running(jobs).items() if tags.get("engine.sweep")}
         named = {job: tags for job, tags in sweeps.items() if tags["engine.sweep"] == name}
@@ -119,7 +142,6 @@ def stop_sweep(place: Place, name: str) -> str:
             jobs.stop_job(job)
         while not all(jobs.get_job_status(job).is_terminal() for job in own):
             time.sleep(POLL_SECONDS)
-    return f"Stopped {name}. Its finished trials are stored, and running it again resumes it."
 
 
 @contextmanager
@@ -201,9 +223,15 @@ def _submit(jobs: "Jobs", order: Order, bundle: Bundle, tags: dict[str, str]) ->
 
 
 def _follow(
-    place: Place, connection: ExitStack, jobs: "Jobs", job: str, attaching: bool, watcher: Watcher
+    place: Place,
+    connection: ExitStack,
+    jobs: "Jobs",
+    job: str,
+    attaching: bool,
+    watcher: Watcher,
+    detach: bool,
 ) -> dict[str, Any]:
-    """Passes the job's notices on, and returns its last event."""
+    """Passes the job's notices on, and returns its last event. With `detach`, that it has begun."""
     seen = 0
     while True:
         try:
@@ -219,8 +247,10 @@ def _follow(
         for event in news:
             if event["kind"] == "notice":
                 watcher.notice(event["text"])
+        if detach and {"kind": "begun"} in events and not info.status.is_terminal():
+            return {"kind": "begun"}
         if info.status.is_terminal():
-            if endings := [event for event in events if event["kind"] != "notice"]:
+            if endings := [event for event in events if event["kind"] in ("outcome", "error")]:
                 return endings[-1]
             raise _early_end(place, info, log, began=bool(events))
         time.sleep(POLL_SECONDS)
@@ -242,14 +272,13 @@ def _reconnect(place: Place, connection: ExitStack, job: str) -> "Jobs":
 
 
 def _early_end(place: Place, info: "JobDetails", log: str, began: bool) -> Exception:
-    resume = "Finished trials are stored: run the same command to resume."
     if info.status == "STOPPED":
-        return ClusterError(f"the sweep was stopped. {resume}")
+        return ClusterError(f"the sweep was stopped. {RESUME}")
     if not began and info.driver_exit_code in (1, 126, 127):
         cause = "".join(log.strip().splitlines()[-1:])
         return InputError(redact(f"the head of {place} cannot run engine: {cause}. {ADVICE}"))
     cause = "".join(str(info.message).splitlines()[:1]).partition(", last available")[0]
-    return ClusterError(redact(f"the sweep's driver died on {place} ({cause}). {resume}"))
+    return ClusterError(redact(f"the sweep's driver died on {place} ({cause}). {RESUME}"))
 
 
 def _store_if_readable(storage: str | None, place: Place, dry_run: bool) -> Store:
@@ -260,16 +289,15 @@ def _store_if_readable(storage: str | None, place: Place, dry_run: bool) -> Stor
     return Store(str(default_storage()))
 
 
-def _aim_links(outcome: Outcome, order: Order) -> None:
+def _aim_links(outcome: Outcome, uri: str, storage: str) -> None:
     """Runs have their ids in the head's MLflow, so links must lead there or be left out."""
-    uri = order.environment.get("MLFLOW_TRACKING_URI", "")
     if uri.startswith(("http://", "https://")):
         if urlsplit(uri).hostname not in LOOPBACK:  # else `engine ui` opens a tunnel to it
             outcome.mirrored.server = uri
     elif (
         not uri
         and outcome.mirrored.experiment_id
-        and str(outcome.store.folder) != order.request.storage
+        and outcome.store.folder != Path(storage).absolute()
     ):
         outcome.mirrored.experiment_id = None
         outcome.mirrored.warnings.append("`engine ui` shows the runs in MLflow.")

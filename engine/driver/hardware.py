@@ -6,6 +6,7 @@ from functools import cached_property
 from engine.driver.request import Request
 from engine.method import InputError
 from engine.plan.plan import Plan
+from engine.runtime import GPU_WITH_BF16
 from engine.spec import Sweep
 from engine.store import SweepRecord
 from engine.worker.devices import has_bf16, usable_gpus
@@ -27,6 +28,7 @@ class SweepHardware:
         self._notice = notice
         self._resources = list({str(c.resources): c.resources for c in sweep.cells}.values())
         self._address = None if request.debug or request.inline else request.address
+        self._nodes = request.nodes
         is_afresh = request.rerun and not request.where
         self._earlier = previous.bf16 if previous and not is_afresh else None
 
@@ -46,6 +48,9 @@ class SweepHardware:
 
     @cached_property
     def _has_bf16(self) -> bool:
+        if self._nodes:
+            on_gpus = self._nodes.gpus and all(r.gpus != 0 for r in self._resources)
+            return bool(on_gpus and GPU_WITH_BF16.match(self._nodes.declared_gpu or ""))
         if self._address:
             from engine.runtime.checks import cluster_has_bf16
 

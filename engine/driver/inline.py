@@ -1,7 +1,6 @@
 """`--inline`: the dispatcher's tasks on this machine, without Ray."""
 
 import math
-import os
 import socket
 import tempfile
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from engine.schedule.capacity import NodeType
+from engine.schedule.cores import usable_cores
 from engine.schedule.dispatch import Dispatcher
 from engine.store import Failure
 from engine.worker.devices import usable_gpus
@@ -25,8 +25,7 @@ _idle: list[Slot] = []
 
 
 def this_machine(with_gpus: bool) -> NodeType:
-    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    cpus = len(cores) if cores else os.cpu_count() or 1
+    cpus = usable_cores()
     return NodeType(socket.gethostname(), cpus, len(usable_gpus()) if with_gpus else 0)
 
 

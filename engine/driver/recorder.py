@@ -76,6 +76,7 @@ class Recorder:
             if record != self._saved:
                 write_sweep(store, record)
                 self._saved = record
+        self.watcher.begun()
         return record
 
     def save_if_possible(self) -> None:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from engine.method.data import full_data_root
+from engine.schedule.capacity import NodeType
 from engine.spec import Sweep, expand, read_spec
 
 
@@ -33,6 +34,9 @@ class Request:
     """What the user knows the cluster at `address` as."""
     probe: bool = False
     """Whether to time, by training a little, the trials that nothing stored is like."""
+    nodes: NodeType | None = None
+    job_seconds: float | None = None
+    """Where workers are a scheduler's jobs: what each has, and for how long."""
 
     def sweep(self) -> Sweep:
         cells = partial(expand, data_root=full_data_root(self.data_root))

@@ -3,7 +3,8 @@
 import os
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from engine.driver.context import context_of
 from engine.driver.costing import cost_of
@@ -15,14 +16,16 @@ from engine.driver.recorder import Recorder
 from engine.driver.request import Request, owner
 from engine.driver.watcher import Watcher
 from engine.method import InputError
+from engine.method.data import full_data_root
 from engine.plan.plan import Plan
 from engine.plan.retraining import plan_rerun, plan_rewriting, retraining_notes
 from engine.plan.reuse import Reuse
 from engine.plan.summary import Counts, count, describe, repeat_notes
+from engine.project.frozen import Frozen
 from engine.sandbox.folder import tidy
 from engine.schedule.allowance import Allowance, stop_notice
 from engine.schedule.cost import write_pace
-from engine.spec import choose_cells
+from engine.spec import choose_cells, expand
 from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
 from engine.store.files import OUTAGE_SECONDS
 from engine.store.sweeps import safe_name, snapshot_of
@@ -41,7 +44,7 @@ class Outcome:
     """The ids of the chosen cells."""
     store: Store
     snapshot: Snapshot | None = None
-    """None after a dry run."""
+    """None after a dry run, or once it has been handed over."""
     mirrored: Mirrored = field(default_factory=Mirrored)
     complete: bool = True
     """Whether every chosen cell has all its seeds, and nothing failed."""
@@ -49,25 +52,43 @@ class Outcome:
     """The plan's `device_hours` and `wall_seconds`, if every trial to train had a like one."""
 
 
-def run_sweep(request: Request, watcher: Watcher) -> Outcome:
-    """Bad input raises `InputError` before anything is stored."""
-    sweep = request.sweep()
+class HandOver(Protocol):
+    """What has another driver do the training."""
+
+    def check(self, plan: Plan) -> None: ...
+
+    def take(self, plan: Plan) -> None: ...
+
+
+def run_sweep(
+    request: Request,
+    watcher: Watcher,
+    hand_over: HandOver | None = None,
+    frozen: Frozen | None = None,
+) -> Outcome:
+    """Bad input raises `InputError` before anything is stored.
+
+    A driver that it was handed over to has it `frozen`, and asks nothing again.
+    """
+    sweep = expand(frozen.spec, full_data_root(request.data_root)) if frozen else request.sweep()
+    asks = not (request.dry_run or frozen)
     chosen = choose_cells(sweep.cells, request.where)
     store = open_store(request.storage)
-    watcher.notice(f"{sweep.name} runs on {request.place} and stores in {store}")
+    if not frozen:
+        watcher.notice(f"{sweep.name} runs on {request.place} and stores in {store}")
     if request.rerun and request.same_results:
         raise InputError("give only one of --rerun and --same-results.")
-    reuse = Reuse(sweep, store, request.same_results)
+    reuse = Reuse(sweep, store, request.same_results, frozen and frozen.taken)
     _require_owner(reuse.previous, store)
     borrowed = borrow(sweep.spec, store, reuse.previous)
     hardware = SweepHardware(sweep, request, reuse.previous, watcher.notice)
     plan = Plan(sweep, store, chosen, notice=watcher.notice, reuse=reuse, hardware=hardware)
-    notes = retraining_notes(plan, store, guard=not (request.rerun or request.dry_run))
+    notes = retraining_notes(plan, store, guard=asks and not request.rerun)
     if request.rerun:
         plan, affected = plan_rerun(plan, store)
         notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
     else:
-        plan, more = plan_rewriting(plan, store, guard=not request.dry_run)
+        plan, more = plan_rewriting(plan, store, guard=asks)
         notes += more
     if question := Doubts(plan, store).about_libraries():
         if not request.dry_run:
@@ -92,8 +113,12 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     context = context_of(sweep, store, reuse.taken.project) if trains else None
     if context:
         hardware.check(plan)
+        context = replace(context, job_seconds=request.job_seconds)
+        if hand_over:
+            hand_over.check(plan)
         check_launch(plan, context, request, watcher.notice)
-    watcher.notice("\n".join(lines))
+    if not frozen:
+        watcher.notice("\n".join(lines))
     try:
         store.create()
     except StoreError as error:
@@ -102,6 +127,10 @@ def run_sweep(request: Request, watcher: Watcher) -> Outcome:
     recorder = Recorder(plan, store, request.command(), watcher, timings)
     recorder.borrowed = borrowed
     recorder.begin()
+    if context and hand_over:
+        recorder.save()
+        hand_over.take(plan)
+        return outcome
     log_file = local_folder(store) / "logs" / f"{safe_name(sweep.name)}.log"
     with mirroring(store, sweep.name, log_file, trains=context is not None) as mirror:
         recorder.on_news = mirror.nudge

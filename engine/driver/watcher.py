@@ -21,6 +21,9 @@ class Watcher:
     def notice(self, text: str) -> None:
         print(text, file=self._stream, flush=True)
 
+    def begun(self) -> None:
+        """The sweep has passed its checks, and is in the store with its code."""
+
     def progress(
         self, counts: Counts, running: int, left: float | None, snapshot: Callable[[], Snapshot]
     ) -> None:

@@ -33,7 +33,9 @@ def find_edited(edit: Edit, reference: str, named_in: Path | None = None) -> Met
             for module in modules():
                 module.__file__ = as_users(str(module.__file__))
         except InputError as error:
-            raise InputError(f"in {edit.label}, {as_users(str(error))}") from None
+            raise InputError(
+                f"in {edit.label}, " * bool(edit.label) + as_users(str(error))
+            ) from None
         finally:
             use_copy(edit.top, edit.top)
             sys.path[:] = paths

@@ -50,19 +50,23 @@ class Upstream:
 class Pack:
     """The runs that train together. They share a clock, so that they checkpoint at one step."""
 
+    is_urgent = False
+    """Whether this process is about to be ended, so that one more checkpoint is due."""
+
     def __init__(self, checkpoint_seconds: float = math.inf) -> None:
         self.runs: list[Run] = []
         self._interval = checkpoint_seconds
         self._ticked_at = time.monotonic()
-        self._ticks = 0
+        self._ticks, self._was_urgent = 0, False
         self.resumes = False
         """Whether the method has asked for `run.step` or `run.state` before its first report."""
 
     def ticks(self, asker: "Run") -> int:
         """How many checkpoints have fallen due. The clock moves only for the first active run."""
         elapsed = time.monotonic() - self._ticked_at
-        if elapsed >= self._interval and asker is next((r for r in self.runs if r.active), None):
-            self._ticked_at = time.monotonic()
+        is_due = elapsed >= self._interval or self.is_urgent > self._was_urgent
+        if is_due and asker is next((r for r in self.runs if r.active), None):
+            self._ticked_at, self._was_urgent = time.monotonic(), self.is_urgent
             self._ticks += 1
         return self._ticks
 

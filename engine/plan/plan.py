@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from engine.method import Config, InputError, Metric, Objective
 from engine.method.config import Hardware
+from engine.method.edits import Edit
 from engine.method.shipped import as_users
 from engine.plan.arriving import refuse_alike
 from engine.plan.asking import doubt_about
@@ -162,7 +163,7 @@ class Plan:
             try:
                 for link in (link for recipe in recipes for link in recipe.chain()):
                     self.recipes.check(link)
-                    _require_files(link, planned.cell)
+                    _require_files(link, self.sweep.spec.as_frozen(planned.cell.edit))
             except InputError as error:
                 raise planned.cell.located(error) from None
 
@@ -281,8 +282,8 @@ class Plan:
         return [Want(planned.recipe, seed, weights=True) for seed in seeds]
 
 
-def _require_files(recipe: Recipe, cell: Cell) -> None:
-    edited = cell.edit.files if cell.edit else {}
+def _require_files(recipe: Recipe, edit: Edit | None) -> None:
+    edited = edit.files if edit else {}
     for word in recipe.method.command.files if recipe.method.command else ():
         path = Path(word).expanduser()
         if not edited.get(as_users(os.path.abspath(path)), path.exists()):  # noqa: PTH100

@@ -37,7 +37,9 @@ class Passed(NamedTuple):
 
 
 class Reuse:
-    def __init__(self, sweep: Sweep, store: Store, same_results: bool = False) -> None:
+    def __init__(
+        self, sweep: Sweep, store: Store, same_results: bool = False, taken: Taken | None = None
+    ) -> None:
         """With `same_results`, no edit counts. `new_vouches` then has what the store must learn."""
         self.passed_over: dict[str, Passed] = {}
         """By the key that is trained in its place."""
@@ -49,7 +51,7 @@ class Reuse:
         self._may_write = False
         self.new_vouches: list[Vouch] = []
         self.same_results = same_results
-        self._sweep, self._store = sweep, store
+        self._sweep, self._store, self._taken = sweep, store, taken
         self._keys: dict[tuple[str, int], str] = {}
         self._seeds: dict[str, int] = {}
         self._shared: dict[tuple[str, str], str] = {}
@@ -59,7 +61,7 @@ class Reuse:
 
     @cached_property
     def taken(self) -> Taken:
-        return take_snapshots(self._sweep, self._store.folder)
+        return self._taken or take_snapshots(self._sweep, self._store.folder)
 
     @cached_property
     def decider(self) -> Decider:

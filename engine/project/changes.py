@@ -147,7 +147,8 @@ class Changes:
             return True
         if now == prints.ABSENT and (wrote or not is_comparable):
             return True
-        if not is_comparable and now.startswith(prints.SIZE_AND_TIME):  # another machine's copy
+        is_copy = current_shipment() or path.startswith(("/usr/", "/bin/"))  # another machine's
+        if not is_comparable and is_copy and now.startswith(prints.SIZE_AND_TIME):
             return then.split(":")[1:2] == now.split(":")[1:2]
         if path not in self._made.ever or self._is_private(path):
             return False

@@ -26,7 +26,7 @@ MOST_UNSTORED = 2_000
 """An ignored folder with more entries is linked, and so are all past five times as many."""
 
 _NOT_PROJECTS = (STORE_MARKER, "pyvenv.cfg", "conda-meta")
-_CLUSTER_KEYS = re.compile(r"""(?m)^["']?(cluster_name|provider)["']? *:""")
+_CLUSTER_KEYS = re.compile(r"""(?m)^["']?(cluster_name|provider|sbatch)["']? *:""")
 
 _Rules = Sequence[tuple[str, GitIgnoreSpec]]
 """Each with the path of its folder and a slash, from the top down."""
@@ -236,7 +236,8 @@ def is_cluster_text(path: str, read: Callable[[], bytes]) -> bool:
     if not re.search(r"(?i)\.ya?ml", path.rpartition("/")[2]):
         return False
     text = read().decode("utf-8-sig", errors="replace")
-    return len(set(_CLUSTER_KEYS.findall(text))) == 2
+    keys = set(_CLUSTER_KEYS.findall(text))
+    return "provider" in keys and (len(keys) > 1 or bool(re.search(r"type: *.?slurm", text)))
 
 
 def _sparing(rule: GitIgnoreSpec, folder: str) -> GitIgnoreSpec:

@@ -1,7 +1,6 @@
 """Checks before launch: whether each node that is up could train the sweep's trials."""
 
 import os
-import re
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from engine.method import InputError, find_method
 from engine.method.shipped import as_users
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipes
+from engine.runtime import GPU_WITH_BF16
 from engine.runtime.connect import connected
 from engine.runtime.nodes import Node, await_listed_machines, cluster_node_types, nodes_seen
 from engine.runtime.versions import mismatch, node_versions, own_sources
@@ -27,8 +27,6 @@ from engine.worker.task import Context, SentTrial
 
 PATIENCE_SECONDS = 15
 """A node that takes longer than this is named, and still waited for."""
-_GPU_WITH_BF16 = re.compile(r"G?[ABHL]\d|RTX-PRO")
-"""Ampere and later, as Ray names them: A10G, L4, H100, GB200."""
 
 
 def check_cluster(
@@ -56,7 +54,7 @@ def cluster_has_bf16(
             nodes = [node for node in up if capacity.room(node.cpus, node.gpus)]
             answers += [answer for _, answer in _ask(nodes, notice, has_bf16, on_gpu)]
             answers += [
-                on_gpu and bool(_GPU_WITH_BF16.match(kind.declared_gpu))
+                on_gpu and bool(GPU_WITH_BF16.match(kind.declared_gpu))
                 for kind in kinds
                 if kind.declared_gpu is not None and capacity.room(kind.cpus, kind.gpus)
             ]

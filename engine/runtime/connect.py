@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 import traceback
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,13 +18,14 @@ from contextlib import (
     redirect_stdout,
 )
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from engine.method import InputError
 from engine.method.namesake import has_namesake
 from engine.runtime import reaper
 from engine.runtime.nodes import cluster_node_types
 from engine.schedule.capacity import NodeType
+from engine.schedule.cores import usable_cores
 
 WORKER_ENVIRONMENT = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -33,6 +35,7 @@ WORKER_ENVIRONMENT = {
     "TORCH_PROCESS_GROUP_SHUTDOWN_TIMEOUT_S": "5",  # a rank in a collective never shuts down
     "PYTHONDONTWRITEBYTECODE": "1",  # cached bytecode misses an edit within the same second
 }
+_LONGEST_FOLDER = 30
 _DRIVER_ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would build a new environment
     "RAY_worker_niceness": "0",
@@ -62,14 +65,14 @@ def connected(
 
         if not ray.is_initialized():  # a notebook's own Ray is used, and left running
             if address is None:
-                stack.enter_context(_reaped())
+                is_long = len(os.getenv("RAY_TMPDIR") or tempfile.gettempdir()) > _LONGEST_FOLDER
+                folder = stack.enter_context(ray_folder()) if is_long else None
+                stack.enter_context(reaped())
                 if gpus:
                     stack.enter_context(_environment({"CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
             stack.callback(ray.shutdown)
             if address is None:
-                # Ray puts the working folder first on its workers' path, where it would hide us.
-                with chdir("/" if has_namesake(Path.cwd()) else "."):
-                    _start(ray_train, log_file)
+                start(ray_train, log_file, num_cpus=usable_cores(), _temp_dir=folder)
             else:
                 ray.init(address, configure_logging=False)
         yield cluster_node_types() if address else node_types()
@@ -81,17 +84,22 @@ def ray_environment(**values: str) -> AbstractContextManager[None]:
     return _environment({k: v for k, v in defaults.items() if k not in os.environ} | values)
 
 
-def _start(ray_train: bool, log_file: Path) -> None:
+def ray_folder() -> AbstractContextManager[str]:
+    """Private, on this machine's own disk, and short enough for the paths of Ray's sockets."""
+    parents = ("/tmp", "/var/tmp", "/dev/shm")
+    parent = next((path for path in parents if os.access(path, os.W_OK | os.X_OK)), None)
+    return tempfile.TemporaryDirectory(prefix="engine-", dir=parent, ignore_cleanup_errors=True)
+
+
+def start(ray_train: bool, log_file: Path | str, **options: Any) -> None:
     import ray
 
     try:
         # Without the dashboard, Ray Train leaks the CPUs of a trial whose actor dies.
-        ray.init(
-            "local",
-            include_dashboard=ray_train,
-            runtime_env=_quoted_python(),
-            configure_logging=False,
-        )
+        options |= {"include_dashboard": ray_train, "runtime_env": _quoted_python()}
+        # Ray puts the working folder first on its workers' path, where it would hide us.
+        with chdir("/" if has_namesake(Path.cwd()) else "."):
+            ray.init("local", configure_logging=False, **options)
     except Exception as error:  # its fixed time limits raise no narrower kind
         traceback.print_exc()
         cause = str(error).strip().partition("\n")[0]
@@ -134,7 +142,7 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _reaped() -> Iterator[None]:
+def reaped() -> Iterator[None]:
     """Every process started in here ends when this does, even if this process is killed."""
     mark = uuid.uuid4().hex
     command = [sys.executable, "-P", reaper.__file__, mark]

@@ -2,10 +2,12 @@
 
 import os
 import re
+import socket
 import ssl
 import uuid
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -120,6 +122,40 @@ def node_records() -> list[Any]:
     from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
     return list(internal_kv_get_gcs_client().get_all_node_info().values())
+
+
+def cluster_state(address: str) -> Any:
+    """What Ray tells an autoscaler: its nodes, and the requests that it has no room for."""
+    from ray.autoscaler.v2.sdk import get_cluster_resource_state
+
+    with _asking(address) as client:
+        return get_cluster_resource_state(client)
+
+
+def leave_cluster(address: str, nodes: list[bytes]) -> None:
+    """Or else the head would take some seconds to miss them."""
+    with _asking(address) as client:
+        client.drain_nodes(nodes, 5)
+
+
+@contextmanager
+def _asking(address: str) -> Iterator[Any]:
+    """Ray's client would wait for a head that is gone, and then end this process."""
+    from ray._common.network_utils import parse_address
+
+    host, port = parse_address(address) or ("", "0")
+    socket.create_connection((host, int(port)), 10).close()
+    try:
+        yield _client(address)
+    except Exception as error:
+        raise OSError(str(error)) from None
+
+
+@cache
+def _client(address: str) -> Any:
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
+
+    return GcsClient(address=address)
 
 
 def autoscaler_config() -> tuple[dict[str, Any], float]:

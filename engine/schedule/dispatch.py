@@ -69,7 +69,7 @@ class Dispatcher:
         self._claims = claims
         self._queue = Queue(plan.sweep.seeds, capacity, resources.workers)
         self._claimed: deque[Task] = deque()
-        self._deaths = Deaths(context.store)
+        self._deaths = Deaths(context.store, context.job_seconds)
         self._nodes: dict[str, Sequence[str]] = {}
         self._unguarded: dict[str, str] = {}
         self._look_again_at = 0.0
@@ -155,7 +155,7 @@ class Dispatcher:
                     self._unguarded[trial.recipe.method.reference] = outcome.reason
                     self._plan.ledger.give_back(trial.key)
                 elif outcome.kind == "death":
-                    self._after_death(trial, pack, outcome, nodes)
+                    self._after_death(trial, pack, outcome, nodes, held / task.workers)
                 else:
                     self._fail(trial, outcome)
         self._claims.drop([trial.key for trial in task.trials])
@@ -220,16 +220,19 @@ class Dispatcher:
         return [part for task in tasks if (part := task.only(mine)).packs]
 
     def _after_death(
-        self, trial: Trial, pack: list[Trial], cause: Failure, nodes: Sequence[str]
+        self, trial: Trial, pack: list[Trial], cause: Failure, nodes: Sequence[str], seconds: float
     ) -> None:
         if len(pack) == 1:
-            self._deaths.add(trial.key, nodes)
+            self._deaths.add(trial.key, nodes, seconds)
         elif all(node in self.rooms for node in nodes):
             self._queue.halve(pack)  # it may have been too large, or one member may be at fault
         if self._deaths.count(trial.key, self.rooms) < MAX_DEATHS:
             self._plan.ledger.give_back(trial.key)
             return
         reason = f"{cause.reason}, {MAX_DEATHS} times. If memory ran out: {MEMORY_ADVICE}"
+        reason += " If time did, it needs checkpoints or a longer job." * bool(
+            self._context.job_seconds
+        )
         self._fail(trial, failure(reason, cause.traceback, kind="death"))
 
     def _fail(self, trial: Trial, cause: Failure) -> None:

@@ -77,7 +77,7 @@ class Methods:
             raise SpecError([f"{self._spec.file}: the spec names no `method:` or `command:`."])
         given, keys = given | own, (*settings, *searched)
         if (memo := (*((k, v.place, v.typed()) for k, v in given.items()), keys)) not in self._made:
-            command = self.commands.make(given, keys, edit)
+            command = self.commands.make(given, keys, self._spec.as_frozen(edit))
             if command.reference not in self.found:
                 self.found[command.reference] = command_method(command)
             self._made[memo] = self.found[command.reference]
@@ -111,7 +111,8 @@ class Methods:
     def _named(self, node: Node, edit: Edit | None = None) -> Method:
         if (memo := (node.typed(), node.file, edit and edit.label)) not in self.found:
             try:
-                found = find_edited(edit, node.typed(), node.file) if edit else method_at(node)
+                code = self._spec.as_frozen(edit) if ":" in node.text else edit
+                found = find_edited(code, node.typed(), node.file) if code else method_at(node)
             except SpecError:
                 raise
             except InputError as error:
@@ -126,7 +127,7 @@ class Methods:
         code = Code(*(None if node.value is None else node.typed() for node in nodes))
         if any(code) and code not in self._edits:
             try:
-                self._edits[code] = edit_of(code)
+                self._edits[code] = self._spec.edits.get(code.label) or edit_of(code)
             except InputError as error:
                 raise [n for n in nodes if n.value is not None][-1].error(
                     f"code: {error}"

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from engine.method import InputError, Method, find_method, nearest
+from engine.method.edits import Edit
 from engine.method.find import installed_methods
 from engine.method.shipped import locate
 from engine.spec.ablation import ablated
@@ -62,6 +63,14 @@ class Spec:
     """The last layer that changed which cells there are."""
     problems: list[str] = field(default_factory=list)
     """Of the keys that were left out for their shape."""
+    edits: dict[str, Edit] = field(default_factory=dict)
+    """If it was frozen, each `code:` as it was then, and under "" the working tree."""
+
+    def as_frozen(self, edit: Edit | None) -> Edit | None:
+        """With what undoes the edits of the working tree since then."""
+        if (since := self.edits.get("")) and edit:
+            return edit._replace(files=since.files | edit.files)
+        return edit or since
 
     def variants(self) -> dict[str, Settings]:
         given = self.whole["variants"].mapping() if "variants" in self.whole else {}

@@ -47,13 +47,7 @@ class Claims:
     def __init__(self, store: Store, sweep: str) -> None:
         self._store = store
         self._lock = threading.RLock()
-        self.driver = Driver(
-            id=uuid.uuid4().hex,
-            sweep=sweep,
-            machine=_machine(),
-            pid=os.getpid(),
-            started=_start_time(os.getpid()) or 0,
-        )
+        self.driver = driver_of(os.getpid(), sweep)
 
     def claim(self, keys: Collection[str]) -> set[str]:
         """Claims those of `keys` that no other live driver has, and returns them."""
@@ -146,6 +140,16 @@ def live_drivers(store: Store, asker: str | None = None) -> list[Driver]:
         elif asker:
             store.delete(_path(name))
     return drivers
+
+
+def driver_of(pid: int, sweep: str) -> Driver:
+    started = _start_time(pid) or 0
+    return Driver(id=uuid.uuid4().hex, sweep=sweep, machine=_machine(), pid=pid, started=started)
+
+
+def is_running(driver: Driver) -> bool:
+    """On this machine."""
+    return driver.is_here and _start_time(driver.pid) == driver.started
 
 
 def why_given_up(store: Store, sweep: str) -> str:

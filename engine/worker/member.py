@@ -39,7 +39,7 @@ from engine.store.values import dump_value
 from engine.worker.checkpoints import Checkpoint, Checkpoints, Files
 from engine.worker.command.running import Printed, Stops
 from engine.worker.failures import failure
-from engine.worker.surroundings import Surroundings
+from engine.worker.surroundings import Interrupted, Surroundings
 from engine.worker.task import Placement, SentTrial
 
 
@@ -302,8 +302,10 @@ class Member:
                 "seconds": self._earlier_seconds + self._clock(),
             }
             write(checkpoint, self._written(changed), self._writer)
-        if self._saves_all:  # or else the next checkpoint might take this one's place
+        if self._saves_all or Pack.is_urgent:  # or else a later one might take its place
             self._writer.submit(int).result()
+        if Pack.is_urgent and self._alone and write == self._states.save:
+            raise Interrupted
 
 
 @lru_cache(8)

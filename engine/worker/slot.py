@@ -12,9 +12,9 @@ from engine.method.command import Command
 from engine.sandbox.doubts import Doubt, Unguarded
 from engine.sandbox.folder import Folder, Workspace
 from engine.sandbox.supervisor import Watched
-from engine.store import Failure, StoreError
+from engine.store import Failure, Result, StoreError
 from engine.store.code import read_content
-from engine.worker import log_sender
+from engine.worker import eviction, log_sender
 from engine.worker.execute import Placement, execute
 from engine.worker.failures import explain, failure, timed_out
 from engine.worker.output import Output
@@ -59,7 +59,7 @@ class Slot:
         started = time.monotonic()
         for pack in task.packs:
             outcomes |= self.train(pack, task.context, placement)
-            if time.monotonic() - started > 3 * TASK_SECONDS:
+            if time.monotonic() - started > 3 * TASK_SECONDS or eviction.is_coming():
                 break  # longer than the driver thought: it deals the rest out again
         return outcomes
 
@@ -70,7 +70,8 @@ class Slot:
         context = context.of(pack[0])
         reuse = placement.world_size == 1 and all(trial.reuse_process for trial in pack)
         try:
-            outcomes, cause = self._train(pack, context, placement, reuse)
+            with eviction.training():
+                outcomes, cause = self._train(pack, context, placement, reuse)
         except (OSError, StoreError) as error:  # of making its folder
             self.rest()
             outcomes, cause = {}, explain(error, traceback.format_exc())
@@ -79,6 +80,11 @@ class Slot:
             outcomes, cause = {}, failure(str(doubt), kind="doubt")
         except Died as ending:
             outcomes, cause = {}, failure(f"its process ended with {ending}", kind="death")
+        if eviction.is_coming() and (
+            cause or not all(isinstance(o, Result) for o in outcomes.values())
+        ):
+            outcomes = {key: one for key, one in outcomes.items() if isinstance(one, Result)}
+            cause = failure("its node was taken away", kind="death")
         if cause is None:
             return outcomes
         is_new = pack[0].reference not in self._unguarded
@@ -101,9 +107,15 @@ class Slot:
         folder, command = workspace.folder, Command.of(pack[0].reference)
         workspace.rewrite(command.rewrites(pack[0].values) if command else {})
         notes = log_sender.LogSender(pack, context, placement.rank, folder.own, self._output)
+
+        def look() -> None:
+            if eviction.is_coming():
+                warm.signal_fork(eviction.SAVE)
+            notes.send(warm.cpu_seconds)
+
         try:
             call = execute, pack, context, placement, folder
-            meanwhile = log_sender.SEND_SECONDS, partial(notes.send, warm.cpu_seconds)
+            meanwhile = log_sender.SEND_SECONDS, look
             outcomes, cause, self.raised = warm.call(
                 *call, seconds=context.timeout, meanwhile=meanwhile
             )

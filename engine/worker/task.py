@@ -97,6 +97,8 @@ class Context:
     )
     began_ns: int = field(default_factory=time.time_ns)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    job_seconds: float | None = None
+    """How long a node lasts, where nodes are a scheduler's jobs."""
     driver: str = ""
     """The id under which its trials are claimed."""
 

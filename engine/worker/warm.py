@@ -9,6 +9,7 @@ import ctypes
 import gc
 import math
 import os
+import re
 import signal
 import site
 import subprocess
@@ -30,6 +31,7 @@ from engine.method import Config
 from engine.project.libraries import last_installed
 from engine.sandbox.doubts import Doubt, Unguarded
 from engine.sandbox.supervisor import Supervisor, Watched
+from engine.worker import eviction
 
 T = TypeVar("T")
 
@@ -37,6 +39,9 @@ WORTH_PRELOADING = ("pandas", "sklearn", "torch", "torch._dynamo", "torchvision"
 """torch imports `_dynamo`, which takes seconds, when the first optimizer is made."""
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+_OF_A_TASK = re.compile(r"SLURM_(?!CONF|TMPDIR)|PMIX?_|OMPI_COMM_WORLD_")
+"""By these, Lightning and others would take a trial for one task of the scheduler's job."""
 
 
 class Died(Exception):
@@ -82,6 +87,12 @@ class WarmProcess:
                     seconds += sum(process.cpu_times()[:4])
         return seconds
 
+    def signal_fork(self, number: int) -> None:
+        with suppress(psutil.Error):
+            children = psutil.Process(self._process.pid).children()
+            for process in sorted(children, key=lambda one: one.create_time())[:1]:
+                process.send_signal(number)
+
     def fork(
         self, preload: Collection[str], secrets: Mapping[str, str], streams: Mapping[int, int]
     ) -> None:
@@ -89,7 +100,8 @@ class WarmProcess:
         self.end_fork()
         self._preload.update(preload)
         self._fork, theirs = Pipe()
-        environment = {**os.environ, **self.environment, **secrets}
+        inherited = {n: value for n, value in os.environ.items() if not _OF_A_TASK.match(n)}
+        environment = {**inherited, **self.environment, **secrets}
         with theirs, suppress(OSError):  # if it has been killed, `call` says so
             self._control.send((sorted(self._preload), environment, Path.cwd(), [*streams]))
             for descriptor in (theirs.fileno(), *streams.values()):
@@ -239,6 +251,7 @@ def _work(
         os.environ.clear()
         os.environ.update(environment)
         os.chdir(folder)
+        eviction.listen()
         while True:
             function, arguments = owner.recv()
             answer = function(watch, *arguments)

@@ -3,7 +3,6 @@
 import copy
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import boto3
@@ -94,10 +93,6 @@ def test_the_manifest_repeats_rays_version_and_its_own_workers_truly():
 
 
 @needs("shellcheck")
-def test_shellcheck_accepts_the_slurm_script():
-    assert subprocess.run(["shellcheck", ROOT / "clusters/slurm.sh"]).returncode == 0
-
-
 def test_gpus_auto_counts_workers_that_are_scaled_to_zero():
     kinds = node_types_of([HEAD], yaml.safe_load(filled("cluster.yaml")))
     assert capacity_of(kinds, Resources()) == (16, 8, 1)

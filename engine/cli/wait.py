@@ -1,0 +1,26 @@
+"""`engine wait`."""
+
+from engine.cli.options import Address, AsJson, Cluster, Local, Profile, Sets, Storage, SweepName
+from engine.cli.sweep import show_how_it_ends
+
+
+def wait(
+    sweep: SweepName,
+    profile: Profile = None,
+    sets: Sets = None,
+    as_json: AsJson = False,
+    local: Local = False,
+    cluster: Cluster = None,
+    address: Address = None,
+    storage: Storage = None,
+) -> None:
+    """Follows a sweep to its end, and gives its table and its exit code.
+
+    Example: engine wait table3-demo
+    """
+    from engine.api.lookup import sweep_name
+    from engine.api.waiting import wait_for
+    from engine.cluster.place import choose_place
+
+    place, name = choose_place(local, cluster, address), sweep_name(sweep, profile, sets or ())
+    show_how_it_ends(lambda watcher: wait_for(place, storage, name, watcher), as_json)
