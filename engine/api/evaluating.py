@@ -1,10 +1,12 @@
 """`eval`: more metrics for a sweep's table, from what its trials left in the store."""
 
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -16,8 +18,9 @@ from engine.driver.request import owner
 from engine.method import InputError, nearest
 from engine.method.find import find_function
 from engine.method.randomness import seed_globals
+from engine.project.code import code_files
 from engine.store import Result, Snapshot, Store
-from engine.store.code import name_of
+from engine.store.code import CodeSnapshot, name_of, read_record
 from engine.store.finished import Trial
 from engine.store.metrics import with_evaluations
 from engine.store.records import Evaluation, Record
@@ -53,6 +56,7 @@ def evaluate(snapshot: Snapshot, store: Store, name: str, reference: str, rerun:
         function, file = find_function(reference)
         if not _takes_one(function):
             raise InputError(f"{reference} must take one argument, the trial.")
+        _require_same_code(snapshot, store, file)
         for trial in finished_trials(bare, store):
             result = snapshot.results[trial.key]
             if result.attempt in values:  # two cells share it
@@ -86,6 +90,24 @@ def evaluate(snapshot: Snapshot, store: Store, name: str, reference: str, rerun:
         for cause, some in failures.items()
     ]
     return Evaluated(snapshot, summary, told)
+
+
+def _require_same_code(snapshot: Snapshot, store: Store, file: Path) -> None:
+    """A variant's weights must not be scored with the working tree's version of its model."""
+    record = snapshot.sweep
+    variants = {r.snapshot: r.code for r in snapshot.results.values() if r.code and r.snapshot}
+    used = {os.path.relpath(path, record.root): path for path in code_files(file) if variants}
+    for name, label in variants.items():
+        theirs, ours = (
+            read_record(store, one or "", CodeSnapshot) for one in (name, record.snapshot)
+        )
+        for path in (
+            p for p in used if theirs and ours and theirs.files.get(p) != ours.files.get(p)
+        ):
+            raise InputError(
+                f"{file.name} uses your {path}, which {label} changes, so it cannot score that "
+                "variant's trials. Compute the metric in the training script."
+            )
 
 
 def forget(snapshot: Snapshot, store: Store, name: str, reference: str) -> Evaluated:

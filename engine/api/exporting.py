@@ -181,6 +181,8 @@ def _warnings(record: SweepRecord, code: CodeSnapshot) -> Iterator[str]:
             "Warning: the store has no snapshot of this sweep's code, so the export holds none. "
             "Add it yourself, or run the sweep again from its project's folder and export that."
         )
+    if refs := sorted({ref for cell in record.cells if (ref := cell.own.get("code.ref"))}):
+        yield f"Warning: to train again, the export needs your repository, for {listed(refs)}."
     if code.unstored:
         yield f"Left out, as large, ignored or cluster files: {listed(sorted(code.unstored))}."
 

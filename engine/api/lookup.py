@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.cluster.place import Place, lies_on_cluster
 from engine.method import InputError, nearest
-from engine.plan.decider import edited_since
+from engine.plan.edited import edited_since
 from engine.project.changes import listed
 from engine.spec import read_spec
 from engine.spec.grid import Point, matches, read_conditions

@@ -2,9 +2,10 @@
 
 import base64
 import os
+import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +17,18 @@ _MODES = {"100644": 0o644, "100755": 0o755}
 
 class Code(NamedTuple):
     ref: str | None = None
-    patch: str | None = None
-    """From the launch folder. It applies to the ref, or else to the working tree."""
+    patch: tuple[str, ...] = ()
+    """From the launch folder. They apply in turn to the ref, or else to the working tree."""
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Code":
+        """From the dotted keys of a cell."""
+        ref, patch = given.get("code.ref"), given.get("code.patch") or ()
+        return cls(ref, (patch,) if isinstance(patch, str) else tuple(patch))
 
     @property
     def label(self) -> str:
-        return " + ".join(filter(None, self))
+        return " + ".join(filter(None, (self.ref, *self.patch)))
 
 
 class File(NamedTuple):
@@ -65,8 +72,8 @@ def edit_of(code: Code) -> Edit:
         words = "rev-parse", "--verify", "--end-of-options", f"{code.ref}^{{commit}}"
         commit = _git(top, f"{code.ref} is no branch, tag or commit here", *words).decode().strip()
         edit = edit._replace(files=dict(_of_commit(top, commit)), commit=commit)
-    if code.patch:
-        edit = edit._replace(files=edit.files | _of_patch(edit, code.patch))
+    for patch in code.patch:
+        edit = edit._replace(files=edit.files | _of_patch(edit, patch))
     return edit
 
 
@@ -96,7 +103,8 @@ def _of_commit(top: Path, commit: str) -> Iterator[tuple[str, File | None]]:
 def _of_patch(edit: Edit, name: str) -> dict[str, File | None]:
     if not (patch := Path(name).expanduser().absolute()).is_file():
         raise InputError(f"there is no file {name}. The path is from the launch folder.")
-    cause = f"{name} does not apply"
+    cause = f"{name} does not apply, with its paths taken from {edit.top}"
+    cause += " and its Windows line ends" * bool(re.search(rb"(?m)^@@.*\r$", patch.read_bytes()))
     with tempfile.TemporaryDirectory() as scratch:
         _git(folder := Path(scratch), cause, "init", "--quiet")
         ways = (

@@ -26,7 +26,11 @@ class MissingData(InputError):
 def nearest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name closest to `name`, or else all of them."""
     names = sorted(set(known))
-    close = [other for other in names if other.rpartition(".")[2] == name.rpartition(".")[2]]
+    close = [
+        other
+        for other in names
+        if other.lower().rpartition(".")[2] == name.lower().rpartition(".")[2]
+    ]
     if close := close or get_close_matches(name, names, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Known: {', '.join(names)}." if names else "There are none."

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, ScalarNode, YAMLError
+from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode, YAMLError
 
 from engine.method.errors import InputError
 from engine.method.template import yaml_value
@@ -28,9 +28,31 @@ def constants_in(source: bytes) -> dict[str, list[ast.expr]]:
     found = defaultdict(list)
     for statement in (*body, *(inner for main in mains for inner in main.body)):
         for name, value in _assigned(statement):
-            if not any(isinstance(n, ast.Name) and n.id == name for n in ast.walk(value)):
+            if not _uses(value, name):
                 found[name].append(value)
+    first = {id(value) for values in found.values() for value in values}
+    for name, value in _elsewhere(body):
+        if name in found and id(value) not in first and not _uses(value, name):
+            found[name].append(value)
     return dict(found)
+
+
+def _elsewhere(
+    body: list[ast.stmt], names: set[str] | None = None
+) -> Iterator[tuple[str, ast.expr]]:
+    """All assignments to the module's names. In a function, `names` are those that are global."""
+    for statement in body:
+        yield from (one for one in _assigned(statement) if names is None or one[0] in names)
+        inner, own = [n for n in ast.iter_child_nodes(statement) if isinstance(n, ast.stmt)], names
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            own = {
+                name for n in ast.walk(statement) if isinstance(n, ast.Global) for name in n.names
+            }
+        yield from _elsewhere(inner, own)
+
+
+def _uses(value: ast.expr, name: str) -> bool:
+    return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(value))
 
 
 def with_constants(source: bytes, values: Mapping[str, Any]) -> bytes:
@@ -77,7 +99,12 @@ def keys_in(base: bytes) -> list[str]:
     """Of a YAML or JSON file, dotted, and with its sections."""
 
     def under(node: Any, prefix: str, depth: int) -> Iterator[str]:
-        for key, value in _entries(node).items() if depth < 20 else ():
+        listed = (
+            {str(n): one for n, one in enumerate(node.value)}
+            if isinstance(node, SequenceNode)
+            else {}
+        )
+        for key, value in (listed or _entries(node)).items() if depth < 20 else ():
             yield prefix + key
             yield from under(value, f"{prefix}{key}.", depth + 1)
 
@@ -101,13 +128,25 @@ def merged(base: bytes, name: str, values: Mapping[str, Any]) -> bytes:
     return text.getvalue()
 
 
-def _put(content: dict[str, Any], key: str, value: Any) -> None:
+def _put(content: Any, key: str, value: Any) -> None:
     first, _, rest = key.partition(".")
-    if key in content or not rest:
-        content[key] = value
+    if isinstance(content, list):
+        place: Any = _index(first, len(content))
+    elif isinstance(content, dict):
+        place, rest = (key, "") if key in content else (first, rest)
+        content[place] = {} if content.get(place) is None else content[place]
     else:
-        content[first] = content[first] if isinstance(content.get(first), dict) else {}
-        _put(content[first], rest, value)
+        raise InputError(f"it has a plain value where {key} would go.")
+    if rest:
+        _put(content[place], rest, value)
+    else:
+        content[place] = value
+
+
+def _index(text: str, length: int) -> int:
+    if not text.isdecimal() or int(text) >= length:
+        raise InputError(f"it has a list of {length} there, so {text} names no entry.")
+    return int(text)
 
 
 def _composed(base: bytes) -> Any:
@@ -135,6 +174,12 @@ def _entries(node: Any) -> dict[str, Any]:
 def _with(node: Any, key: str, value: Any) -> Any:
     """A copy, since an alias may lead to the same mapping."""
     entries, (first, _, rest) = _entries(node), key.partition(".")
+    if isinstance(node, SequenceNode):
+        items, at = list(node.value), _index(first, len(node.value))
+        items[at] = _with(items[at], rest, value) if rest else value
+        return SequenceNode(node.tag, list(map(_apart, items)), flow_style=node.flow_style)
+    if isinstance(node, ScalarNode) and node.tag != _TAG + "null":
+        raise InputError(f"it has a plain value where {key} would go.")
     if rest and key not in entries:
         key, value = first, _with(entries.get(first), rest, value)
     node = copy.copy(node) if isinstance(node, MappingNode) else MappingNode(_TAG + "map", [])

@@ -1,6 +1,5 @@
 """Whether a stored result serves, and why not. Nothing else decides that."""
 
-import os
 import socket
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from engine.plan.recipes import Recipe, digest
 from engine.project.changes import Changed, Changes, code_folder, inputs_of
 from engine.project.libraries import OWN
 from engine.project.snapshot import Project
-from engine.store import Result, Snapshot, Store
+from engine.store import Result, Store
 from engine.store.code import Reads, read_content, read_record
 from engine.store.decisions import Vouch, read_vouches
 
@@ -159,28 +158,3 @@ class Decider:
 
 def _has_its_workers(result: Result, recipe: Recipe) -> bool:
     return not recipe.method.command or result.placement["world_size"] == recipe.workers
-
-
-def edited_since(snapshot: Snapshot, store: Store) -> list[str]:
-    """The files of its snapshot that a sweep's trials read, and that now differ here.
-
-    It runs none of the user's code.
-    """
-    record, edited = snapshot.sweep, set()
-    if record.root is None or record.launch is None or not os.path.isdir(record.root):  # noqa: PTH112
-        return []
-    launch = os.path.normpath(f"{record.root}/{record.launch}")
-    decider = Decider(Project(record.root, launch), store)
-    vouched = {v.key: v.files for some in decider.vouches.values() for v in some}
-    apart = {key for cell in record.cells if cell.has_own_code for key in cell.trial_keys()}
-    results = (r for r in snapshot.results.values() if not (r.code or r.key in apart))
-    for key, name in {(r.key * (r.key in vouched), r.reads) for r in results}:
-        if name and (reads := decider.reads(name)) and (reads.code or reads.launch == "."):
-            code = os.path.normpath(f"{launch}/{reads.code or '.'}")
-            stored = {n: then for n, then in reads.files.items() if then.startswith("stored:")}
-            changed = decider.changes.of_files(
-                reads.model_copy(update={"files": stored}), code, True
-            )
-            news = changed.items() - vouched.get(key, {}).items()
-            edited |= {decider.changes.shown(name, code) for name, _ in news}
-    return sorted(edited)

@@ -57,7 +57,7 @@ class Ledger:
         self._out: set[str] = set()
         self._followers: dict[str, list[Trial]] = defaultdict(list)
         self._alike: dict[str, list[Trial]] = defaultdict(list)
-        """The trials of each stage whose seed may reach nothing."""
+        """Each stage's trials, of any seed and any variant of the code."""
         self._stopped: dict[tuple[str, str, int], bool] = {}
 
     def want(self, wants: Iterable[Want], needed: bool) -> None:
@@ -192,8 +192,8 @@ class Ledger:
 
     def _follows(self, trial: Trial) -> bool:
         """Whether it waits for a trial that has yet to end: for its starting state, or to learn
-        whether its seed matters."""
-        for first in self._like(trial)[:1]:
+        whether it can serve in its place."""
+        for first in self._firsts(trial):
             if first is not trial and self.is_missing(first):
                 self._followers[first.key].append(trial)
                 return True
@@ -206,23 +206,33 @@ class Ledger:
         return True
 
     def _like(self, trial: Trial) -> list[Trial]:
-        """Those that differ from it in nothing but a seed that may reach nothing."""
-        alike = self._alike.get(trial.recipe.distinct, ()) if trial.recipe.may_ignore_seed else ()
+        alike = self._alike.get(trial.recipe.digest, ()) if trial.recipe.stage else ()
         return [other for other in alike if other.upstream == trial.upstream]
 
+    def _firsts(self, trial: Trial) -> list[Trial]:
+        """Of a stage: the first with its seed, and the first in its code if any seed may do."""
+        like, recipe = self._like(trial), trial.recipe
+        in_code = [one for one in like if one.recipe.code == recipe.code and recipe.may_ignore_seed]
+        return [*[one for one in like if one.seed == trial.seed][:1], *in_code[:1]]
+
     def _share(self, trial: Trial, result: Result) -> None:
-        """It takes the place of the other seeds' that have yet to begin."""
+        """A stage's run takes the place of those yet to begin that would give the same."""
         begun = self._out | self.results.keys() | self.failures.keys() | self.doubted.keys()
-        others = [other for other in self._like(trial) if other.key not in begun]
+        others = [
+            other
+            for other in self._like(trial)
+            if other.key not in begun and (other.seed == trial.seed or not result.is_seeded)
+            if self.reuse.would_serve(result, trial.recipe, other.recipe)
+        ]
         for other in others:
-            self._alike[trial.recipe.distinct].remove(other)
+            self._alike[trial.recipe.digest].remove(other)
             for dependant in self.dependants.pop(other.key, ()):
                 dependant.needs = [trial if need is other else need for need in dependant.needs]
                 dependant.rerun = max(dependant.rerun, trial.rerun)
                 self.dependants[trial.key].append(dependant)
             for known in (self.trials, self.needed, self._changed):
                 known.pop(other.key, None)
-        self.reuse.share(trial.recipe, result, self.trials)
+        self.reuse.share(result, self.trials)
 
     def _lacks_freed(self, trial: Trial, result: Result) -> bool:
         """Whether a trial that has yet to train may want what was freed of this one."""
@@ -239,7 +249,7 @@ class Ledger:
             needs = [self._trial(need, seed, new) for need in recipe.needs.values()]
             self.trials[key] = Trial(key, recipe, seed, needs, self.reuse.unfinished_like(key))
             new.append(self.trials[key])
-            self._alike[recipe.distinct] += [self.trials[key]] * recipe.may_ignore_seed
+            self._alike[recipe.digest] += [self.trials[key]] * bool(recipe.stage)
             self.lineages.add(self.trials[key])
             for need in needs:
                 self.dependants[need.key].append(self.trials[key])
@@ -276,7 +286,7 @@ class Ledger:
         (self.pruned if result.pruned else self.results)[trial.key] = result
         if not result.pruned:
             self.pruned.pop(trial.key, None)
-        if not result.is_seeded and trial.key in self.trained and trial.recipe.may_ignore_seed:
+        if trial.key in self.trained and trial.recipe.stage:
             self._share(trial, result)
         self._ended(trial)
 

@@ -121,7 +121,10 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
             if not any(overlaps(key, searched) for searched in cell.searched)
         },
         digest=digest([unchosen.distinct, space, searching, *filter(None, [cell.bundles])]),
-        own={key: node.plain() for key, node in cell.own.items()},
+        own={
+            k: n.typed() if k == "code.ref" and n.value is not None else n.plain()
+            for k, n in cell.own.items()
+        },
         bundles={key: dict(some) for key, some in cell.bundles.items()},
         objective=recipe.objective,
         select=recipe.select,

@@ -54,7 +54,6 @@ class Reuse:
         self._sweep, self._store, self._taken = sweep, store, taken
         self._keys: dict[tuple[str, int], str] = {}
         self._seeds: dict[str, int] = {}
-        self._shared: dict[tuple[str, str], str] = {}
         self._code: dict[str, str] = {}
         self._unfinished: dict[str, list[str]] = {}
         self._read: dict[str, Result | None] = {}
@@ -88,9 +87,15 @@ class Reuse:
         """A stage's trial may serve other seeds than its own."""
         return self._seeds.get(key, asked)
 
-    def share(self, recipe: Recipe, result: Result, known: Container[str]) -> None:
-        """A stage's run has shown that its seed reaches nothing. Only `known` keys stay chosen."""
-        self._shared[recipe.distinct, digest(result.upstream)] = result.key
+    def would_serve(self, result: Result, own: Recipe, other: Recipe) -> bool:
+        """Whether what has just been trained in one variant of the code holds in the other."""
+        return own.code == other.code or self.decider.of(other).about_inputs(result, other).serves
+
+    def share(self, result: Result, known: Container[str]) -> None:
+        """A stage's new result may serve other seeds and variants. Only `known` keys stay."""
+        self._read[result.key] = result
+        if result.key not in (keys := self._by_stem[result.key[:_STEM]]):
+            keys.append(result.key)
         self._keys = {memo: key for memo, key in self._keys.items() if key in known}
 
     def unfinished_like(self, key: str) -> list[str]:
@@ -170,8 +175,6 @@ class Reuse:
 
     def _unseeded(self, recipe: Recipe, upstream: dict[str, str]) -> str | None:
         """The key of a stage's result that serves every seed."""
-        if key := self._shared.get((recipe.distinct, digest(upstream))):
-            return key
         for seed in dict.fromkeys(
             map(recipe.seed_for, (self._sweep.seeds[0], FIRST_SEARCH_SEED, 0))
         ):
@@ -181,7 +184,6 @@ class Reuse:
                 is_vouched = self.same_results and verdict.changed and self._is_own(recipe, result)
                 if verdict.serves or is_vouched:
                     self._seeds[result.key] = result.seed
-                    self._shared[recipe.distinct, digest(upstream)] = result.key
                     return self._take(recipe, result, verdict)
         return None
 
@@ -260,9 +262,11 @@ class Reuse:
         return result.key
 
     def _candidates(self, recipe: Recipe, seed: int) -> Iterator[str]:
-        """The one that the sweep had before comes first."""
+        """The one that the sweep had before comes first, and then those of its own variant."""
         base = recipe.key(seed)
         keys = list(self._by_stem.get(base[:_STEM], ()))
+        if keys[1:]:
+            keys.sort(key=lambda key: getattr(self._look(key, seed), "code", "") != recipe.code)
         keys += [vouch.key for vouch in self.decider.vouches.get(base, ())]
         earlier = self._earlier.get((recipe.settings_digest, recipe.data_digest, seed))
         # Only the record leads to a result whose key has a digest of its code.

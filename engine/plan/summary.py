@@ -1,5 +1,6 @@
 """A plan in numbers and in words."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -208,7 +209,10 @@ def _how(recipe: Recipe) -> dict[str, Any]:
 
 
 def _code_lines(plan: Plan) -> Iterator[str]:
-    for label, diff in plan.diffs.items():
+    chosen = {
+        text for planned in plan.chosen for text in (planned.cell.variant, planned.cell.label)
+    }
+    for label, diff in ((label, diff) for label, diff in plan.diffs.items() if label in chosen):
         lines = diff.splitlines()
         yield f"The code of {label}:"
         yield from (f"  {line}" for line in lines[:_MOST_DIFF_LINES])
@@ -221,7 +225,10 @@ def _python_lines(plan: Plan) -> Iterator[str]:
     for planned in plan.chosen:
         for link in planned.recipe.chain():
             if command := link.method.command:
-                users.setdefault(command.python, {})[link.stage or planned.cell.variant] = None
+                is_named = re.search(r"/python|^python3\.", command.words[0])
+                users.setdefault(command.words[0] if is_named else command.python, {})[
+                    link.stage or planned.cell.variant
+                ] = None
     for python, labels in users.items():
         whose = f" of {', '.join(labels)}" if len(users) > 1 else ""
         yield f"Python{whose}: " + (python or f"engine's own, {sys.executable}")

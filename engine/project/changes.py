@@ -169,7 +169,7 @@ class Changes:
             is_listing or (then.startswith(prints.STORED) and edited.startswith(prints.STORED))
         ):
             return prints.PRESENT if then in prints.LOOKS and edited != prints.ABSENT else edited
-        if then.startswith(prints.TREE) and self._project.edits_at(path):
+        if not (edited or is_listing or then in prints.LOOKS) and self._project.edits_at(path):
             return prints.CHANGING
         if then.startswith(prints.STORED):
             return self._against_stored(path, then)

@@ -114,7 +114,8 @@ class Project:
         return os.path.relpath(Path(self.launch, path), self.root)
 
     def edits_at(self, path: str) -> bool:
-        return path in self.edited or any(one.startswith(f"{path}/") for one in self.edited)
+        """Whether `path` holds something that the variant changes, or lies in such a thing."""
+        return any(one.startswith(f"{path}/") or path.startswith(f"{one}/") for one in self.edited)
 
     def is_shared(self, path: str) -> bool:
         return any(f"{path}/".startswith(f"{shared.rstrip('/')}/") for shared in self.shared)

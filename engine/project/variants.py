@@ -21,20 +21,10 @@ def take_snapshots(sweep: Sweep, store: Path | None) -> Taken:
     """The working tree's, with a variant of its project for each `code:`."""
     taken = take_snapshot(sweep, store)
     project, contents, variants = taken.project, dict(taken.contents), {}
-    include = project.options.get("include", ())
     for label, edit in {cell.edit.label: cell.edit for cell in sweep.cells if cell.edit}.items():
         _require_snapshot(project, "`code:`")
-        kept, stored = sendable(edit, project.root, project.linked, include), {}
-        for path, file in kept.files.items():
-            if file and file.content is not None:
-                contents[name := name_of(file.content)] = file.content
-                stored[path[len(project.root) + 1 :]] = StoredCode(name, file.mode, time.time_ns())
-        variant = Variant(
-            stored,
-            removed=[path for path, file in kept.files.items() if file is None],
-            unsent=[path for path, file in kept.files.items() if file and file.content is None],
-            commit=edit.commit or project.commit,
-        )
+        variant, own = variant_of(edit, project)
+        contents |= own
         files = replace(project, variants={label: variant}).of(label).stored
         parts = {
             "files": {path: code.name for path, code in files.items()},
@@ -47,6 +37,19 @@ def take_snapshots(sweep: Sweep, store: Path | None) -> Taken:
     for label, reference in {(c.code, r) for c in sweep.cells for r in c.references}:
         _check_rewritten(Command.of(reference), project.of(label))
     return Taken(project, taken.snapshot, contents)
+
+
+def variant_of(edit: Edit, project: Project) -> tuple[Variant, dict[str, bytes]]:
+    """With the contents of its own files, by name."""
+    files = sendable(edit, project.root, project.linked, project.options.get("include", ())).files
+    stored, contents = {}, {}
+    for path, file in files.items():
+        if file and file.content is not None:
+            contents[name := name_of(file.content)] = file.content
+            stored[path[len(project.root) + 1 :]] = StoredCode(name, file.mode, time.time_ns())
+    removed = [path for path, file in files.items() if file is None]
+    unsent = [path for path, file in files.items() if file and file.content is None]
+    return Variant(stored, removed, unsent, edit.commit or project.commit), contents
 
 
 def sendable(edit: Edit, root: str, linked: Collection[str], include: Collection[str]) -> Edit:

@@ -141,7 +141,7 @@ def missing(
     near = [other for other in known if name and re.search(words, other, re.IGNORECASE)]
     options = [Option({"objective": other}, None, None, "") for other in near[:3] if is_objective]
     line = next((where for where in holding if _patterns_for(words, group, where.text)), None)
-    if line and command.takes_patterns:
+    if line and command.takes_patterns and str(name).lower() not in map(str.lower, known):
         holding.remove(line)
         for pattern, number in _patterns_for(words, group, line.text).items():
             answer: dict[str, Any] = {"pattern": [*(command.patterns or [RULES]), pattern]}

@@ -66,24 +66,36 @@ def leftover(project: Project, path: str, is_copied: bool, how: str = "read and 
     )
 
 
+def not_its_own(project: Project, path: str) -> Doubt:
+    return Doubt(
+        f"a trial used your own {_shown(project, path)}, by its full path, and not its copy, which "
+        "has the variant's code or constants. Have it use a path from its working folder."
+    )
+
+
 def check_edits(project: Project, files: Mapping[tuple[str, bool], str], is_blind: bool) -> None:
-    """A variant's trial must not have used the working tree's version of a changed file."""
+    """A variant's trial must not have used the working tree's version of a file that it lacks."""
     unsent = [path for path, mark in project.edited.items() if mark == prints.CHANGING]
     used = [path for path in unsent if is_blind and "/." not in path.removeprefix(project.root)]
-    for (path, _), mark in files.items() if project.edited else ():
-        is_own = mark in (project.edited.get(path), prints.PRESENT) and mark != prints.CHANGING
-        is_timed = mark.startswith(prints.SIZE_AND_TIME) and path not in unsent
-        if path in project.edited and not (is_own or is_timed):
-            used.append(path)
-        elif mark.startswith(prints.TREE):
-            used += (one for one in project.edited if one.startswith(f"{path}/"))
+    for (path, _), mark in files.items() if unsent else ():
+        is_whole = mark.startswith(prints.TREE)
+        used += (one for one in unsent if is_whole and one.startswith(f"{path}/"))
+        used += (
+            one for one in unsent if mark != prints.PRESENT and f"{path}/".startswith(f"{one}/")
+        )
     for path in used:
         text = f"{project.code} changes {_shown(project, path)}, and its trial used yours"
-        if path not in unsent:
-            raise Doubt(f"{text}, by its full path. Have it use a path from its working folder.")
         inside = path.removeprefix(f"{project.root}/")
-        if inside == path or f"{inside}/".startswith(tuple(f"{one}/" for one in project.linked)):
-            raise Doubt(f"{text}, as it is in no snapshot. Move it, or widen project.root.")
+        if inside == path:
+            raise Doubt(f"{text}, as it lies outside the project. Widen project.root.")
+        if f"{inside}/".startswith(tuple(f"{one}/" for one in project.linked)):
+            raise Doubt(f"{text}, as no trial has a copy of its folder. Move it among the code.")
+        if (
+            Path(path).is_symlink()
+            or Path(path).is_dir()
+            or inside in project.options.get("include", ())
+        ):
+            raise Doubt(f"{text}: a variant cannot have a link or a submodule of its own.")
         raise Question(project, f"{text}, as snapshots leave it out.", include=path)
 
 

@@ -73,6 +73,8 @@ class Folder:
     entries: dict[str, Entry] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
     linked: set[str] = field(default_factory=set)
+    rewritten: set[str] = field(default_factory=set)
+    """The files that have the next trial's values in them."""
 
     @cached_property
     def cwd(self) -> Path:
@@ -168,7 +170,6 @@ class Workspace:
         self._folders, self._unstored = dict.fromkeys(project.folders), set(project.unstored)
         self._linked = set(project.linked)
         self._room = _MOST_COPIED_BYTES
-        self._rewritten: list[str] = []
         self._repositories: dict[str, Repository] = {}
         beside = not project.in_place and os.access(self._live.parent, os.W_OK | os.X_OK)
         parent = self._live.parent if beside else Path(tempfile.gettempdir()).resolve()
@@ -207,11 +208,12 @@ class Workspace:
     def rewrite(self, rewrites: Mapping[str, Callable[[bytes], bytes]]) -> None:
         """For the next trial alone. It still counts as reading the snapshot's own file."""
         by_path = {self.folder.project.from_root(name): how for name, how in rewrites.items()}
-        for path in {*self._rewritten, *by_path}:
+        for path in {*self.folder.rewritten, *by_path}:
             self._put_stored(path, by_path.get(path, bytes))
             file = self.folder.top / path
             shutil.rmtree(file.parent / "__pycache__", ignore_errors=True)
-        self._rewritten = list(by_path)
+        self.folder.rewritten.clear()
+        self.folder.rewritten.update(by_path)
 
     def empty_own(self) -> None:
         for part in ("members", "command"):

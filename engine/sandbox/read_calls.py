@@ -102,6 +102,11 @@ class ReadCalls:
         if how != "open" and own in self._project.stored:  # an editable install's finder does so
             self._inside.read(own, relative, opens=False)
             return True
+        is_own = own in self._folder.rewritten or (
+            own in self._project.stored and as_users(real) in self._project.edited
+        )
+        if is_own or (how == "open" and self._project.edited.get(as_users(real)) == prints.ABSENT):
+            raise doubts.not_its_own(self._project, as_users(real))
         is_makes = program is Program.MAKE and how == "open" and os.path.isdir(real)
         how = prints.SOURCES if is_makes else how
         return area is Area.SYSTEM or self._outside.read(

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 KEYS = {
-    "code": "It goes in a variant, as in `Idea: {code: {ref: idea}}`.",
     "config": "A command's own file of settings is `base_config: FILE`.",
     "defaults": "To build on another file, write `extends: other.yaml`.",
     "hydra": "Values to cross go under `grid:`, and results under --storage.",

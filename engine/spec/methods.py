@@ -70,6 +70,7 @@ class Methods:
             if self._may_be_own(key, value, is_command=node is None)
             and not self._is_setting(key, node, given)
         }
+        own = _common_code(self._spec) | own
         edit = self._edit(own)
         if node:
             return Chosen(self._named(node, edit), node, edit, own, {})
@@ -123,8 +124,7 @@ class Methods:
         return self.found[memo]
 
     def _edit(self, own: Settings) -> Edit | None:
-        nodes = [own.get(f"code.{part}", Node(None)) for part in Code._fields]
-        code = Code(*(None if node.value is None else node.typed() for node in nodes))
+        code, nodes = _code_of(own), [node for key, node in own.items() if key.startswith("code.")]
         if any(code) and code not in self._edits:
             try:
                 self._edits[code] = self._spec.edits.get(code.label) or edit_of(code)
@@ -155,15 +155,26 @@ class Methods:
         return is_unused or key in command.named_keys or key in self._spec.config
 
 
+def _common_code(spec: Spec) -> Settings:
+    return flatten(spec.whole.get("code", Node(None)), "code.")
+
+
+def _code_of(own: Settings) -> Code:
+    ref, patch = (own.get(f"code.{part}", Node(None)) for part in Code._fields)
+    return Code(None if ref.value is None else ref.typed(), tuple(n.typed() for n in patch.items()))
+
+
 def edits_in(spec: Spec) -> Iterator[Edit]:
     """Every variant of the code that a cell may have, found without importing a method."""
     layers = [*spec.variants().values(), *(flatten(one.value["config"]) for one in spec.overrides)]
     layers += (
         point.settings for name, axis in spec.grid.items() for point in read_axis(name, axis)
     )
-    nodes = ([layer.get(f"code.{part}", Node(None)) for layer in layers] for part in Code._fields)
-    texts = ({None, *(node.typed() for node in some if node.value is not None)} for some in nodes)
-    for code in filter(any, itertools.starmap(Code, itertools.product(*texts))):
+    common = _common_code(spec)
+    refs = ({key: layer[key]} for layer in layers if (key := "code.ref") in layer)
+    patches = ({key: layer[key]} for layer in layers if (key := "code.patch") in layer)
+    pairs = itertools.product([{}, *refs], [{}, *patches])
+    for code in filter(any, {_code_of(common | ref | patch) for ref, patch in pairs}):
         with suppress(InputError):  # it is no cell's, or else the plan says why
             yield edit_of(code)
 

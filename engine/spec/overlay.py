@@ -324,7 +324,7 @@ def _config_parts(plain: Mapping[str, Any]) -> dict[str, Any]:
         "length",
         "starts_at",
     )
-    optional += ("python", "stages", "base_config", "constants")
+    optional += ("code", "python", "stages", "base_config", "constants")
     return parts | {key: plain[key] for key in optional if key in plain}
 
 

@@ -77,6 +77,15 @@ class Override(Part):
     """Over the spec's own, for these cells."""
 
 
+class CodeOptions(Part):
+    """The code that trials run from, if not the working tree's. A variant may have its own."""
+
+    ref: Label | None = None
+    """A branch, tag or commit."""
+    patch: Scripts | None = None
+    """A file of `git diff`, or several."""
+
+
 class MeanOfLast(Part):
     """A trial's result is the mean of its last steps."""
 
@@ -98,6 +107,7 @@ class Overlay(Part):
     """Arguments to add to the command when its folder has survived an interruption."""
     python: str | None = None
     """A command's Python, or its environment's folder. By default the activated one's."""
+    code: CodeOptions | None = None
     stages: dict[StageName, Stage | None] | None = None
     base_config: str | None = None
     """A YAML or JSON file. A command's `{config}` is this, with the cell's keys merged in."""

@@ -60,7 +60,7 @@ class Commands:
         self.unused: dict[str, bool] = {}
         """Of each stage."""
         self._constants_in, self._keys_in = cache(constants_in), cache(keys_in)
-        self._merged = cache(lambda base, name: merged(base, name, {}))
+        self._merged = cache(lambda base, name, keys: merged(base, name, dict.fromkeys(keys)))
 
     def make(self, given: Settings, keys: Sequence[str], edit: Edit | None) -> Command:
         """`given` has the spec's keys that say how the cell is run, dotted. `keys` are its own."""
@@ -86,6 +86,9 @@ class Commands:
             in_base = self._in_base(parts[name], draft, edit)
             made[name] = self._with_keys(draft, keys, placed, in_base, made)
             self._note_additions(made[name], in_base)
+            if draft.base:
+                with _at(node := parts[name]["base_config"], f"base_config: {node.text}"):
+                    self._merged(_content(node, edit), node.text, tuple(made[name].passed_keys))
             if name:
                 resources = read_resources(self._resources | _under("resources.", parts[name]))
                 made[name] = replace(made[name], workers=resources.fewest_workers)
@@ -133,6 +136,9 @@ class Commands:
                 for key in (key for key in keys if found.get(key, [])[1:]):
                     lines = " and ".join(str(value.lineno) for value in found[key])
                     raise InputError(f"{key} is set in lines {lines}. Keep one of them.")
+                if edit and edit.label and (own_file := content_in(None, _users(node))):
+                    for key in self._constants_in(own_file).keys() & keys - found.keys():
+                        raise InputError(f"{edit.label} has no constant {key}.")
             if own := [key for key in keys if key in found]:
                 yield os.path.normpath(node.text), own
 
@@ -140,8 +146,7 @@ class Commands:
         if draft.base is None:
             return []
         with _at(node := part["base_config"], f"base_config: {node.text}"):
-            self._merged(base := _content(node, edit), node.text)
-            return self._keys_in(base)
+            return self._keys_in(_content(node, edit))
 
     def _with_keys(
         self,
@@ -180,8 +185,12 @@ def _script(command: Command) -> str:
     return next((os.path.normpath(word) for word in command.words if word.endswith(".py")), "")
 
 
+def _users(node: Node) -> str:
+    return as_users(os.path.abspath(node.text))  # noqa: PTH100
+
+
 def _content(node: Node, edit: Edit | None) -> bytes:
-    content = content_in(edit, as_users(os.path.abspath(node.text)))  # noqa: PTH100
+    content = content_in(edit, _users(node))
     if content is None:
         raise InputError("there is no such file. The path is from the launch folder.")
     return content

@@ -209,10 +209,6 @@ class CellRecord(Record):
     bundles: dict[str, dict[str, dict[str, Any]]] = {}
     """For searched keys whose choices are labels, the settings that each stands for."""
 
-    @property
-    def has_own_code(self) -> bool:
-        return any(self.own.get(f"code.{part}") for part in ("ref", "patch"))
-
     def settings_with(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """A search's."""
         return self.settings | unbundled(params, self.bundles)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import textwrap
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -127,6 +128,42 @@ def test_a_command_runs_on_both_nodes_and_is_reused_by_what_it_read(lab):
     lab.write("recipes/conf/model/tree.yaml", "_target_: sklearn.tree.ExtraTreeClassifier")
     done = json.loads(lab.run("engine", "sweep", "hydra.yaml", "--json", "--dry-run").stdout)
     assert (done["reused"], done["left"]) == (3, 3)
+
+
+def test_stages_variants_of_the_code_and_the_other_keys_reach_the_nodes(lab):
+    lab.write("pre.py", "import sys; open('n', 'w').write(sys.argv[1])")
+    fine = """
+    import json, os, sys
+    C = 1
+    n, base = float(open(sys.argv[1]).read()), json.load(open(sys.argv[2]))
+    print("v:", n + C + base["a"] * base["b"] + ("PORT" in os.environ))
+    """
+    lab.write("fine.py", textwrap.dedent(fine))
+    lab.write("base.json", '{"a": 100, "b": 0}\n')
+    steps = """
+    git() { command git -c user.name=u -c user.email=u@example.invalid "$@"; }
+    git init -b main; git add pre.py base.json; git commit -m a
+    sed -i 's/1]/1] + "0"/' pre.py; git commit -am b; git tag idea; git reset --hard HEAD~
+    sed -i s/100/200/ base.json; git diff > a.patch; git checkout base.json
+    """
+    lab.run("sh", "-ec", steps)
+    spec = """
+    python: /usr/bin/python3
+    stages: {pre: {command: "python pre.py {n}"}}
+    command: python fine.py {pre.dir}/n {config}
+    base_config: base.json
+    constants: [fine.py]
+    env: {PORT: "{port}"}
+    config: {n: 2, b: !derive n + 1}
+    variants: {A: {}, B: {C: 5}, C: {code: {ref: idea}}, D: {code: {patch: a.patch}}}
+    """
+    lab.write("keys.yaml", spec)
+    try:
+        assert "You can log out" in lab.run("engine", "sweep", "keys.yaml", "--detach").stderr
+        table = json.loads(lab.run("engine", "wait", "keys", "--json").stdout)["table"]
+    finally:
+        shutil.rmtree(lab.checkout / ".git")
+    assert [row["values"] for row in table] == [[304], [308], [322], [604]]
 
 
 def test_errors_name_the_users_own_files(lab):

@@ -13,7 +13,8 @@ from tests.driver import plan_of
 README, RECIPES, TUTORIAL = (
     (ROOT / page).read_text() for page in ("README.md", "docs/recipes.md", "docs/tutorial.md")
 )
-EACH_RECIPE = {part.partition("\n")[0]: part for part in RECIPES.split("\n## ")[1:]}
+EACH_RECIPE = {part.partition("\n")[0]: part for part in RECIPES.split("\n## ")[1:-1]}
+"""The last section is of public projects."""
 
 
 def follow(project, text, *sets):

@@ -30,7 +30,7 @@ for val in (1, 5, 3):
 def paste(doubt, value):
     """The line that follows the reading which gives `value`."""
     line = re.search(
-        rf"# {value}\b.*? ((?:metrics|maximize): (?:\{{.*?\}}+|\S+))(?= #| error|$)", doubt
+        rf"# {value}\b.*? ((?:metrics|maximize): (?:\{{.*?\}}+|\S+))(?= #| Or leave|$)", doubt
     )[1]
     spec = re.sub(rf"(?m)^{line.split()[0]}.*", "", Path("spec.yaml").read_text())
     Path("spec.yaml").write_text(f"{spec}\n{line}\n")

@@ -34,7 +34,7 @@ def test_constants_are_set_in_each_trials_copy_alone(project):
     search = ["variants=null", "search.space.DEPTH=[1, 9, 4]", "maximize=v"]
     assert scores(sets=search) == [27]
     assert "DEPHT reaches no placeholder" in asked(project, "--set", "config.DEPHT=1")
-    project.write("settings.py", "DEPTH = 3\nWIDTH = 1\nDEPTH = 4\n")
+    project.write("settings.py", "DEPTH = 3\nWIDTH = 1\nif WIDTH: DEPTH = 4\n")
     assert "DEPTH is set in lines 1 and 3" in asked(project)
 
 
@@ -71,13 +71,15 @@ def test_a_base_config_gets_the_cells_keys_and_counts_as_read(project, name):
     assert scores() == [0.5, 1]
     plan = said(project, "--dry-run", "--set", "config.model.dept=1")
     assert "has no model.dept, so it is added. Did you mean" in plan
+    assert "a plain value where" in asked(project, "--set", "config.model.depth.x=1")
     assert "`base_config: FILE`" in asked(project, "--set", f"config={name}")
 
 
 def test_the_rest_of_a_base_config_reads_as_it_did():
-    base = "a: &a {lr: 1e-4, fast: on, at: 010, deep: {x: 1, y: '2'}}\nb: *a\nc: {<<: *a, n: ~}\n"
-    values = {"b.lr": 1e-5, "c.deep.x": "no", "d.e": [1, None]}
-    expected = json.loads(json.dumps(yaml.safe_load(base))) | {"d": {"e": [1, None]}}
+    base = "a: &a {lr: 1e-4, fast: on, at: 010, deep: {x: 1, y: '2'}}\nb: *a\n"
+    base += "c: {<<: *a, n: ~}\nf: [8, 8]"
+    values = {"b.lr": 1e-5, "c.deep.x": "no", "d.e": [1, None], "f.1": 6}
+    expected = json.loads(json.dumps(yaml.safe_load(base))) | {"d": {"e": [1, None]}, "f": [8, 6]}
     expected["b"]["lr"], expected["c"]["deep"]["x"] = 1e-5, "no"
     assert yaml.safe_load(merged(base.encode(), "a.yaml", values)) == expected
 

@@ -1,5 +1,7 @@
 """A stage trains once for all that use it, and again whenever it would give something else."""
 
+from difflib import unified_diff
+
 import pytest
 
 import engine
@@ -85,6 +87,21 @@ def test_stages_build_on_earlier_ones_with_resources_of_their_own(project):
     project.invoke("best", "spec", "-o", "final.yaml")
     assert flat(drive("final.yaml")) == [21, 21]
     assert {task.context.timeout for task in driven.tasks} == {3600, None}
+
+
+def test_a_variant_of_the_code_shares_the_stage_unless_it_changes_what_that_reads(project):
+    write(project, draw="random.randrange(100)")
+    for name, old, new in (
+        ("fine", "+ given", "- given"),
+        ("pre", "randrange(100)", "randrange(1)"),
+    ):
+        lines = (project.folder / f"{name}.py").read_text().splitlines(True)
+        edited = [line.replace(old, new) for line in lines]
+        project.write(f"{name}.patch", "".join(unified_diff(lines, edited, *[f"a/{name}.py"] * 2)))
+    variants = "variants={A: {}, B: {code: {patch: fine.patch}}, C: {code: {patch: pre.patch}}}"
+    for name in ("one", "other"):
+        sets = [variants, "grid.bonus=[1]", "seeds=2", f"name={name}"]
+        assert (scores(sets=sets), runs(project)) == ([60, 28, 58, 26, 11, 11], 4)
 
 
 def test_a_key_that_both_commands_take_is_not_lost_on_one(project):

@@ -64,6 +64,7 @@ def test_reuse_goes_by_contents(forked):
     branch(forked, {"model.py": "BONUS = 5  # rebased\n", "README.md": "words"})
     assert drive("spec.yaml").counts.trained == 0
     branch(forked, {"model.py": "BONUS = 6\n"})
+    assert "model.py changed after" in forked.invoke("report", "spec.yaml").stdout
     assert "1 finished trial is retrained, as model.py changed" in said(forked, "--dry-run")
     assert scores() == [10, 16]
     git("merge", "idea")
@@ -110,6 +111,27 @@ def test_a_hidden_file_of_a_branch_is_stored_only_when_asked_for(forked):
     assert not [f for f in Path("runs/code").iterdir() if b"made-up secret" in f.read_bytes()]
     answer(doubt, "include")
     assert scores() == [11, 24]
+
+
+def test_a_specs_own_code_is_every_variants_and_patches_apply_in_turn(forked):
+    forked.write("a.patch", PATCH.format(5))
+    forked.write("b.patch", PATCH.format(7).replace("+BONUS = 7", "+BONUS = 9"))
+    spec = "code: {ref: idea, patch: a.patch}\n"
+    spec += "variants: {A: {}, B: {code: {patch: [a.patch, b.patch]}}}"
+    write_command(forked, "python t.py {seed}", SCRIPT, spec)
+    assert scores() == [17, 19]
+
+
+def test_a_variants_weights_are_not_scored_with_other_code(forked):
+    scores()
+    forked.write("score.py", "import model\ndef score(trial): return {'s': model.BONUS}")
+    assert "which idea changes" in forked.invoke("eval", "spec", "score.py:score", code=2).stderr
+
+
+def test_a_script_that_is_run_by_its_full_path_is_a_doubt(project):
+    spec = "constants: [t.py]\nconfig: {C: 2}"
+    write_command(project, f"python {project.folder}/t.py", "C = 1\nprint('v:', C)", spec)
+    assert "by its full path" in asked(project)
 
 
 def test_the_working_trees_file_by_its_full_path_is_a_doubt(forked):

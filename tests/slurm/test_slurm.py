@@ -138,7 +138,7 @@ def site(slurm):
     for name, text in {"m.py": METHOD, "m.yaml": SPEC, "slurm.yaml": CLUSTER}.items():
         slurm.write(name, text)
     yield slurm
-    slurm.run("scancel", "--user=root")
+    wait_until(lambda: slurm.run("scancel", "--user=root") and not slurm.jobs())
 
 
 def values(done):
@@ -186,6 +186,14 @@ def test_two_sweeps_share_a_node_and_one_is_the_papers(site):
     site.run("scancel", "--batch", "--signal=KILL", *site.jobs(workers=False))
     wait_until(lambda: not site.jobs())
     assert "has ended early" in site.engine("wait", "m", code=1).stderr
+
+
+def test_a_head_that_is_cancelled_does_not_come_back(site):
+    site.engine("sweep", "m.yaml", *ON_SLURM, "--detach")
+    wait_until(site.starts)
+    site.run("scancel", *site.jobs(workers=False))
+    assert "was stopped" in site.engine("wait", "m", code=1).stderr
+    assert not site.jobs()
 
 
 def test_status_says_why_jobs_wait_and_stop_leaves_none(site):

@@ -55,7 +55,7 @@ MISTAKES = {
     "config: {x: {low: 0, high: 1}}": "under `search.space:`",
     "config:\n  x: 0,5": "spec.yaml:3: x: 0,5: .*decimal point",
     "config: {width: true}": "width: true: it takes a number",
-    "config:\n  fault: ${oc.env:HOME}": "YAML anchor",
+    "config:\n  fault: ${oc.env:HOME}": "`!derive KEY`",
     "config: {seed: 1}": "the spec's `seeds:`",
     "config: {seeds: 2}": "at the top of the spec",
     "seeds: true": "seeds: true will not do",
