@@ -2,7 +2,8 @@
 
 Each driver owns one file, which lists its claims. It writes a claim first and reads the others'
 files afterwards, so of two rivals at least one sees the other and gives way. That needs no lock
-from the filesystem, only that a write can be read at once, as on S3.
+from the filesystem, only that a write can be read at once, as on S3. A folder may be on a network
+disk, which does not promise that, so there a claim must also win a lock.
 """
 
 import os
@@ -19,12 +20,15 @@ from pathlib import Path
 import psutil
 from pydantic import Field, ValidationError
 
+from engine.store import locks
 from engine.store.files import Store, StoreError
 from engine.store.records import Record
 from engine.store.sweeps import folder_of
 
 HEARTBEAT_SECONDS = 10
 LAPSE_SECONDS = 100
+SAVING_MLFLOW = "mlflow.db"
+"""The claim of the `engine ui` that saves MLflow's database to a network disk."""
 
 
 class Driver(Record):
@@ -47,6 +51,7 @@ class Claims:
     def __init__(self, store: Store, sweep: str) -> None:
         self._store = store
         self._lock = threading.RLock()
+        self._locked: set[str] = set()
         self.driver = Driver(
             id=uuid.uuid4().hex,
             sweep=sweep,
@@ -61,6 +66,8 @@ class Claims:
             self.driver.claims |= set(keys)
             self.beat()
             taken = set().union(*(d.claims for d in live_drivers(self._store, self.driver.id)))
+            if self._store.folder:
+                taken |= {key for key in set(keys) - taken - self._locked if not self._win(key)}
             if lost := taken.intersection(keys):
                 self.release(lost)
             return set(keys) - taken
@@ -87,6 +94,39 @@ class Claims:
     def beat(self) -> None:
         with self._lock:
             self._store.write(_path(self.driver.id), self.driver.model_dump_json().encode())
+            self._unlock(self._locked - self.driver.claims)
+
+    def end(self) -> None:
+        Store(self._store.uri).delete(_path(self.driver.id))
+        if self._locked:
+            with self._lock:
+                self._unlock(set(self._locked))
+
+    def _win(self, key: str) -> bool:
+        store, own = self._store, self.driver
+        content = own.model_dump_json(exclude={"claims", "unplaced"}).encode()
+        for holder, since in locks.holders(store, key).items():
+            if self._has_lapsed(key, holder, since):
+                locks.unlock(store, key, holder)
+        if won := locks.lock(store, key, own.id, content):
+            self._locked.add(key)
+        return won
+
+    def _has_lapsed(self, key: str, holder: str, since: float) -> bool:
+        """A lock's own age counts too, so a holder whose file is not seen yet keeps it."""
+        store = self._store
+        beat = store.info(_path(holder))
+        with suppress(ValidationError):
+            driver = Driver.model_validate_json(locks.content_of(store, key, holder) or b"")
+            if driver.is_here:
+                return not beat.is_file or _start_time(driver.pid) != driver.started
+        now = (store.info(_path(self.driver.id)).mtime_ns or 0) / 1e9
+        return bool(now - max(since, (beat.mtime_ns or 0) / 1e9) >= LAPSE_SECONDS)
+
+    def _unlock(self, keys: set[str]) -> None:
+        for key in keys:
+            locks.unlock(self._store, key, self.driver.id)
+            self._locked.discard(key)
 
 
 @contextmanager
@@ -111,7 +151,7 @@ def driving(store: Store, sweep: str) -> Iterator[Claims]:
         stop.set()
         thread.join(1)
         with suppress(StoreError):
-            Store(store.uri).delete(_path(claims.driver.id))
+            claims.end()
 
 
 @contextmanager
@@ -144,6 +184,8 @@ def live_drivers(store: Store, asker: str | None = None) -> list[Driver]:
         if alive:
             drivers.append(driver)
         elif asker:
+            for key in driver.claims if store.folder else ():
+                locks.unlock(store, key, name)
             store.delete(_path(name))
     return drivers
 

@@ -4,17 +4,21 @@ import errno
 import json
 import os
 import re
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from pyarrow import ArrowException, fs
 
 from engine.method import InputError
+from engine.store.network import is_on_network, refresh, refresh_folder
 
 STORE_MARKER = "engine-store.json"
 STORE_PARTS = (
@@ -27,7 +31,12 @@ FORMAT = 1
 OUTAGE_SECONDS = 600
 """How long a running sweep waits for a bucket that has stopped answering."""
 
-_PART_BYTES = 16 * 2**20
+_PART_BYTES = 10 * 2**20
+_PARTS_AT_ONCE = 6
+"""Of one upload or download, which holds no more than these in memory."""
+_STALE_TRIES = 10
+_STILL_OPEN = (".nfs", ".fuse_hidden")
+"""What a network disk calls a deleted file until it is closed."""
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -65,6 +74,7 @@ class Store:
         self.patience = patience
         self.folder = Path(self._root) if self._fs.type_name == "local" else None
         """The store's folder, if it is on this machine's filesystem."""
+        self._is_cached = self.folder is not None and is_on_network(self.folder)
 
     def __str__(self) -> str:
         return redact(self.uri)
@@ -87,8 +97,12 @@ class Store:
 
     def read(self, path: str) -> bytes | None:
         def read_file() -> bytes:
-            with self._fs.open_input_file(self._path(path)) as stream:
-                return bytes(stream.read())
+            while True:
+                with self._fs.open_input_file(self.locate(path)) as stream:
+                    content = bytes(stream.read())
+                # A network disk may give the size of the file that this one has just replaced.
+                if not self._is_cached or self.size(path) == len(content):
+                    return content
 
         def read_object() -> bytes:
             # pyarrow asks for an object's size and then for that many bytes, of whatever is there
@@ -96,7 +110,7 @@ class Store:
             before, got = None, b""
             failed: OSError | None = None
             while True:
-                with self._fs.open_input_file(self._path(path)) as stream:
+                with self._fs.open_input_file(self.locate(path)) as stream:
                     if (version := (stream.size(), stream.metadata())) == before:
                         if failed:
                             raise failed
@@ -111,21 +125,24 @@ class Store:
                 return read_file() if self.folder else read_object()
             return None
 
-        return self._call("read", read)
+        return self.call("read", read)
 
     def download(self, files: Mapping[str, tuple[int, Path]]) -> None:
         """Copies each path, of the given size, to a file of this machine. Many parts go at once."""
 
+        room = threading.Semaphore(_PARTS_AT_ONCE)
+
         def copy(part: tuple[str, int]) -> None:
             path, start = part
+            size, target = files[path]
 
             def get() -> bytes:
-                with self._fs.open_input_file(self._path(path)) as stream:
+                with self._fs.open_input_file(self.locate(path)) as stream:
                     return bytes(stream.read_at(_PART_BYTES, start))
 
-            with files[path][1].open("r+b") as file:
+            with room if size > _PART_BYTES // 10 else nullcontext(), target.open("r+b") as file:
                 file.seek(start)
-                file.write(self._call("read", get))
+                file.write(self.call("read", get))
 
         for _, file in files.values():
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -135,12 +152,8 @@ class Store:
 
     def upload(self, file: Path, path: str) -> None:
         def put(target: str) -> None:
-            fs.copy_files(
-                str(file),
-                target,
-                source_filesystem=fs.LocalFileSystem(),
-                destination_filesystem=self._fs,
-            )
+            with file.open("rb") as source:
+                self._send(source, target)
 
         self._put(path, put)
 
@@ -149,21 +162,25 @@ class Store:
 
         def put(target: str) -> None:
             try:
-                os.link(self._path(source) if self.folder else "", target)
+                os.link(self.locate(source) if self.folder else "", target)
             except OSError:
-                self._fs.copy_file(self._path(source), target)
+                self._fs.copy_file(self.locate(source), target)
 
         self._put(path, put)
 
     def write(self, path: str, content: bytes) -> None:
-        def put(target: str) -> None:
-            with self._fs.open_output_stream(target, compression=None) as stream:
-                stream.write(content)
+        self._put(path, lambda target: self._send(BytesIO(content), target))
 
-        self._put(path, put)
+    def _send(self, source: BinaryIO, target: str) -> None:
+        with self._fs.open_output_stream(target, compression=None) as stream:
+            for count, part in enumerate(iter(partial(source.read, _PART_BYTES), b""), 1):
+                stream.write(part)
+                if count % _PARTS_AT_ONCE == 0:
+                    stream.flush()  # or else pyarrow queues parts for S3 without limit
 
     def _put(self, path: str, put: Callable[[str], None]) -> None:
-        target = self._path(path)
+        """Making a name always reaches a disk's server, so this needs no `locate`."""
+        target = f"{self._root.rstrip('/')}/{path}"
 
         def put_and_rename() -> None:
             draft = f"{target}.{uuid.uuid4().hex[:8]}.part"
@@ -177,42 +194,49 @@ class Store:
                 raise
 
         is_bucket = self._fs.type_name in ("s3", "gcs")  # where an object appears only when whole
-        self._call("write", (lambda: put(target)) if is_bucket else put_and_rename)
+        self.call("write", (lambda: put(target)) if is_bucket else put_and_rename)
 
     def info(self, path: str) -> fs.FileInfo:
-        return self._call("read", lambda: self._fs.get_file_info(self._path(path)))
+        return self.call("read", lambda: self._fs.get_file_info(self.locate(path)))
 
     def size(self, path: str) -> int | None:
         info = self.info(path)
         return info.size if info.is_file else None
 
     def entries(self, folder: str) -> list[fs.FileInfo]:
-        selector = fs.FileSelector(self._path(folder), allow_not_found=True)
+        return self._list(self.locate(folder), recursive=False)
+
+    def _list(self, root: str, recursive: bool) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(root, allow_not_found=True, recursive=recursive)
 
         def entries() -> list[fs.FileInfo]:
-            return list(self._fs.get_file_info(selector))
+            if self._is_cached:
+                refresh_folder(root, recursive)
+            found = self._fs.get_file_info(selector)
+            return [info for info in found if not info.base_name.startswith(_STILL_OPEN)]
 
-        return self._call("read", entries)
+        return self.call("read", entries)
 
     def files_under(self, folder: str) -> list[tuple[str, int]]:
         """At any depth: each one's path from `folder`, and its size."""
         return [(path, info.size) for path, info in self.infos_under(folder).items()]
 
     def infos_under(self, folder: str) -> dict[str, fs.FileInfo]:
-        root = self._path(folder).rstrip("/")
-        selector = fs.FileSelector(root, allow_not_found=True, recursive=True)
-        found = self._call("read", lambda: self._fs.get_file_info(selector))
+        root = self.locate(folder).rstrip("/")
+        found = self._list(root, recursive=True)
         return {info.path[len(root) + 1 :]: info for info in found if info.is_file}
 
     def delete_folder(self, folder: str) -> None:
-        self._call("write", lambda: self._fs.delete_dir(self._path(folder)))
+        if self._is_cached:
+            refresh_folder(self.locate(folder), recursive=True)
+        self.call("write", lambda: self._fs.delete_dir(self.locate(folder)))
 
     def delete(self, path: str) -> None:
         def delete() -> None:
             with suppress(FileNotFoundError):
-                self._fs.delete_file(self._path(path))
+                self._fs.delete_file(self.locate(path))
 
-        self._call("write", delete)
+        self.call("write", delete)
 
     def each(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
         """`map`, with many requests at once where each is a round trip."""
@@ -221,15 +245,23 @@ class Store:
         with ThreadPoolExecutor(32) as pool:
             return list(pool.map(function, items))
 
-    def _path(self, path: str) -> str:
-        return f"{self._root.rstrip('/')}/{path}"
+    def locate(self, path: str) -> str:
+        """Its whole path, about which a network disk's cache is then up to date."""
+        whole = f"{self._root.rstrip('/')}/{path}"
+        if self._is_cached:
+            refresh(whole.rstrip("/"))
+        return whole
 
-    def _call(self, verb: str, call: Callable[[], T]) -> T:
+    def call(self, verb: str, call: Callable[[], T]) -> T:
         deadline = time.monotonic() + (0 if self.folder else self.patience)
+        stale = 0
         while True:
             try:
                 return call()
             except OSError as error:
+                # On NFS, another machine has replaced a file that was open here.
+                if error.errno == errno.ESTALE and (stale := stale + 1) < _STALE_TRIES:
+                    continue
                 if error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise StoreError(
                         f"the disk of the store {self} is full. Finished results are whole: make "

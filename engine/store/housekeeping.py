@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from engine.method import InputError
 from engine.store import code
-from engine.store.claims import live_drivers
+from engine.store.claims import SAVING_MLFLOW, live_drivers
 from engine.store.executions import live_executions, put_away_abandoned
 from engine.store.files import Store
 from engine.store.records import Result
@@ -145,7 +145,7 @@ class Inventory:
 
     def _require_still(self) -> None:
         store = self._store
-        if drivers := live_drivers(store):
+        if drivers := [d for d in live_drivers(store) if d.claims != {SAVING_MLFLOW}]:
             busy = ", ".join(sorted({d.sweep for d in drivers if d.sweep})) or "MLflow's mirror"
             raise InputError(f"{busy} is running on {store}. Nothing is removed until it ends.")
         now = Inventory(store)

@@ -115,7 +115,7 @@ def store_printed(store: Store, result: Result, archive: Path) -> Result:
 @contextmanager
 def local_copy(store: Store, key: str, name: str, size: int) -> Iterator[Path]:
     if store.folder:
-        yield store.folder / _path(key, name)
+        yield Path(store.locate(_path(key, name)))
         return
     with tempfile.TemporaryDirectory() as folder:
         store.download({_path(key, name): (size, Path(folder, "copy"))})
