@@ -1,6 +1,7 @@
 """`ui`: MLflow's UI on a store's results."""
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -16,10 +17,11 @@ from engine.cluster.reach import cluster_mlflow
 from engine.method import InputError, nearest
 from engine.store import Store, StoreError
 from engine.store.claims import live_drivers
-from engine.store.sweeps import sweep_names
+from engine.store.sweeps import folder_of, sweep_names
 from engine.tracking.database import tracking_uri
 from engine.tracking.passes import Mirrored, SweepMirror, mend_after_kill
 from engine.tracking.server import address, is_server, links_at, listen, serve, store_for_turns
+from engine.tracking.working_copy import network_file, working_copy
 
 _LOOK_SECONDS = 4
 
@@ -44,6 +46,11 @@ def show(
         turns = store_for_turns(store) if names else None
         if names and turns is None:
             notice(f"You cannot write to {store}, so its MLflow is shown as it is.")
+        written = None
+        if file := network_file(tracking_uri(store)):
+            _end_tidily(stack)
+            uri = stack.enter_context(working_copy(file, turns, notice))
+            os.environ["MLFLOW_TRACKING_URI"], written = uri, _written(store)
         mirrored = _catch_up(store, turns, names, notice) if turns else {}
         first = _print_links(address(tracking_uri(store), port), mirrored, sweep)
         # Without a display, Python would start a text browser in this terminal.
@@ -53,12 +60,24 @@ def show(
         if listener:
             if turns:
                 fresh = partial(find_store, storage, place)
-                threading.Thread(target=_follow, args=[fresh, turns], daemon=True).start()
+                threading.Thread(target=_follow, args=[fresh, turns, written], daemon=True).start()
             notice("MLflow is starting. Ctrl-C stops it.")
             serve(tracking_uri(store), listener)
         elif tunnelled:
             notice(f"That is a tunnel to the MLflow of {place}. Ctrl-C closes it.")
             threading.Event().wait()
+
+
+def _end_tidily(stack: ExitStack) -> None:
+    """A closed terminal or a `kill` then counts as Ctrl-C, so that the database is saved."""
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+
+
+def _written(store: Store) -> dict[str, int]:
+    """When each sweep's record was last written."""
+    return {n: store.info(f"{folder_of(n)}/sweep.json").mtime_ns for n in sweep_names(store)}
 
 
 def _catch_up(
@@ -80,17 +99,27 @@ def _print_links(base: str, mirrored: Mapping[str, Mirrored], sweep: str | None)
     return own["Runs"] if own else base
 
 
-def _follow(fresh_store: Callable[[], Store], turns: Store) -> None:
-    """Keeps up with sweeps that are driven on other machines, and so write to their own MLflow."""
+def _follow(fresh_store: Callable[[], Store], turns: Store, written: dict[str, int] | None) -> None:
+    """Keeps up with sweeps that are driven on other machines, and so write to their own MLflow.
+
+    With `written`, no driver writes to this MLflow. So it follows this machine's sweeps too, and
+    those that began and ended between two looks.
+    """
 
     def driven_elsewhere() -> set[str]:
         time.sleep(_LOOK_SECONDS)
-        return {d.sweep for d in live_drivers(fresh_store()) if d.sweep and not d.is_here}
+        store = fresh_store()
+        drivers = [d for d in live_drivers(store) if d.sweep]
+        if written is None:
+            return {d.sweep for d in drivers if not d.is_here}
+        news = dict(_written(store).items() - written.items())
+        written.update(news)
+        return {d.sweep for d in drivers} | news.keys()
 
     while True:
         with suppress(StoreError, ClusterError, InputError):
             if not (names := driven_elsewhere()):
-                time.sleep(3 * _LOOK_SECONDS)
+                time.sleep(3 * _LOOK_SECONDS if written is None else 0)
                 continue
             store, mirrors = fresh_store(), dict[str, SweepMirror]()
             while names or mirrors:

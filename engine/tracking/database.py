@@ -20,6 +20,8 @@ from engine.store.files import Store
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+ORIGINAL = "engine-original"
+"""Beside a working copy of a database, the link to that database."""
 _SQLITE = "sqlite:///"
 _ARTIFACT_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -40,7 +42,7 @@ def local_folder(store: Store) -> Path:
 
 
 def tracking_uri(store: Store) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(local_folder(store) / "mlflow.db")
+    return os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(local_folder(store) / "mlflow.db")
 
 
 def experiment_name(uri: str, sweep: str) -> str:
@@ -61,7 +63,12 @@ def _experiment_folder(uri: str) -> str:
 def artifact_folder(uri: str) -> Path | None:
     """Artifacts lie beside a SQLite database. A server decides for itself."""
     file = sqlite_file(uri)
-    return file.parent / "mlflow-artifacts" if file else None
+    return _artifacts_of(file) if file else None
+
+
+def _artifacts_of(file: Path) -> Path:
+    link = file.with_name(ORIGINAL)
+    return (link.readlink() if link.is_symlink() else file).parent / "mlflow-artifacts"
 
 
 def quiet_environment() -> dict[str, str]:
@@ -144,7 +151,7 @@ def _create(file: Path) -> None:
         for leftover in file.parent.glob("mlflow-draft.db*"):
             leftover.unlink()
         draft = file.with_name("mlflow-draft.db")
-        artifacts = (file.parent / "mlflow-artifacts").as_uri()
+        artifacts = _artifacts_of(file).as_uri()
         empty = cache_folder() / "mlflow" / f"empty-{version('mlflow-skinny')}.db"
         try:
             _copy_empty(empty, draft, artifacts)
@@ -171,10 +178,10 @@ def _migrate(draft: Path, artifacts: str) -> None:
     _import_quietly()
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    SqlAlchemyStore(_sqlite_uri(draft), artifacts).engine.dispose()
+    SqlAlchemyStore(sqlite_uri(draft), artifacts).engine.dispose()
 
 
-def _sqlite_uri(file: Path) -> str:
+def sqlite_uri(file: Path) -> str:
     return _SQLITE + "".join(quote(c) if c in "%?" else c for c in str(file))
 
 

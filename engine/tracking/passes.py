@@ -22,6 +22,7 @@ from engine.tables import report_artifacts
 from engine.tracking.database import experiment_name, follow_move, open_client, tracking_uri
 from engine.tracking.held import HeldRuns
 from engine.tracking.sync import Mirror
+from engine.tracking.working_copy import network_file
 from engine.tracking.writers import direct_writer, writer_for
 
 SYNC_SECONDS = 10
@@ -39,6 +40,8 @@ class Mirrored:
     """Where a cluster wrote it, if not to this machine's tracking URI."""
     links: dict[str, str] = field(default_factory=dict)
     """To its views, by name, from the server's address on."""
+    is_left_to_ui: bool = False
+    """Whether no pass was made, as the database is on a network disk."""
 
 
 class SweepMirror:
@@ -181,14 +184,19 @@ def mend_after_kill(store: Store) -> None:
     try:
         if not (activity := Activity(store)).abandoned:
             return
-        writer = writer_for(uri := tracking_uri(store), create=False)
-        for name in {*sweep_names(store)} - {d.sweep for d in activity.drivers.values()}:
-            experiment = writer.find_experiment(experiment_name(uri, name))
-            if experiment and experiment.tags.get("engine.state", "") == "":
-                held = HeldRuns(writer, experiment, state="running")
-                for run in held.values():
-                    held.interrupt(run)
-                writer.flush()
+        if not network_file(uri := tracking_uri(store)):
+            _interrupt(uri, {*sweep_names(store)} - {d.sweep for d in activity.drivers.values()})
         put_away_abandoned(store, activity.abandoned)
     except Exception as error:  # the store may be another's, or MLflow away
         log.info("Nothing was mended: %s", redact(str(error)))
+
+
+def _interrupt(uri: str, sweeps: set[str]) -> None:
+    writer = writer_for(uri, create=False)
+    for name in sweeps:
+        experiment = writer.find_experiment(experiment_name(uri, name))
+        if experiment and experiment.tags.get("engine.state", "") == "":
+            held = HeldRuns(writer, experiment, state="running")
+            for run in held.values():
+                held.interrupt(run)
+            writer.flush()

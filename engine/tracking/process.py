@@ -18,7 +18,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from engine.store import Store
+from engine.tracking.database import tracking_uri
 from engine.tracking.passes import Mirrored, SweepMirror, if_level, mend_after_kill
+from engine.tracking.working_copy import network_file
 
 LOOK_SECONDS = 2
 _LAST_SECONDS = 4
@@ -36,6 +38,13 @@ class NoMirror:
     def finish(self) -> Mirrored:
         warning = "MLflow is not installed, so nothing was mirrored. Once it is, `engine ui` does."
         return Mirrored(warnings=[warning])
+
+
+class LeftToUi(NoMirror):
+    """For a database on a network disk, which only `engine ui` writes."""
+
+    def finish(self) -> Mirrored:
+        return Mirrored(is_left_to_ui=True)
 
 
 class LastPass(NoMirror):
@@ -56,6 +65,10 @@ def mirroring(
 ) -> "AbstractContextManager[MirrorProcess | NoMirror]":
     if find_spec("mlflow") is None:
         return nullcontext(NoMirror())
+    if network_file(tracking_uri(store)):
+        log_file.parent.mkdir(parents=True, exist_ok=True)
+        mend_after_kill(store)
+        return nullcontext(LeftToUi())
     if trains:
         return MirrorProcess(store, name, log_file)
     return nullcontext(LastPass(store, name, log_file))

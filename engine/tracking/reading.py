@@ -7,6 +7,7 @@ from typing import NamedTuple
 from engine.store import Snapshot
 from engine.tracking.database import experiment_name, open_client, sweep_of_experiment
 from engine.tracking.layout import SNAPSHOT_ARTIFACT
+from engine.tracking.working_copy import readable
 
 
 class FoundRun(NamedTuple):
@@ -17,7 +18,7 @@ class FoundRun(NamedTuple):
 
 
 def find_run(uri: str, run_id: str) -> FoundRun:
-    client = open_client(uri, create=False)
+    client = open_client(readable(uri), create=False)
     run = client.get_run(run_id)
     sweep = sweep_of_experiment(uri, client.get_experiment(run.info.experiment_id).name)
     tags, method = run.data.tags, run.data.params.get("method")
@@ -27,13 +28,13 @@ def find_run(uri: str, run_id: str) -> FoundRun:
 
 
 def mirrored_names(uri: str) -> list[str]:
-    experiments = open_client(uri, create=False).search_experiments()
+    experiments = open_client(readable(uri), create=False).search_experiments()
     return [sweep_of_experiment(uri, e.name) for e in experiments if "engine.report" in e.tags]
 
 
 def fetch_snapshot(uri: str, name: str) -> Snapshot | None:
     """A sweep's results from MLflow alone."""
-    client = open_client(uri, create=False)
+    client = open_client(readable(uri), create=False)
     from mlflow.artifacts import download_artifacts
 
     experiment = client.get_experiment_by_name(experiment_name(uri, name))

@@ -22,6 +22,8 @@ PORT = 5000
 
 def link_lines(store: Store, mirrored: Mirrored) -> list[str]:
     """What `engine sweep` prints: the link to its cells, whose page links to the other views."""
+    if mirrored.is_left_to_ui:
+        return ["`engine ui` shows it in MLflow."]
     uri = mirrored.server or tracking_uri(store)
     if not (link := links_at(address(uri, PORT), mirrored).get("Runs")):
         return []
