@@ -214,7 +214,7 @@ class Workspace:
         self._rewritten = list(by_path)
 
     def empty_own(self) -> None:
-        for part in ("members", "command"):
+        for part in ("members", "command", "unsent"):
             shutil.rmtree(self.folder.own / part, ignore_errors=True)
 
     def close(self) -> None:

@@ -27,8 +27,13 @@ def upload_without(secrets: Mapping[str, str], store: Store, file: Path, path: s
         return {}
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copyfile(file, Path(folder, "copy"))
-        _overwrite(copy, [(at, b"*" * length) for some in places.values() for at, length in some])
+        _star(copy, places)
         store.upload(copy, path)
+    return places
+
+
+def copy_without(secrets: Mapping[str, str], file: Path, copy: Path) -> Places:
+    _star(copy, places := _places(secrets, shutil.copyfile(file, copy)))
     return places
 
 
@@ -59,6 +64,10 @@ def _places(secrets: Mapping[str, str], file: Path) -> Places:
                 for found in re.finditer(re.escape(value), part):
                     places.setdefault(name, []).append((start + found.start(), len(value)))
     return places
+
+
+def _star(file: Path, places: Places) -> None:
+    _overwrite(file, [(at, b"*" * length) for some in places.values() for at, length in some])
 
 
 def _overwrite(file: Path, parts: list[tuple[int, bytes]]) -> None:

@@ -26,7 +26,9 @@ Files = Mapping[str, Mapping[str, Path]]
 
 
 class Checkpoints:
-    def __init__(self, context: Context, trial: SentTrial, recipe: Recipe) -> None:
+    def __init__(self, context: Context, trial: SentTrial, recipe: Recipe, own: Path) -> None:
+        """Files wait for a bucket under `own`, so that training need not."""
+        self._waiting = own / "unsent"
         self._store, self._project, self._secrets = context.store, context.project, context.secrets
         self._trial, self._recipe = trial, recipe
         self.keeper = Keeper(self._store, trial.key, self._secrets)
@@ -38,20 +40,25 @@ class Checkpoints:
         """The names of the files that its own checkpoint needs."""
         self._replaced: set[str] = set()
         self._superseded: str | None = None
-        self._writing: Future[None] | None = None
+        self._writing: dict[Future[None], set[str]] = {}
+        """Each with the names of its checkpoint's files."""
         self._find()
 
     def save(self, checkpoint: Checkpoint, files: Files, writer: ThreadPoolExecutor) -> None:
-        if (content := _packed(checkpoint, files, self.keeper)) is None:
-            return
-        self._replaced |= self.latest
-        self.latest = _names(checkpoint)
-        self._replaced = (self._replaced | self.keeper.forget_all_but(self.latest)) - self.latest
-        if self._writing:
-            if self._writing.done() and not self._writing.cancelled():
-                self._writing.result()
-            self._writing.cancel()  # if the store is slow or away, only the newest one waits
-        self._writing = writer.submit(_trying, partial(self._write, content, set(self._replaced)))
+        if (content := self._packed(checkpoint, files, self.keeper)) is not None:
+            self._replaced |= self.latest
+            self.latest = _names(checkpoint)
+            self._replaced |= self.keeper.forget_all_but(self.latest)
+            self._replaced -= self.latest
+            for earlier in list(self._writing):
+                # If the store is slow or away, only the newest one waits.
+                if earlier.cancel() or earlier.done():
+                    del self._writing[earlier]
+                    if not earlier.cancelled():
+                        earlier.result()
+            write = partial(self._write, content, self.latest, set(self._replaced))
+            self._writing[writer.submit(_trying, write)] = self.latest
+        self.keeper.hold_only(self.latest.union(*self._writing.values()))
 
     def leave_starting_state(
         self, steps: int, checkpoint: Checkpoint, files: Files, writer: ThreadPoolExecutor
@@ -60,12 +67,17 @@ class Checkpoints:
         keeper = Keeper(
             self._store, trial.key, self._secrets, f"{stored.STARTING_STATE}{trial.rerun}-"
         )
-        if (content := _packed(checkpoint, files, keeper)) is not None:
-            starting_state = StartingState(steps, stem_of(recipe, steps), trial.key, trial.rerun)
-            line = line_of(recipe, trial.seed)
-            writer.submit(
-                _trying, partial(write_starting_state, self._store, line, starting_state, content)
-            )
+        if (content := self._packed(checkpoint, files, keeper)) is None:
+            keeper.hold_only(set())
+            return
+        state = StartingState(steps, stem_of(recipe, steps), trial.key, trial.rerun)
+        line, names = line_of(recipe, trial.seed), _names(checkpoint)
+
+        def write() -> None:
+            keeper.send_held(names)
+            write_starting_state(self._store, line, state, content)
+
+        writer.submit(_trying, write)
 
     def end(self) -> None:
         """Once the trial has a result."""
@@ -96,22 +108,23 @@ class Checkpoints:
         sizes = (self._store.size(f"trials/{key}/{f['name']}") == f["size"] for f in _files(found))
         return all(sizes)
 
-    def _write(self, content: bytes, replaced: set[str]) -> None:
+    def _write(self, content: bytes, names: set[str], replaced: set[str]) -> None:
+        self.keeper.send_held(names)
         stored.write_checkpoint(self._store, self._trial.key, content)
         for name in replaced:
             self._store.delete(f"trials/{self._trial.key}/{name}")
             self._replaced.discard(name)
 
-
-def _packed(checkpoint: Checkpoint, files: Files, keeper: Keeper) -> bytes | None:
-    """Sends the files, and lists them in `checkpoint`."""
-    try:
-        for part, some in files.items():
-            checkpoint[part] = {name: f.model_dump() for name, f in keeper.send(some).items()}
-    except StoreError as error:
-        log.warning("A checkpoint was not saved: %s", error)
-        return None
-    return dump_value(checkpoint)
+    def _packed(self, checkpoint: Checkpoint, files: Files, keeper: Keeper) -> bytes | None:
+        """Copies the files as they are now, and lists them in `checkpoint`."""
+        try:
+            for part, some in files.items():
+                kept = keeper.send(some) if self._store.folder else keeper.hold(some, self._waiting)
+                checkpoint[part] = {name: file.model_dump() for name, file in kept.items()}
+        except (StoreError, OSError) as error:
+            log.warning("A checkpoint was not saved: %s", error)
+            return None
+        return dump_value(checkpoint)
 
 
 def _trying(write: Callable[[], None]) -> None:

@@ -49,7 +49,7 @@ class Member:
         self._around, self._folder, self._store = around, around.folder, around.context.store
         self._alone = alone
         self._dir = self._folder.run_dir if alone else self._folder.own / "members" / trial.key
-        self._states = Checkpoints(around.context, trial, recipe)
+        self._states = Checkpoints(around.context, trial, recipe, self._folder.own)
         self.stops = Stops()
         """Where a command has its folder saved. Any other method's Run sees to that."""
         self.printed: Printed | None = None
