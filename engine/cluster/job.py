@@ -17,7 +17,7 @@ from engine.cluster.messages import Order, event_line, outcome_values
 from engine.driver.sweep import Outcome, run_sweep
 from engine.driver.watcher import Watcher
 from engine.method import InputError
-from engine.method.shipped import FOLDER, as_users
+from engine.method.shipped import FOLDER, as_users, enter_shipment
 from engine.runtime.private import take_upload
 from engine.runtime.versions import mismatch, own_versions
 from engine.store import StoreError
@@ -61,6 +61,7 @@ def _carry_out(given: dict[str, Any]) -> Outcome:
     _require_shared_folder(order)
     os.environ.update(order.environment)
     os.environ.setdefault("ENGINE_LOCAL_FOLDER", str(Path(HEAD_FOLDER).expanduser()))
+    enter_shipment()
     # Relative paths then mean here what they meant to the user.
     folder = Path(FOLDER + order.folder)
     folder.mkdir(parents=True, exist_ok=True)

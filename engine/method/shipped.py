@@ -7,6 +7,8 @@ by the user's paths, and only opening one goes through `locate`.
 
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -84,7 +86,38 @@ def import_roots() -> list[str]:
 def current_shipment() -> _Shipment | None:
     # Ray puts a job's working directory on the PYTHONPATH of each of its processes.
     for entry in filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)):
-        with suppress(OSError):
-            index = json.loads(Path(entry, INDEX).read_bytes())
-            return _Shipment(Path(entry, FOLDER).resolve(), **index)
+        is_rays = Path(entry).name.startswith("_ray_pkg_")
+        if (folder := _lasting(Path(entry)) if is_rays else Path(entry)) is not None:
+            with suppress(OSError):
+                index = json.loads((folder / INDEX).read_bytes())
+                return _Shipment((folder / FOLDER).resolve(), **index)
     return None
+
+
+def enter_shipment() -> None:
+    """For a process that Ray has started in the job's working directory, which may go."""
+    if shipment := current_shipment():
+        os.chdir(shipment.root.parent)
+
+
+def _lasting(unpacked: Path) -> Path | None:
+    """A copy of a job's files that Ray leaves alone, or None if they are no sweep's.
+
+    Each node that joins a job removes its working directory and unpacks it again, under a lock.
+    Where nodes share TMPDIR, they all have the same one.
+    """
+    from filelock import FileLock
+
+    if not (lasting := unpacked.with_name(f"engine{unpacked.name}")).exists():
+        with FileLock(f"{unpacked}.zip.lock"):
+            if not (unpacked / INDEX).exists():
+                return None
+            if not lasting.exists():
+                with tempfile.TemporaryDirectory(dir=unpacked.parent) as drafts:
+                    draft = Path(shutil.copytree(unpacked, Path(drafts, "files")))
+                    try:
+                        draft.rename(lasting)
+                    except OSError:  # a network disk had hidden another node's
+                        if not lasting.exists():
+                            raise
+    return lasting

@@ -14,6 +14,7 @@ import ray.train
 import ray.train.torch
 import torch.distributed as dist
 
+from engine.method.shipped import enter_shipment
 from engine.runtime.private import found_no_room
 from engine.store import Failure, Result
 from engine.worker.devices import gpu_refusal
@@ -120,6 +121,7 @@ def _work(task: SentTask, examines_gpus: bool, actor: Any) -> Outcomes:
     if rank == 0:
         actor.placed_on.remote(nodes)
     placement = Placement("ray_train", rank, task.workers, str(device), hosts, meetings[0])
+    enter_shipment()
     with closing(Slot()) as slot:
         outcomes = slot.train(task.packs[0], context, placement)
     for outcome in outcomes.values():

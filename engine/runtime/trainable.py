@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray import tune
 
+from engine.method.shipped import enter_shipment
 from engine.worker.devices import gpu_refusal
 from engine.worker.execute import Placement
 from engine.worker.slot import Slot
@@ -36,6 +37,7 @@ class Worker(tune.Trainable):
 
     @cached_property
     def _slot(self) -> Slot:
+        enter_shipment()
         return Slot()
 
     @classmethod
