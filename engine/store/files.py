@@ -4,12 +4,11 @@ import errno
 import json
 import os
 import re
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -130,25 +129,24 @@ class Store:
     def download(self, files: Mapping[str, tuple[int, Path]]) -> None:
         """Copies each path, of the given size, to a file of this machine. Many parts go at once."""
 
-        room = threading.Semaphore(_PARTS_AT_ONCE)
-
         def copy(part: tuple[str, int]) -> None:
             path, start = part
-            size, target = files[path]
 
             def get() -> bytes:
                 with self._fs.open_input_file(self.locate(path)) as stream:
                     return bytes(stream.read_at(_PART_BYTES, start))
 
-            with room if size > _PART_BYTES // 10 else nullcontext(), target.open("r+b") as file:
+            with files[path][1].open("r+b") as file:
                 file.seek(start)
                 file.write(self.call("read", get))
 
         for _, file in files.values():
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(b"")
-        parts = ((path, at) for path, (n, _) in files.items() for at in range(0, n, _PART_BYTES))
-        self.each(copy, parts)
+        large = {path: n for path, (n, _) in files.items() if n > _PART_BYTES // 10}
+        self.each(copy, ((path, 0) for path, (n, _) in files.items() if n and path not in large))
+        parts = ((path, at) for path, n in large.items() for at in range(0, n, _PART_BYTES))
+        self.each(copy, parts, _PARTS_AT_ONCE)  # the allocator keeps a part's room for each thread
 
     def upload(self, file: Path, path: str) -> None:
         def put(target: str) -> None:
@@ -172,11 +170,19 @@ class Store:
         self._put(path, lambda target: self._send(BytesIO(content), target))
 
     def _send(self, source: BinaryIO, target: str) -> None:
-        with self._fs.open_output_stream(target, compression=None) as stream:
-            for count, part in enumerate(iter(partial(source.read, _PART_BYTES), b""), 1):
-                stream.write(part)
-                if count % _PARTS_AT_ONCE == 0:
-                    stream.flush()  # or else pyarrow queues parts for S3 without limit
+        def send() -> None:
+            with self._fs.open_output_stream(target, compression=None) as stream:
+                for count, part in enumerate(iter(partial(source.read, _PART_BYTES), b""), 1):
+                    stream.write(part)
+                    if count % _PARTS_AT_ONCE == 0:
+                        stream.flush()  # or else pyarrow queues parts for S3 without limit
+
+        if self.folder:
+            send()
+            return
+        # pyarrow cannot abandon an object, so Ctrl-C in this thread would store a part of it.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(send).result()
 
     def _put(self, path: str, put: Callable[[str], None]) -> None:
         """Making a name always reaches a disk's server, so this needs no `locate`."""
@@ -238,11 +244,11 @@ class Store:
 
         self.call("write", delete)
 
-    def each(self, function: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    def each(self, function: Callable[[T], U], items: Iterable[T], at_once: int = 32) -> list[U]:
         """`map`, with many requests at once where each is a round trip."""
         if self.folder:
             return [function(item) for item in items]
-        with ThreadPoolExecutor(32) as pool:
+        with ThreadPoolExecutor(at_once) as pool:
             return list(pool.map(function, items))
 
     def locate(self, path: str) -> str:
