@@ -130,6 +130,43 @@ def test_training_goes_on_while_mlflow_and_the_bucket_are_down(
         assert PASSWORD not in text
 
 
+STEPS = """
+import os, pathlib, time
+notes, step = pathlib.Path(os.environ["NOTES"]), 0
+while not (notes / "end").exists():
+    pathlib.Path("ckpt.tmp").write_text(str(step := step + 1))
+    os.replace("ckpt.tmp", "ckpt.pt")
+    with (notes / "steps").open("a") as steps:
+        steps.write(".")
+    time.sleep(0.05)
+print("steps:", step)
+"""
+
+
+def test_a_command_goes_on_while_the_bucket_is_away(project, s3, tmp_path_factory):
+    (steps := (notes := tmp_path_factory.mktemp("notes")) / "steps").touch()
+    project.write("train.py", STEPS)
+    spec = f"command: python train.py\nresume: --from ckpt.pt\nseeds: 1\nenv: {{NOTES: {notes}}}"
+    project.write("spec.yaml", spec)
+    store = Store(s3_uri("away", s3))
+    with closing(Cable(s3)) as cable:
+        env = {"ENGINE_STORAGE": s3_uri("away", cable.port), "ENGINE_CHECKPOINT_SECONDS": "0"}
+        with project.start("sweep", "spec.yaml", "--inline", env=env) as sweep:
+            try:
+                wait_until(lambda: "checkpoint.pt" in str(store.files_under("trials")), sweep)
+                cable.cut()
+                wanted = steps.stat().st_size + 40
+                wait_until(lambda: cable.refused and steps.stat().st_size > wanted, sweep, 300)
+            finally:
+                cable.mend()
+                (notes / "end").touch()
+            said = sweep.communicate()[1]
+    assert sweep.returncode == 0, said
+    (result,) = load_snapshot(store, "spec").results.values()
+    kept = store.read(f"trials/{result.key}/{result.kept['ckpt.pt'].name}")
+    assert int(kept) == result.metrics["steps"] == steps.stat().st_size
+
+
 def test_with_the_cluster_down_report_reads_its_bucket(project, s3):
     with_toy(project, "{method: toy.py:train, seeds: 2}")
     uri = s3_uri("down", s3)
