@@ -15,7 +15,7 @@ from engine.cluster.messages import Order
 from engine.cluster.relay import Relay
 from engine.driver.sweep import Outcome, run_sweep
 from engine.method import InputError
-from engine.method.shipped import FOLDER
+from engine.method.shipped import FOLDER, enter_shipment
 from engine.runtime.private import take_upload
 from engine.runtime.versions import mismatch, own_versions
 
@@ -43,6 +43,7 @@ def _carry_out(order_uri: str, relay: Relay) -> Outcome:
     _require_shared_folder(order)
     os.environ.update(order.environment)
     os.environ.setdefault("ENGINE_LOCAL_FOLDER", str(Path(HEAD_FOLDER).expanduser()))
+    enter_shipment()
     # Relative paths then mean here what they meant to the user.
     folder = Path(FOLDER + order.folder)
     folder.mkdir(parents=True, exist_ok=True)

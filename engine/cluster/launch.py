@@ -116,4 +116,5 @@ def forget_ended(store: Store, sweep: str) -> None:
 
 
 def _folder(store: Store, sweep: str) -> Path:
-    return local_folder(store) / "logs/detached" / safe_name(sweep)
+    path = f"logs/detached/{safe_name(sweep)}"
+    return Path(store.locate(path)) if store.folder else local_folder(store) / path
