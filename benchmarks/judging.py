@@ -1,0 +1,89 @@
+"""`engine compare`'s rule in simulated series of edits, against "keep it if one run is better".
+
+python -m benchmarks.judging [--series 100] [--groups FILE.json]
+
+Of 200 edits, half do nothing, 35% harm and 15% help, each by an exponential amount whose mean is 3
+sds of one run. `--groups` has lists of real runs that differ only in their seeds, of which it draws
+baselines and candidates that do nothing.
+"""
+
+import argparse
+import json
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from engine.statistics.judge import BETTER, Noise, baseline_runs, judge, remembered
+
+EDITS = 200
+Draw = Callable[[], float]
+NOISES: dict[str, Callable[[np.random.Generator], float]] = {
+    "normal": lambda rng: rng.normal(),
+    "heavy-tailed": lambda rng: rng.standard_t(3) / 3**0.5,
+}
+
+
+def compared(baseline: list[float], known: Noise, asked: int, old: Draw, new: Draw) -> tuple[bool, list[float]]:
+    """Whether it is kept, and its runs. The baseline's grow in place."""
+    wanted, own = (baseline_runs(known, asked), 1), list[float]()
+    while True:
+        baseline += [old() for _ in range(wanted[0] - len(baseline))]
+        own += [new() for _ in range(wanted[1] - len(own))]
+        if (found := judge(baseline, own, known)).verdict:
+            return found.verdict == BETTER, own
+        wanted = found.wanted
+
+
+def series(seed: int, noise: Callable[[np.random.Generator], float], size: float = 3) -> Counter[str]:
+    rng, tally = np.random.default_rng(seed), Counter[str]()
+    effects = rng.choice([0, -1, 1], EDITS, p=[0.5, 0.35, 0.15]) * rng.exponential(size, EDITS)
+    baseline, earlier, asked, luck = list[float](), list[list[float]](), 0, noise(rng)
+    for effect in effects:
+        before = len(baseline)
+        is_kept, own = compared(baseline, remembered(earlier), asked, lambda: noise(rng), lambda e=effect: e + noise(rng))
+        tally.update(runs=len(own) + len(baseline) - before, nulls=int(effect == 0))
+        earlier += [baseline, own] if is_kept else [own]
+        baseline, asked = ([], 0) if is_kept else (baseline, asked + 1)
+        if is_kept:
+            tally.update(gain=effect, useless=int(effect <= 0), kept_nulls=int(effect == 0))
+        if effect + (draw := noise(rng)) > luck:
+            luck = draw
+            tally.update(plain_gain=effect, plain_useless=int(effect <= 0))
+    return tally
+
+
+def on_real_groups(groups: list[list[float]], times: int) -> float:
+    """The share of candidates kept. Each meets a new baseline, and the other groups' noise."""
+    rng, kept = np.random.default_rng(0), 0
+    for _ in range(times):
+        own, *others = (rng.permutation(groups[n]).tolist() for n in rng.permutation(len(groups))[:8])
+        known, draw = remembered([other[:3] for other in others]), own.pop
+        kept += compared([], known, 0, draw, draw)[0]
+    return kept / times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--series", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--groups", type=Path)
+    given = parser.parse_args()
+    for name, noise in NOISES.items():
+        for size in (3, 1.5, 6):
+            t = Counter[str]()
+            for seed in range(given.series):
+                t.update(series(given.first_seed + seed, noise, size))
+            print(
+                f"{name}, effects of {size} sd: {t['kept_nulls'] / t['nulls']:.1%} of null edits kept, "
+                f"{t['runs'] / EDITS / given.series:.2f} runs each, {t['gain'] / t['plain_gain']:.0%} of the "
+                f"gain, {t['useless'] / t['plain_useless']:.0%} as many useless changes"
+            )
+    if given.groups:
+        groups = [one for one in json.loads(given.groups.read_text()) if len(one) >= 16]
+        print(f"{len(groups)} real groups: {on_real_groups(groups, 5000):.1%} kept")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""Whether a candidate beats a baseline, from as few runs as that takes.
+
+The noise between seeds is pooled over earlier versions of the code. A candidate is judged after a
+few numbers of runs, each at its own share of the error rate, and is dropped as soon as it is not
+promising. Higher is better here.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+import scipy
+
+from engine.statistics.contrasts import LEVEL
+
+BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
+
+LOOKS = {1: 0.1, 2: 0.2, 3: 0.3, 5: 0.3, 8: 0.4}
+"""Numbers of runs, with each one's share of the level. Looks overlap, so these sum to more than 1."""
+FEWEST_BASELINE_RUNS = 3
+
+_PROMISING = {1: 0.4, 2: 0.9, 3: 1.3, 5: 1.7}
+"""The lead, in standard errors, that earns more runs."""
+_ENOUGH_FREEDOM = 4
+_MOST_FREEDOM = 30
+"""The oldest noise is forgotten past this, since it drifts as the code does."""
+_CHANGED_NOISE = 0.01
+_PAIRED_SHARE = 0.1
+
+
+class Noise(NamedTuple):
+    squares: float = 0
+    freedom: float = 0
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Noise":
+        mean = fmean(values) if values else 0
+        return cls(sum((value - mean) ** 2 for value in values), max(0, len(values) - 1))
+
+    @property
+    def variance(self) -> float:
+        return self.squares / self.freedom if self.freedom else math.nan
+
+    def plus(self, other: "Noise") -> "Noise":
+        return Noise(self.squares + other.squares, self.freedom + other.freedom)
+
+    def differs_from(self, other: "Noise") -> bool:
+        if not (self.freedom and other.freedom and (self.squares or other.squares)):
+            return False
+        ratio = self.variance / other.variance if other.squares else math.inf
+        below = scipy.special.fdtr(self.freedom, other.freedom, ratio)
+        return bool(min(below, 1 - below) < _CHANGED_NOISE)
+
+
+class Judgement(NamedTuple):
+    verdict: str | None
+    """None if it needs more runs."""
+    diff: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    p: float = math.nan
+    sd: float = math.nan
+    """Of one of the baseline's runs."""
+    is_noisier: bool = False
+    wanted: tuple[int, int] = (0, 0)
+    """The numbers of runs that it needs next: the baseline's, and the candidate's."""
+
+
+def remembered(earlier: Sequence[Sequence[float]]) -> Noise:
+    """From the runs of each earlier baseline and candidate, the oldest first."""
+    pooled = Noise()
+    for own in map(Noise.of, reversed(earlier)):
+        if pooled.freedom < _MOST_FREEDOM and not (own.variance > pooled.variance and own.differs_from(pooled)):
+            pooled = pooled.plus(own)
+    return pooled
+
+
+def baseline_runs(known: Noise, asked: int) -> int:
+    """A baseline gets more as more candidates are `asked` about, so its luck fades."""
+    return max(FEWEST_BASELINE_RUNS + asked // 5, math.ceil(_ENOUGH_FREEDOM + 1 - known.freedom))
+
+
+def judge(
+    baseline: Sequence[float],
+    candidate: Sequence[float],
+    known: Noise,
+    comparisons: int = 1,
+    margin: float | None = None,
+) -> Judgement:
+    """The two have the same seeds in the same order, and the baseline has at least as many."""
+    runs, level = len(candidate), LEVEL / comparisons
+    gaps = [ours - theirs for ours, theirs in zip(candidate, baseline, strict=False)]
+    own, theirs = Noise.of(candidate), Noise.of(baseline)
+    common = theirs if theirs.differs_from(known) else theirs.plus(known)
+    if runs > 1 and not any(gaps):
+        return Judgement(EQUIVALENT, 0, 0, 0, 1, math.sqrt(common.variance))
+    diff = fmean(candidate) - fmean(baseline)
+    following = next((look for look in LOOKS if look > runs), None)
+    more = (max(len(baseline), following or 0), following or 0)
+    if not (common.squares or own.squares):  # so nothing says how far a seed would move it
+        return Judgement(UNDECIDED if runs > 1 else None, diff, sd=0, wanted=more)
+    is_noisier = own.variance > common.variance and own.differs_from(common)
+    if is_noisier:
+        parts = own.variance / runs, common.variance / len(baseline)
+        freedom = sum(parts) ** 2 / (parts[0] ** 2 / own.freedom + parts[1] ** 2 / common.freedom)
+        error = math.sqrt(sum(parts))
+    else:
+        pooled = common.plus(own)
+        error, freedom = math.sqrt(pooled.variance * (1 / runs + 1 / len(baseline))), pooled.freedom
+    found = _tested(diff, error, freedom, level * LOOKS[runs])
+    if runs > 2 and (spread := Noise.of(gaps)).squares:  # where a seed moves both alike
+        paired = _tested(fmean(gaps), math.sqrt(spread.variance / runs), runs - 1, level * _PAIRED_SHARE / 3)
+        found = min(found, paired, key=lambda one: one.high - one.low)
+    found = found._replace(sd=math.sqrt(common.variance), is_noisier=is_noisier)
+    if found.high < 0:
+        return found._replace(verdict=WORSE)
+    if runs > 1 and found.low > 0 and fmean(gaps) > 0:
+        return found._replace(verdict=BETTER)
+    if margin and runs > 1 and -margin < found.low and found.high < margin:
+        return found._replace(verdict=EQUIVALENT)
+    is_steady = min(gaps) >= 0 and runs < 3 and max(gaps) - min(gaps) < error / 10
+    may_be_equal = margin and abs(diff) + 3 * error * math.sqrt(runs / max(LOOKS)) < margin
+    if following and (diff > _PROMISING[runs] * error or is_steady or may_be_equal):
+        return found._replace(wanted=more)
+    return found._replace(verdict=UNDECIDED)
+
+
+def _tested(diff: float, error: float, freedom: float, level: float) -> Judgement:
+    """Its p is below LEVEL just where its interval leaves out 0."""
+    reach = error * float(scipy.special.stdtrit(freedom, 1 - level / 2))
+    p = 2 * float(scipy.special.stdtr(freedom, -abs(diff) / error)) * LEVEL / level
+    return Judgement(None, diff, diff - reach, diff + reach, min(1, p))
