@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from engine.driver.context import context_of
+from engine.driver.gpus import await_gpus
 from engine.driver.launch import lone_worker
 from engine.driver.probe import probe_here
 from engine.driver.watcher import Watcher
@@ -18,7 +19,6 @@ from engine.schedule.capacity import capacity_of
 from engine.schedule.cost import Estimate, estimate, read_pace, timings_for, work_left
 from engine.schedule.timings import Timing, Timings, shape_of
 from engine.store import Store
-from engine.worker.devices import usable_gpus
 from engine.worker.task import SentTrial
 
 
@@ -62,9 +62,12 @@ def _probe(
             probe = partial(call_on_a_worker, capacity, notice, probe_here)
         else:
             capacity = lone_worker(resources)
-            probe = partial(probe_here, gpu=usable_gpus()[0] if capacity.gpus else None)
+            free = await_gpus(resources, capacity, notice)
+            probe = partial(probe_here, gpu=free[0] if free else None)
         context = context_of(plan.sweep, store, plan.ledger.reuse.taken.project)
-        context = replace(context, cpus=capacity.cpus, gpus=capacity.gpus)
+        context = replace(
+            context, cpus=capacity.cpus, gpus=capacity.gpus, hides_gpus=resources.gpus == 0
+        )
         for number, (shape, recipe) in enumerate(untimed.items(), 1):
             notice(f"Probing {recipe.method.name} ({number} of {len(untimed)})")
             needs = [Trial(need.key(0), need, 0, []) for need in recipe.needs.values()]

@@ -6,6 +6,7 @@ import socket
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from pathlib import Path
 
 from engine.schedule.capacity import NodeType
@@ -68,7 +69,7 @@ def run_inline(dispatcher: Dispatcher, log_file: Path) -> None:
 def _train(task: SentTask, slots: Sequence[Slot]) -> Outcomes:
     device = "cuda" if task.context.gpus else "cpu"
     if task.workers == 1:
-        return slots[0].run(task, Placement("inline", device=device))
+        return slots[0].run(task, Placement("inline", device=device, gpus=task.gpus))
     (trial,) = task.packs[0]
     hosts = [socket.gethostname()] * task.workers
     outcome = None
@@ -77,9 +78,10 @@ def _train(task: SentTask, slots: Sequence[Slot]) -> Outcomes:
         ThreadPoolExecutor(task.workers) as threads,
     ):
         meeting = Path(folder, "ranks").as_uri()
+        shared = Placement("inline", 0, len(slots), device, hosts, meeting)
         ranks = {
             threads.submit(
-                slot.run, task, Placement("inline", rank, len(slots), device, hosts, meeting)
+                slot.run, task, replace(shared, rank=rank, gpus=task.gpus[rank : rank + 1])
             )
             for rank, slot in enumerate(slots)
         }

@@ -1,12 +1,14 @@
 """Having a plan's missing trials trained: on Ray, inline, or one of them in this process."""
 
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
 from engine.driver.debug import train_first
+from engine.driver.gpus import pool_for, refuse_sharing
 from engine.driver.inline import run_inline, this_machine
 from engine.driver.recorder import Recorder
 from engine.driver.request import Request
@@ -26,6 +28,11 @@ def check_launch(
     """Raises `InputError`, and stores nothing."""
     if not (request.debug or request.inline or find_spec("ray")):
         raise InputError("Ray is not installed. Install it, or add --inline to train without it.")
+    if not _has_own_machine(request):
+        try:
+            refuse_sharing(plan.resources)
+        except InputError as error:
+            raise plan.sweep.spec.at_resources(error) from None
     if request.address:
         from engine.runtime.checks import check_cluster
 
@@ -37,17 +44,21 @@ def train_missing(
 ) -> Capacity:
     """Ray, if it is used, stays connected until `ray` ends."""
     notice = recorder.watcher.notice
+    has_own_machine = _has_own_machine(request)
+    said: set[str] = set()
     capacities = _capacities(ray, plan, request, notice, log)
     with ExitStack() as stack:
         recorder.save()
         stack.callback(recorder.save_if_possible)
         claims = stack.enter_context(driving(context.store, plan.sweep.name))
         if request.debug:
-            train_first(plan, context, capacities, claims)
+            train_first(plan, context, capacities, claims, notice)
             return capacities[0]
         for resources, capacity in _turns(plan, capacities):
+            pool = pool_for(resources, capacity, notice, said) if has_own_machine else None
+            tick, forecast = recorder.tick, recorder.forecast
             dispatcher = Dispatcher(
-                plan, context, capacity, claims, recorder.tick, resources, notice, recorder.forecast
+                plan, context, capacity, claims, tick, resources, notice, forecast, pool
             )
             if dispatcher.finished:
                 pass
@@ -68,6 +79,12 @@ def train_missing(
         return capacities[0]
 
 
+def _has_own_machine(request: Request) -> bool:
+    """A Ray that was there before the sweep, as a notebook's, may have other nodes and jobs."""
+    has_ray = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return request.debug or request.inline or not (request.address or has_ray)
+
+
 def _turns(plan: Plan, capacities: list[Capacity]) -> Iterator[tuple[Resources, Capacity]]:
     """One turn may give an earlier one more to do, through seeds, searches or shared steps.
 
@@ -85,7 +102,7 @@ def lone_worker(resources: Resources) -> Capacity:
     machine = this_machine(resources.gpus != 0)
     cpus = resources.cpus if resources.cpus == "auto" else min(resources.cpus, machine.cpus)
     gpus = resources.gpus if machine.gpus else 0
-    gpus = gpus if gpus == "auto" else min(gpus, machine.gpus)
+    gpus = "auto" if isinstance(gpus, str) else min(gpus, machine.gpus)
     return capacity_of([machine], Resources(cpus=cpus, gpus=gpus))._replace(slots=1)
 
 
@@ -95,7 +112,7 @@ def _capacities(
     """One for each of the plan's `resources`."""
     asked = plan.resources
     is_local = request.debug or request.inline or not request.address
-    examines = is_local and any(resources.gpus == "auto" for resources in asked)
+    examines = is_local and any(resources.finds_gpus for resources in asked)
     gpus = examine_gpus() if examines else Gpus([])
     if request.debug or request.inline:
         nodes = [this_machine(any(resources.gpus != 0 for resources in asked))]

@@ -61,7 +61,8 @@ def train_on_workers(
     Checkpoints and results go straight to the store, so Ray Train's storage stays empty.
     """
     context = task.context
-    resources = {"CPU": context.cpus} | ({"GPU": context.gpus} if context.gpus else {})
+    gpus = 0 if task.gpus else context.gpus
+    resources = {"CPU": context.cpus} | ({"GPU": gpus} if gpus else {})
     # Ray Train logs its `train_loop_config`, and sends the function through Ray's memory.
     work = partial(_work, task, examines_gpus, actor)
     with tempfile.TemporaryDirectory(prefix="engine-train-") as folder:
@@ -70,7 +71,7 @@ def train_on_workers(
             torch_config=ray.train.torch.TorchConfig(backend="gloo"),  # trials make their own
             scaling_config=ray.train.ScalingConfig(
                 num_workers=task.workers,
-                use_gpu=bool(context.gpus),
+                use_gpu=bool(gpus),
                 resources_per_worker=resources,
                 placement_strategy="STRICT_PACK" if on_one_node else "PACK",
             ),
@@ -119,7 +120,8 @@ def _work(task: SentTask, examines_gpus: bool, actor: Any) -> Outcomes:
     hosts, nodes, meetings = map(list, zip(*places, strict=True))
     if rank == 0:
         actor.placed_on.remote(nodes)
-    placement = Placement("ray_train", rank, task.workers, str(device), hosts, meetings[0])
+    own = f"cuda:{rank}" if task.gpus else str(device)
+    placement = Placement("ray_train", rank, task.workers, own, hosts, meetings[0], task.gpus)
     with closing(Slot()) as slot:
         outcomes = slot.train(task.packs[0], context, placement)
     for outcome in outcomes.values():

@@ -46,7 +46,8 @@ class Worker(tune.Trainable):
             # would starve them if it held a CPU. It stays with the driver, which outlives them.
             here = f"node:{ray.util.get_node_ip_address()}"
             return tune.PlacementGroupFactory([{here: 0.001}])
-        return tune.PlacementGroupFactory([{"CPU": task.context.cpus, "GPU": task.context.gpus}])
+        gpus = 0 if task.gpus else task.context.gpus
+        return tune.PlacementGroupFactory([{"CPU": task.context.cpus, "GPU": gpus}])
 
     def setup(self, config: dict[str, Any], terms: Terms) -> None:  # type: ignore[override]
         self._terms = terms
@@ -74,7 +75,8 @@ class Worker(tune.Trainable):
             yield {"refusal": f"on {socket.gethostname()}, {refusal}"}
             return
         yield {"nodes": [ray.get_runtime_context().get_node_id()]}
-        placement = Placement("ray_tune", device="cuda" if task.context.gpus else "cpu")
+        device = "cuda" if task.context.gpus else "cpu"
+        placement = Placement("ray_tune", device=device, gpus=task.gpus)
         yield {"outcomes": pickle.dumps(self._slot.run(task, placement))}
 
     def _on_workers(self, task: SentTask) -> Iterator[dict[str, Any]]:

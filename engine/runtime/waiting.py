@@ -64,7 +64,7 @@ class ClusterMonitor:
         waiting = (dispatcher.running[name] for name in dispatcher.unplaced)
         with suppress(StoreError):
             keys = {trial.key for task in waiting for trial in task.trials}
-            self._claims.wait_with(keys, ". ".join(sentences))
+            self._claims.wait_with(keys, ". ".join(sentences) or dispatcher.waiting_for)
         # The first sentence's count changes with every task, which is no news.
         news = [f"{len(up)} nodes", *sentences[1:]]
         if sentences and news != self._said:

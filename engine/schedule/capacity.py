@@ -34,7 +34,10 @@ class Capacity(NamedTuple):
 def capacity_of(nodes: Sequence[NodeType], resources: Resources) -> Capacity:
     """Raises if the request could never be met, since Ray would wait for ever."""
     with_gpus = [node for node in nodes if node.gpus >= 1 and node.cpus and node.most]
-    gpus = float(bool(with_gpus)) if resources.gpus == "auto" else resources.gpus
+    gpus = float(bool(with_gpus)) if isinstance(resources.gpus, str) else resources.gpus
+    if resources.gpus == "share" and with_gpus:  # cores set this limit, and memory a later one
+        cores = 1 if resources.cpus == "auto" else resources.cpus
+        gpus = 1 / max(1, *(math.ceil(node.cpus // cores / node.gpus) for node in with_gpus))
     if resources.cpus == "auto":
         # The smallest share, so that no node's GPU is left idle for want of cores.
         shares = (n.cpus // _sharers(n.gpus, gpus) for n in with_gpus if 0 < gpus <= n.gpus)

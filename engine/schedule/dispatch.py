@@ -4,6 +4,7 @@ import random
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from engine.schedule.allowance import Allowance
 from engine.schedule.capacity import Capacity
 from engine.schedule.deaths import MAX_DEATHS, Deaths
 from engine.schedule.forecast import Forecast
+from engine.schedule.gpu_pool import LOOK_SECONDS, GpuPool
 from engine.schedule.queue import Queue, Task
 from engine.schedule.timings import Timings
 from engine.spec.resources import Resources
@@ -37,6 +39,7 @@ class Dispatcher:
         resources: Resources | None = None,
         notice: Callable[[str], None] | None = None,
         forecast: Forecast | None = None,
+        pool: GpuPool | None = None,
     ) -> None:
         """It deals the trials of the cells that ask for `resources`, by default the first cell's.
 
@@ -56,6 +59,9 @@ class Dispatcher:
         """Those of `running` that their launcher has yet to find room for, and since when."""
         self.elsewhere: list[Trial] = []
         """Trials that another driver has claimed."""
+        self.waiting_for = ""
+        """Why `pool` has no GPU to give."""
+        self._pool = pool
         self._tick, self._notice = tick, notice
         self._plan = plan
         self._forecast = forecast or Forecast(plan, Timings())
@@ -63,6 +69,7 @@ class Dispatcher:
             context,
             cpus=capacity.cpus,
             gpus=capacity.gpus,
+            hides_gpus=resources.gpus == 0,
             timeout=resources.timeout,
             driver=claims.driver.id,
         )
@@ -93,6 +100,8 @@ class Dispatcher:
         return self._allowance.exhausted or self._plan.ledger.is_in_doubt
 
     def tick(self) -> None:
+        if self._pool:
+            self._look_at_gpus(self._pool)
         if self._notice and self._plan.ledger.is_in_doubt and self.running:
             doubt = next(iter(self._plan.ledger.doubted.values()))
             self._notice(f"The sweep stops once its running trials have ended, as {doubt}")
@@ -122,6 +131,10 @@ class Dispatcher:
         task = self.running[name] = self._claimed.popleft()
         self._started_at[name] = time.monotonic()
         packs = [[self._sent(trial) for trial in pack] for pack in task.packs]
+        if self._pool:
+            self._pool.start(name, task)
+            context = replace(self._context, gpus=task.gpu_share)
+            return SentTask(context, packs, task.workers, task.gpus)
         return SentTask(self._context, packs, task.workers)
 
     def placed(self, name: str, nodes: Sequence[str]) -> None:
@@ -136,7 +149,8 @@ class Dispatcher:
         held = (time.monotonic() - self._started_at.pop(name)) * task.workers
         held *= self.unplaced.pop(name, None) is None
         nodes = self._nodes.pop(name, ())
-        self._allowance.spend(outcomes.values(), held * (self.capacity.gpus or 1))
+        self._allowance.spend(outcomes.values(), held * (task.gpu_share or self.capacity.gpus or 1))
+        outcomes = self._pool.end(name, outcomes) if self._pool else outcomes
         results = [outcome for outcome in outcomes.values() if isinstance(outcome, Result)]
         self._forecast.observe(results, held / task.workers)
         for pack in task.packs:
@@ -171,6 +185,16 @@ class Dispatcher:
         )
         self.settle(name, {trial.key: cause for trial in next(unfinished, [])})
 
+    def _look_at_gpus(self, pool: GpuPool) -> None:
+        pool.look()
+        why = pool.why_waiting(self.fewest_workers) if self._queue else ""
+        if why != self.waiting_for:
+            with suppress(StoreError):
+                self._claims.wait_with(self._claims.driver.unplaced, why)
+                self.waiting_for = why
+        if why and not self.running:
+            time.sleep(LOOK_SECONDS)  # without a trial, Tune's loop never pauses
+
     def _sent(self, trial: Trial) -> SentTrial:
         sent = SentTrial.of(trial, self._plan.ledger.lineages.stored(trial))
         why = self._unguarded.get(sent.reference)
@@ -186,6 +210,10 @@ class Dispatcher:
         coming = {
             t for trial in running for t in ledger.dependants[trial.key] if ledger.is_missing(t)
         }
+        if pool := self._pool:  # one at a time, since each changes the room that is left
+            pool.look()
+            task = self._queue.take(free, coming, [min(free, len(pool.vacant))], pool.place)
+            return [task] if task else []
         idle = self._idle()
         while task := self._queue.take(free, coming, idle):
             tasks.append(task)

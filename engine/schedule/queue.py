@@ -2,8 +2,8 @@
 
 import heapq
 import itertools
-from collections.abc import Collection, Container, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from engine.plan.trial import Trial
@@ -19,6 +19,10 @@ class Task:
 
     packs: list[list[Trial]]
     workers: int = 1
+    gpus: tuple[str, ...] = ()
+    """One for each worker, where the driver chooses them."""
+    gpu_share: float = 0
+    """How much of such a GPU counts as the worker's."""
 
     @property
     def trials(self) -> list[Trial]:
@@ -26,7 +30,7 @@ class Task:
 
     def only(self, keys: Container[str]) -> "Task":
         packs = ([trial for trial in pack if trial.key in keys] for pack in self.packs)
-        return Task([pack for pack in packs if pack], self.workers)
+        return replace(self, packs=[pack for pack in packs if pack])
 
 
 @dataclass
@@ -81,13 +85,18 @@ class Queue:
         self._seconds[reference] = max(seconds, self._seconds.get(reference, 0) * 0.9)
 
     def take(
-        self, free: int, coming: Collection[Trial] = (), idle: Sequence[int] | None = None
+        self,
+        free: int,
+        coming: Collection[Trial] = (),
+        idle: Sequence[int] | None = None,
+        place: Callable[[Task], Task | None] = lambda task: task,
     ) -> Task | None:
         """The next task for `free` slots, of which each node that is up has `idle`.
 
         Work is split and widened only for idle slots. What goes to the others waits at its natural
         size, and so asks the autoscaler for nodes. `coming` are the trials that wait only for
-        running ones. Slots are left for them too.
+        running ones. Slots are left for them too. A task for which `place` finds no room stays
+        first in the queue.
         """
         idle = [free] if idle is None else idle
         if not self._kinds or free < (1 if self._workers == "auto" else int(self._workers)):
@@ -106,10 +115,14 @@ class Queue:
             workers = int(self._workers)
         else:
             workers = self._share_of(idle, first, coming) if size == 1 else 1
-        trials = [heapq.heappop(kind.heap)[1] for _ in range(size if workers == 1 else 1)]
+        entries = [heapq.heappop(kind.heap) for _ in range(size if workers == 1 else 1)]
+        trials = [trial for _, trial in entries]
+        task = place(Task([trials] if kind.stackable else [[trial] for trial in trials], workers))
+        for entry in () if task else entries:
+            heapq.heappush(kind.heap, entry)
         if not kind.heap:
             del self._kinds[name]
-        return Task([trials] if kind.stackable else [[trial] for trial in trials], workers)
+        return task
 
     def _share_of(self, idle: Sequence[int], trial: Trial, coming: Collection[Trial]) -> int:
         """Idle GPUs go by length, since the longest trial decides when a sweep ends.

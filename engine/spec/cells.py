@@ -170,7 +170,7 @@ class Cells:
         if own and (limit := given.get("max_gpu_hours")) and limit.value:
             raise limit.error("max_gpu_hours cannot be kept where overrides have `resources`.")
         resources = read_resources(given)
-        if resources.gpus != "auto" and resources.gpus > 1 and not method.command:
+        if not isinstance(resources.gpus, str) and resources.gpus > 1 and not method.command:
             raise given["gpus"].error(
                 f"resources.gpus: only a command takes several. For {method.name}, write "
                 f"`workers: {resources.gpus:g}`, which gives each worker one."

@@ -34,8 +34,9 @@ class Resources(Part):
     """A number of DDP workers, or `auto`: more than one only where a node's GPUs would idle."""
     cpus: Annotated[float, Field(gt=0)] | Literal["auto"] = "auto"
     """CPUs for each worker, above 0, or `auto`: its GPU's share of the node's, or else 1."""
-    gpus: Annotated[float, Field(ge=0)] | Literal["auto"] = "auto"
-    """GPUs for each worker: 0, 1, a fraction to share one, several for a command, or `auto`."""
+    gpus: Annotated[float, Field(ge=0)] | Literal["auto", "share"] = "auto"
+    """GPUs for each worker: 0, 1, a fraction, several for a command, `auto` for one that nobody
+    else computes on, or `share` for as many trials on such a one as fit."""
     max_gpu_hours: Annotated[float, Field(gt=0)] | None = None
     """Starts no more trials once this command has used so many device-hours."""
     timeout: Duration | None = None
@@ -45,14 +46,26 @@ class Resources(Part):
     def fewest_workers(self) -> int:
         return 1 if self.workers == "auto" else self.workers
 
+    @property
+    def finds_gpus(self) -> bool:
+        """Whether the GPUs that there are decide, and not a number."""
+        return isinstance(self.gpus, str)
+
     @model_validator(mode="after")
     def _whole_gpus_for_several_workers(self) -> Self:
-        if self.fewest_workers > 1 and self.gpus != "auto" and 0 < self.gpus < 1:
+        if self.fewest_workers > 1 and self.gpus == "share":
+            raise ValueError(
+                f"{self.workers} workers cannot share GPUs, since NCCL refuses two on one. Set "
+                "gpus to auto, or workers to 1"
+            )
+        if isinstance(self.gpus, str):
+            return self
+        if self.fewest_workers > 1 and 0 < self.gpus < 1:
             raise ValueError(
                 f"{self.workers} workers cannot each have {self.gpus:g} of a GPU, since NCCL "
                 "refuses two on one. Set gpus to 1, or workers to 1"
             )
-        if self.gpus != "auto" and self.gpus > 1 and (self.gpus % 1 or self.fewest_workers > 1):
+        if self.gpus > 1 and (self.gpus % 1 or self.fewest_workers > 1):
             raise ValueError("more than one GPU must be a whole number, for a single worker")
         return self
 

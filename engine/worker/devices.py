@@ -14,10 +14,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from engine.worker import nvml
+
 PATIENCE_SECONDS = 180
 
 _CPU_INFO = Path("/proc/cpuinfo")
-_ANSWER, _NO_BF16 = "engine GPU:", "engine GPU without bf16"
+_ANSWER, _UUID, _NO_BF16 = "engine GPU:", "engine UUID:", "engine GPU without bf16"
 
 
 class Gpus(NamedTuple):
@@ -27,6 +29,8 @@ class Gpus(NamedTuple):
     """Why the first of the others does not work."""
     bf16: bool = False
     """Whether all the usable ones compute in it."""
+    uuids: tuple[str, ...] = ()
+    """NVML's name for each usable one, which is empty if NVML tells nothing of it."""
 
 
 def examine_gpus(counted: int = 0) -> Gpus:
@@ -48,6 +52,15 @@ def has_bf16(on_gpu: bool) -> bool:
         return examine_gpus(counted=1).bf16
     words = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
     return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(words)
+
+
+def held_by_this_process(uuid: str) -> bool:
+    """Whether its own torch has memory on that GPU, as a notebook's may."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return False
+    held = filter(torch.cuda.max_memory_reserved, range(torch.cuda.device_count()))
+    return any(uuid.endswith(str(torch.cuda.get_device_properties(index).uuid)) for index in held)
 
 
 def gpu_refusal() -> str | None:
@@ -82,20 +95,27 @@ def _examine(names: tuple[str, ...]) -> Gpus:
     crash = done.stderr.strip().rpartition("\n")[2] or "a CUDA operation ended its process"
     causes = [problems.get(name, crash) for name in names]
     usable = [name for name, cause in zip(names, causes, strict=True) if not cause]
-    return Gpus(
-        usable, next(filter(None, causes), ""), bool(usable) and _NO_BF16 not in done.stdout
-    )
+    uuids = dict(re.findall(rf"(?m)^{_UUID} (\S+) (.*)", done.stdout))
+    bf16 = bool(usable) and _NO_BF16 not in done.stdout
+    problem = next(filter(None, causes), "")
+    return Gpus(usable, problem, bf16, tuple(uuids.get(name, "") for name in usable))
 
 
-def _problem() -> str:
+def _problem(name: str) -> str:
     import torch
 
-    cause = ""
+    cause, uuid = "", ""
     try:
-        (torch.ones(2, device="cuda") * 2).sum().item()
+        if nvml.has_driver():
+            uuid = nvml.uuid_of(name, str(torch.cuda.get_device_properties(0).uuid))
+            os.write(1, f"\n{_UUID} {name} {uuid}\n".encode())
+        if (usage := nvml.usage_of(uuid)) and usage.processes:
+            cause = _too_old()  # even this operation would take memory from whoever computes there
+        else:
+            (torch.ones(2, device="cuda") * 2).sum().item()
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".partition("\n")[0].rstrip(".")
-    if cause and "out of memory" not in cause:  # others may have filled it
+    if cause and not re.search("out of memory|busy or unavailable", cause):  # others may have it
         return _too_old() or cause
     if not torch.cuda.is_bf16_supported(including_emulation=False):
         os.write(1, _NO_BF16.encode())
@@ -122,7 +142,7 @@ def _answer_for(names: list[str]) -> None:
     for name in names:
         if os.fork() == 0:
             os.environ["CUDA_VISIBLE_DEVICES"] = name
-            os.write(1, f"\n{_ANSWER} {name} {_problem()}\n".encode())
+            os.write(1, f"\n{_ANSWER} {name} {_problem(name)}\n".encode())
             os._exit(0)
     for _ in names:
         os.wait()

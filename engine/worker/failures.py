@@ -18,6 +18,11 @@ MEMORY_ADVICE = (
 
 _SHORTEST_SECRET = 4
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|Cannot allocate memory", re.I)
+_NO_GPU_MEMORY = re.compile(
+    r"out of memory|OutOfMemory|RESOURCE_?EXHAUSTED|_STATUS_(ALLOC_FAILED|NOT_INITIALIZED)"
+    r"|CUDNN_STATUS_INTERNAL_ERROR|unable to find (an engine|a valid cuDNN algorithm)",
+    re.I,
+)
 _PEER_GONE = re.compile(r"Connection (closed|reset) by peer|Broken pipe|NCCL|Timed out waiting")
 
 
@@ -74,6 +79,11 @@ def masked(secrets: Mapping[str, str], text: str) -> str:
         if len(value) >= _SHORTEST_SECRET:
             text = text.replace(value, f"${name}")
     return text
+
+
+def lacked_gpu_memory(cause: Failure) -> bool:
+    """Whether it may have. cuBLAS and cuDNN have other words for it."""
+    return _NO_GPU_MEMORY.search(f"{cause.reason}\n{cause.traceback}") is not None
 
 
 def lost_a_peer(cause: Failure) -> bool:

@@ -61,6 +61,8 @@ class Slot:
             outcomes |= self.train(pack, task.context, placement)
             if time.monotonic() - started > 3 * TASK_SECONDS:
                 break  # longer than the driver thought: it deals the rest out again
+        if placement.gpus and self._warm:
+            self._warm.end_fork()  # or the driver would take it for somebody else's
         return outcomes
 
     def train(self, pack: Sequence[SentTrial], context: Context, placement: Placement) -> Outcomes:
@@ -97,7 +99,7 @@ class Slot:
         self, pack: Sequence[SentTrial], context: Context, placement: Placement, reuse: bool
     ) -> tuple[Outcomes, Failure | None]:
         unguarded = pack[0].unguarded or self._unguarded.get(pack[0].reference, "")
-        warm, workspace = self._forked(context, not reuse, unguarded)
+        warm, workspace = self._forked(context, not reuse, unguarded, placement.gpus)
         folder, command = workspace.folder, Command.of(pack[0].reference)
         workspace.rewrite(command.rewrites(pack[0].values) if command else {})
         notes = log_sender.LogSender(pack, context, placement.rank, folder.own, self._output)
@@ -158,7 +160,7 @@ class Slot:
         self._warm, self._spare = None, []
 
     def _forked(
-        self, context: Context, fresh: bool, unguarded: str
+        self, context: Context, fresh: bool, unguarded: str, gpus: Sequence[str] = ()
     ) -> tuple[WarmProcess, Workspace]:
         variables = {**context.variables(), **self.variables}
         warm = self._warm_with(variables)
@@ -168,7 +170,8 @@ class Slot:
         self._context = context.id
         if fresh or unguarded or not warm.has_fork or self._workspace is None:
             streams = dict.fromkeys((1, 2), output.descriptor)
-            warm.fork(context.preload, context.secrets, _TERMINAL if self.has_terminal else streams)
+            own = context.secrets | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {})
+            warm.fork(context.preload, own, _TERMINAL if self.has_terminal else streams)
             unguarded = warm.call(Watched.guard, unguarded) if context.project.is_own else ""
             if self._workspace and self._workspace.is_guarded == bool(unguarded):
                 self._workspace.close()

@@ -99,6 +99,7 @@ class Context:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     driver: str = ""
     """The id under which its trials are claimed."""
+    hides_gpus: bool = False
 
     def of(self, trial: SentTrial) -> "Context":
         """With the project as the trial's variant of the code has it."""
@@ -109,7 +110,8 @@ class Context:
     def variables(self) -> dict[str, str]:
         """What a trial's process has from its start. `ray up` exports a thread count of 1."""
         threads = str(max(1, int(self.cpus)))
-        return dict.fromkeys(THREAD_COUNTS, threads) | PYTHON_SETTINGS | self.environment
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if self.hides_gpus else {}
+        return dict.fromkeys(THREAD_COUNTS, threads) | PYTHON_SETTINGS | hidden | self.environment
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ class Placement:
     hosts: Sequence[str] = field(default_factory=lambda: [socket.gethostname()])
     rendezvous: str | None = None
     """Where several workers meet: a file's URI, or `tcp://` and the address of a TCPStore."""
+    gpus: Sequence[str] = ()
+    """Those that it sees, where the driver has chosen them."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,8 @@ class SentTask:
     context: Context = field(repr=False)
     packs: list[list[SentTrial]] = field(repr=False)
     workers: int
+    gpus: Sequence[str] = ()
+    """One for each worker, where the driver has chosen them. Ray is then asked for none."""
 
     def __deepcopy__(self, memo: Any) -> "SentTask":
         return self  # Tune copies a trial's config many times

@@ -8,6 +8,7 @@ import os
 import sys
 from importlib.abc import MetaPathFinder
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 
 def patch(torch):
@@ -24,6 +25,9 @@ def patch(torch):
     torch.cuda.get_device_capability = lambda device=None: capability
     torch.cuda.get_arch_list = lambda: ["sm_75", "sm_80", "sm_120", "compute_120"]
     torch.cuda.is_bf16_supported = lambda including_emulation=True: capability >= (8, 0)
+    torch.cuda.get_device_properties = lambda device=None: SimpleNamespace(
+        uuid=os.environ["CUDA_VISIBLE_DEVICES"].removeprefix("GPU-")
+    )
     torch.cuda.set_device = lambda device: None
     torch.cuda.get_device_name = lambda device=None: "logical"
     torch.distributed.init_process_group = lambda backend, *arguments, device_id=None, **options: (
