@@ -15,7 +15,7 @@ from engine.schedule.allowance import Allowance
 from engine.schedule.capacity import Capacity
 from engine.schedule.deaths import MAX_DEATHS, Deaths
 from engine.schedule.forecast import Forecast
-from engine.schedule.gpu_pool import LOOK_SECONDS, GpuPool
+from engine.schedule.gpu_pool import GpuPool
 from engine.schedule.queue import Queue, Task
 from engine.schedule.timings import Timings
 from engine.spec.resources import Resources
@@ -192,8 +192,6 @@ class Dispatcher:
             with suppress(StoreError):
                 self._claims.wait_with(self._claims.driver.unplaced, why)
                 self.waiting_for = why
-        if why and not self.running:
-            time.sleep(LOOK_SECONDS)  # without a trial, Tune's loop never pauses
 
     def _sent(self, trial: Trial) -> SentTrial:
         sent = SentTrial.of(trial, self._plan.ledger.lineages.stored(trial))
@@ -211,7 +209,7 @@ class Dispatcher:
             t for trial in running for t in ledger.dependants[trial.key] if ledger.is_missing(t)
         }
         if pool := self._pool:  # one at a time, since each changes the room that is left
-            pool.look()
+            self._look_at_gpus(pool)  # without a trial, Tune only asks for one, and never ticks
             task = self._queue.take(free, coming, [min(free, len(pool.vacant))], pool.place)
             return [task] if task else []
         idle = self._idle()
