@@ -12,7 +12,8 @@ from pathlib import Path
 from benchmarks.qualify.carry import install_wheels
 from benchmarks.qualify.stage import Bench, run_stage
 
-STAGES = ("methods", "images", "video", "packs", "market")
+STAGES = ("sharing", "methods", "images", "video", "packs", "market")
+"""The others leave this process on the GPU, which `sharing` needs to itself."""
 
 
 def main() -> None:
@@ -38,16 +39,18 @@ def main() -> None:
         bench = Bench(options.rehearse, Path(scratch), options.carried)
         passed = [
             run_stage(name, _checks(name), bench, options.output)
-            for name in options.stages or STAGES
+            for name in STAGES
+            if name in (options.stages or STAGES)
         ]
     sys.exit(not all(passed))
 
 
 def _checks(stage: str):
     # Imported late: they need the carried wheels.
-    from benchmarks.qualify import market, methods, packs, reid
+    from benchmarks.qualify import market, methods, packs, reid, sharing
 
     return {
+        "sharing": sharing.checks,
         "methods": methods.checks,
         "images": reid.image_checks,
         "video": reid.video_checks,

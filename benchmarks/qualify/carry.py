@@ -15,6 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 EXPECTED = ("torch", "torchvision", "timm", "scipy", "pyarrow", "pandas", "pip")
 """What the GPU machine must have already."""
+CARRIED = ("pydantic", "nvidia-ml-py", "pathspec", "psutil", "ruamel.yaml")
+"""All but the first are for the `sharing` stage, which runs whole sweeps."""
 PART_BYTES = 48 * 2**20
 MARKET, WEIGHTS = "Market-1501-v15.09.15", "resnet50.safetensors"
 _PLATFORMS = ("manylinux_2_28_x86_64", "manylinux_2_17_x86_64", "manylinux2014_x86_64")
@@ -22,13 +24,13 @@ _PARTS = "wheels/market.json"
 
 
 def gather_wheels(folder: Path, python: str) -> None:
-    """pydantic and what it needs, and engine's own wheel for the names of its methods."""
+    """`CARRIED` and what they need, and engine's own wheel for the names of its methods."""
     wheels = folder / "wheels"
     for stale in wheels.glob("*.whl"):
         stale.unlink()
     target = [f"--python-version={python}", *(f"--platform={name}" for name in _PLATFORMS)]
     pins = ["--constraint", ROOT / "constraints.txt"]
-    _pip("download", "--only-binary=:all:", *target, *pins, "--dest", wheels, "pydantic")
+    _pip("download", "--only-binary=:all:", *target, *pins, "--dest", wheels, *CARRIED)
     _pip("wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", wheels, ROOT)
 
 

@@ -82,7 +82,7 @@ def test_it_runs_from_carried_wheels_without_ray_mlflow_or_pydantic(tmp_path, mo
     ]
     subprocess.run([sys.executable, "-m", "pip", *building, source], check=True)
     shutil.rmtree(source / "engine.egg-info")
-    for library in with_all_they_need(["pydantic"]):
+    for library in with_all_they_need(carry.CARRIED):
         rewrap(library, carried / "wheels")
     save_file(timm.create_model("resnet50").state_dict(), weights := tmp_path / "weights")
     carry.pack_market(carried, market_tree(tmp_path / "market"), weights)
@@ -90,7 +90,7 @@ def test_it_runs_from_carried_wheels_without_ray_mlflow_or_pydantic(tmp_path, mo
     assert not {"ray", "mlflow", "pydantic", "optuna"} & {path.name for path in packages.iterdir()}
 
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    stages = ["images", "video", "packs", "market"]
+    stages = ["sharing", "images", "video", "packs", "market"]
     command = [tmp_path / "bare/bin/python", "-m", "benchmarks.qualify", *stages]
     subprocess.run([*command, "--carried", carried, "--rehearse", "cpu"], cwd=source, check=True)
 
