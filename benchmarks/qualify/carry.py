@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 EXPECTED = ("torch", "torchvision", "timm", "scipy", "pyarrow", "pandas", "pip")
 """What the GPU machine must have already."""
-CARRIED = ("pydantic", "nvidia-ml-py", "pathspec", "psutil", "ruamel.yaml")
+CARRIED = ("pydantic", "nvidia-ml-py", "pathspec", "psutil", "rich", "ruamel.yaml")
 """All but the first are for the `sharing` stage, which runs whole sweeps."""
 PART_BYTES = 48 * 2**20
 MARKET, WEIGHTS = "Market-1501-v15.09.15", "resnet50.safetensors"
