@@ -36,7 +36,7 @@ def checks(bench: Bench) -> Checks:
 
 def _sweep(bench: Bench, gpus: str) -> Figures:
     trials, steps = (2, 2) if bench.rehearsal else (TRIALS, STEPS)
-    (folder := bench.scratch / f"sharing-{gpus}").mkdir()
+    (folder := bench.scratch / f"sharing-{gpus}").mkdir(exist_ok=True)
     shutil.copy(Path(__file__).with_name("small_model.py"), folder)
     (folder / "spec.yaml").write_text(
         f"method: small_model.py:train\nconfig: {{steps: {steps}}}\nseeds: {trials}\n"

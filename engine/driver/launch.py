@@ -81,8 +81,10 @@ def train_missing(
 
 def _has_own_machine(request: Request) -> bool:
     """A Ray that was there before the sweep, as a notebook's, may have other nodes and jobs."""
-    has_ray = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    return request.debug or request.inline or not (request.address or has_ray)
+    if request.debug or request.inline:
+        return True
+    ray = sys.modules.get("ray")
+    return not (request.address or (ray and ray.is_initialized()))
 
 
 def _turns(plan: Plan, capacities: list[Capacity]) -> Iterator[tuple[Resources, Capacity]]:
