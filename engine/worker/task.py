@@ -101,6 +101,7 @@ class Context:
     """How long a node lasts, where nodes are a scheduler's jobs."""
     driver: str = ""
     """The id under which its trials are claimed."""
+    hides_gpus: bool = False
 
     def of(self, trial: SentTrial) -> "Context":
         """With the project as the trial's variant of the code has it."""
@@ -111,7 +112,8 @@ class Context:
     def variables(self) -> dict[str, str]:
         """What a trial's process has from its start. `ray up` exports a thread count of 1."""
         threads = str(max(1, int(self.cpus)))
-        return dict.fromkeys(THREAD_COUNTS, threads) | PYTHON_SETTINGS | self.environment
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if self.hides_gpus else {}
+        return dict.fromkeys(THREAD_COUNTS, threads) | PYTHON_SETTINGS | hidden | self.environment
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,8 @@ class Placement:
     hosts: Sequence[str] = field(default_factory=lambda: [socket.gethostname()])
     rendezvous: str | None = None
     """Where several workers meet: a file's URI, or `tcp://` and the address of a TCPStore."""
+    gpus: Sequence[str] = ()
+    """Those that it sees, where the driver has chosen them."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,8 @@ class SentTask:
     context: Context = field(repr=False)
     packs: list[list[SentTrial]] = field(repr=False)
     workers: int
+    gpus: Sequence[str] = ()
+    """One for each worker, where the driver has chosen them. Ray is then asked for none."""
 
     def __deepcopy__(self, memo: Any) -> "SentTask":
         return self  # Tune copies a trial's config many times
