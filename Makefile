@@ -47,6 +47,7 @@ bench: install
 	$(BIN)/python -m benchmarks.command_overhead
 	$(BIN)/python -m benchmarks.loader
 	$(BIN)/python -m benchmarks.long_log
+	$(BIN)/python -m benchmarks.judging
 	$(BIN)/python -m benchmarks.stacking
 	$(BIN)/python -m benchmarks.pack_step
 	$(BIN)/python -m benchmarks.scale

@@ -7,7 +7,14 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 
 FOLDERS = ("ablations", "clusters", "examples", "search_spaces")
-FILES = ("cluster.yaml", "constraints.txt", "pyproject.toml", "README.md", "spec.schema.json")
+FILES = (
+    "cluster.yaml",
+    "constraints.txt",
+    "pyproject.toml",
+    "README.md",
+    "SKILL.md",
+    "spec.schema.json",
+)
 
 
 class BuildWithStarter(build_py):

@@ -25,7 +25,9 @@ NOISES: dict[str, Callable[[np.random.Generator], float]] = {
 }
 
 
-def compared(baseline: list[float], known: Noise, asked: int, old: Draw, new: Draw) -> tuple[bool, list[float]]:
+def compared(
+    baseline: list[float], known: Noise, asked: int, old: Draw, new: Draw
+) -> tuple[bool, list[float]]:
     """Whether it is kept, and its runs. The baseline's grow in place."""
     wanted, own = (baseline_runs(known, asked), 1), list[float]()
     while True:
@@ -36,13 +38,21 @@ def compared(baseline: list[float], known: Noise, asked: int, old: Draw, new: Dr
         wanted = found.wanted
 
 
-def series(seed: int, noise: Callable[[np.random.Generator], float], size: float = 3) -> Counter[str]:
+def series(
+    seed: int, noise: Callable[[np.random.Generator], float], size: float = 3
+) -> Counter[str]:
     rng, tally = np.random.default_rng(seed), Counter[str]()
     effects = rng.choice([0, -1, 1], EDITS, p=[0.5, 0.35, 0.15]) * rng.exponential(size, EDITS)
     baseline, earlier, asked, luck = list[float](), list[list[float]](), 0, noise(rng)
     for effect in effects:
         before = len(baseline)
-        is_kept, own = compared(baseline, remembered(earlier), asked, lambda: noise(rng), lambda e=effect: e + noise(rng))
+        is_kept, own = compared(
+            baseline,
+            remembered(earlier),
+            asked,
+            lambda: noise(rng),
+            lambda e=effect: e + noise(rng),
+        )
         tally.update(runs=len(own) + len(baseline) - before, nulls=int(effect == 0))
         earlier += [baseline, own] if is_kept else [own]
         baseline, asked = ([], 0) if is_kept else (baseline, asked + 1)
@@ -58,7 +68,9 @@ def on_real_groups(groups: list[list[float]], times: int) -> float:
     """The share of candidates kept. Each meets a new baseline, and the other groups' noise."""
     rng, kept = np.random.default_rng(0), 0
     for _ in range(times):
-        own, *others = (rng.permutation(groups[n]).tolist() for n in rng.permutation(len(groups))[:8])
+        own, *others = (
+            rng.permutation(groups[n]).tolist() for n in rng.permutation(len(groups))[:8]
+        )
         known, draw = remembered([other[:3] for other in others]), own.pop
         kept += compared([], known, 0, draw, draw)[0]
     return kept / times
@@ -75,10 +87,11 @@ def main() -> None:
             t = Counter[str]()
             for seed in range(given.series):
                 t.update(series(given.first_seed + seed, noise, size))
+            nulls, runs = t["kept_nulls"] / t["nulls"], t["runs"] / EDITS / given.series
+            gain, useless = t["gain"] / t["plain_gain"], t["useless"] / t["plain_useless"]
             print(
-                f"{name}, effects of {size} sd: {t['kept_nulls'] / t['nulls']:.1%} of null edits kept, "
-                f"{t['runs'] / EDITS / given.series:.2f} runs each, {t['gain'] / t['plain_gain']:.0%} of the "
-                f"gain, {t['useless'] / t['plain_useless']:.0%} as many useless changes"
+                f"{name}, effects of {size} sd: {nulls:.1%} of null edits kept, {runs:.2f} runs "
+                f"each, {gain:.0%} of the gain, {useless:.0%} as many useless changes"
             )
     if given.groups:
         groups = [one for one in json.loads(given.groups.read_text()) if len(one) >= 16]

@@ -18,6 +18,7 @@ _PATTERNS = (
     "cluster.yaml",
     "clusters/*",
     "spec.schema.json",
+    "SKILL.md",
 )
 _MOUNT = re.compile(r"(?m)^(  ~/\S+: )(engine|constraints\.txt|pyproject\.toml|README\.md)$")
 

@@ -13,6 +13,7 @@ import typer
 from engine.cli import (
     best,
     check,
+    compare,
     data,
     outputs,
     report,
@@ -35,6 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(sweep.sweep)
+app.command()(compare.compare)
 app.command()(wait.wait)
 app.command()(status.status)
 app.command()(stop.stop)

@@ -63,4 +63,5 @@ DataRoot = Annotated[
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Prints one JSON object.")]
+Inline = Annotated[bool, Option("--inline", help="Trains on this machine, without Ray.")]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Writes to a file.")]

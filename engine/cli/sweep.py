@@ -17,6 +17,7 @@ from engine.cli.options import (
     AsJson,
     Cluster,
     DataRoot,
+    Inline,
     Local,
     Profile,
     Sets,
@@ -48,9 +49,7 @@ def sweep(
     debug: Annotated[
         bool, Option("--debug", help="Trains the first missing trial with the terminal, for pdb.")
     ] = False,
-    inline: Annotated[
-        bool, Option("--inline", help="Trains the whole sweep on this machine, without Ray.")
-    ] = False,
+    inline: Inline = False,
     probe: Annotated[
         bool, Option("--probe", help="Trains briefly where the plan's cost is unknown, to time it.")
     ] = False,

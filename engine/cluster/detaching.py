@@ -6,6 +6,7 @@ import pickle
 import secrets
 import subprocess
 import sys
+import time
 import zlib
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,7 +26,6 @@ from engine.plan.plan import Plan
 from engine.plan.recipes import digest
 from engine.project.frozen import freeze
 from engine.schedule.capacity import capacity_of
-from engine.spec import read_spec
 from engine.store import Store, open_store
 from engine.store.claims import driver_of
 
@@ -133,8 +133,9 @@ class _Handing(HandOver):
 
 
 def _launch_for(request: Request, store: Store) -> Launch:
-    spec = read_spec(request.spec, request.profile, request.sets)
-    whole = digest([repr(spec.plain()), str(request.data_root)])
+    spec = request.read()
+    # A comparison is of the code as it is now, so it never follows an earlier one.
+    whole = digest([repr(spec.plain()), str(request.data_root), bool(spec.sides) and time.time()])
     return Launch.new(store, spec.name, owner(), whole, digest(sorted(request.where)))
 
 

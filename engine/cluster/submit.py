@@ -25,7 +25,7 @@ from engine.plan.recipes import digest
 from engine.runtime.connect import WORKER_ENVIRONMENT
 from engine.runtime.private import ray_version_of, upload
 from engine.runtime.versions import ADVICE, mismatch, own_sources, own_versions
-from engine.spec import Spec, read_spec
+from engine.spec import Spec
 from engine.store import Store, open_store
 from engine.store.files import default_storage, redact
 
@@ -52,14 +52,23 @@ def sweep_on_cluster(
 ) -> Outcome:
     storage = request.storage
     request = replace(request, storage=place.storage(storage))
-    spec = read_spec(request.spec, request.profile, request.sets)
+    spec = request.read()
     order, bundle = _order(place, request, spec), bundle_of(spec, *_own_folders())
     sent = order.request
     tags = {
         "engine.sweep": "" if request.dry_run else spec.name,
         "engine.owner": owner(),
         "engine.store": redact(str(sent.storage)),
-        "engine.spec": digest([bundle.digest, sent.profile, sent.sets, str(sent.data_root)]),
+        "engine.spec": digest(
+            [
+                *sent.sides,
+                *[bundle.project_digest] * bool(sent.sides),
+                bundle.digest,
+                sent.profile,
+                sent.sets,
+                str(sent.data_root),
+            ]
+        ),
         "engine.part": digest([sorted(sent.where), sent.rerun, sent.same_results]),
     }
     with ExitStack() as connection:

@@ -14,6 +14,8 @@ from engine.store import Result, Store
 
 LARGE_DOWNLOAD_BYTES = 10_000_000
 
+_COMPARED = "These runs were chosen by their results, so only `engine compare`'s verdicts hold."
+
 
 def table_notes(plan: Plan) -> list[str]:
     """A NUL stands for a number of trials."""
@@ -30,7 +32,7 @@ def table_notes(plan: Plan) -> list[str]:
     return [
         *(text.replace("\0", f"{n} trial{'s' * (n > 1)}") for text, n in counts.items()),
         *earlier_warnings(ledger.results.values(), ledger.reuse.taken.project),
-        *twin_warnings(plan),
+        *([_COMPARED] if plan.judge else twin_warnings(plan)),
     ]
 
 

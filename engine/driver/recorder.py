@@ -67,6 +67,8 @@ class Recorder:
     def save(self, store: Store | None = None) -> SweepRecord:
         store, plan = store or self._store, self._plan
         plan.save_draws(store)
+        if plan.judge:
+            plan.judge.save(store)
         with ExitStack() as stack:
             if len(plan.chosen) < len(plan.cells):  # another driver may be training the others
                 stack.enter_context(turn(store, f"record/{plan.sweep.name}"))

@@ -3,14 +3,15 @@
 import getpass
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 
 from engine.method.data import full_data_root
 from engine.schedule.capacity import NodeType
-from engine.spec import Sweep, expand, read_spec
+from engine.spec import Spec, Sweep, read_spec
+from engine.spec.sides import WORKING_TREE, expand_any, read_sides
 
 
 @dataclass(frozen=True)
@@ -34,17 +35,27 @@ class Request:
     """What the user knows the cluster at `address` as."""
     probe: bool = False
     """Whether to time, by training a little, the trials that nothing stored is like."""
+    sides: Sequence[str] = ()
+    """For `engine compare`, the baseline and the candidates."""
+    is_total: bool = False
+    """Whether to measure their difference on fresh seeds, and judge nothing."""
     nodes: NodeType | None = None
     job_seconds: float | None = None
     """Where workers are a scheduler's jobs: what each has, and for how long."""
 
     def sweep(self) -> Sweep:
-        cells = partial(expand, data_root=full_data_root(self.data_root))
-        return cells(read_spec(self.spec, self.profile, self.sets, check=cells))
+        cells = partial(expand_any, data_root=full_data_root(self.data_root))
+        return cells(self.read(cells))
+
+    def read(self, check: Callable[[Spec], object] | None = None) -> Spec:
+        if self.sides:
+            return read_sides(self.spec, self.profile, self.sets, self.sides)
+        return read_spec(self.spec, self.profile, self.sets, check)
 
     def command(self) -> str:
         """What reproduces the sweep, on any machine and with any store."""
-        words = ["engine", "sweep", str(self.spec)]
+        words = ["engine", "compare" if self.sides else "sweep", str(self.spec)]
+        words += ["--history"] if self.is_total else [s for s in self.sides if s != WORKING_TREE]
         words += ["--profile", self.profile] if self.profile else []
         return shlex.join([*words, *(word for text in self.sets for word in ("--set", text))])
 

@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from engine.driver.context import context_of
 from engine.driver.costing import cost_of
@@ -25,9 +25,11 @@ from engine.project.frozen import Frozen
 from engine.sandbox.folder import tidy
 from engine.schedule.allowance import Allowance, stop_notice
 from engine.schedule.cost import write_pace
-from engine.spec import choose_cells, expand
+from engine.spec import Sweep, choose_cells
+from engine.spec.sides import expand_any
 from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
 from engine.store.files import OUTAGE_SECONDS
+from engine.store.records import Comparison
 from engine.store.sweeps import safe_name, snapshot_of
 from engine.tables.borrowing import borrow
 from engine.tracking.database import local_folder
@@ -50,6 +52,7 @@ class Outcome:
     """Whether every chosen cell has all its seeds, and nothing failed."""
     estimate: dict[str, float] | None = None
     """The plan's `device_hours` and `wall_seconds`, if every trial to train had a like one."""
+    comparisons: list[Comparison] = field(default_factory=list)
 
 
 class HandOver(Protocol):
@@ -70,11 +73,13 @@ def run_sweep(
 
     A driver that it was handed over to has it `frozen`, and asks nothing again.
     """
-    sweep = expand(frozen.spec, full_data_root(request.data_root)) if frozen else request.sweep()
-    asks = not (request.dry_run or frozen)
+    sweep = (
+        expand_any(frozen.spec, full_data_root(request.data_root)) if frozen else request.sweep()
+    )
     chosen = choose_cells(sweep.cells, request.where)
     store = open_store(request.storage)
-    if not frozen:
+    is_told = not (frozen or request.sides)
+    if is_told:
         watcher.notice(f"{sweep.name} runs on {request.place} and stores in {store}")
     if request.rerun and request.same_results:
         raise InputError("give only one of --rerun and --same-results.")
@@ -82,14 +87,20 @@ def run_sweep(
     _require_owner(reuse.previous, store)
     borrowed = borrow(sweep.spec, store, reuse.previous)
     hardware = SweepHardware(sweep, request, reuse.previous, watcher.notice)
-    plan = Plan(sweep, store, chosen, notice=watcher.notice, reuse=reuse, hardware=hardware)
-    notes = retraining_notes(plan, store, guard=asks and not request.rerun)
-    if request.rerun:
-        plan, affected = plan_rerun(plan, store)
-        notes += [f"--rerun also changes these sweeps: {', '.join(affected)}"] if affected else []
+
+    def planned(sweep: Sweep, judge: Any = None) -> Plan:
+        return Plan(
+            sweep, store, chosen, notice=watcher.notice, reuse=reuse, hardware=hardware, judge=judge
+        )
+
+    if request.sides:
+        from engine.plan.judging import Judge
+
+        plan, notes = Judge(sweep, store, request.is_total).plan(planned), list[str]()
     else:
-        plan, more = plan_rewriting(plan, store, guard=asks)
-        notes += more
+        plan, notes = _retraining(
+            planned(sweep), store, request, asks=not (request.dry_run or frozen)
+        )
     if question := Doubts(plan, store).about_libraries():
         if not request.dry_run:
             raise InputError(question)
@@ -117,7 +128,7 @@ def run_sweep(
         if hand_over:
             hand_over.check(plan)
         check_launch(plan, context, request, watcher.notice)
-    if not frozen:
+    if is_told:
         watcher.notice("\n".join(lines))
     try:
         store.create()
@@ -153,16 +164,29 @@ def run_sweep(
     for note in (*repeat_notes(plan), *missing_columns(plan, store)):
         watcher.notice(note)
     outcome.counts = count(plan)
+    outcome.comparisons = plan.judge.answers(plan) if plan.judge else []
     is_known = not request.rerun and record.trials.keys() <= plan.ledger.trials.keys()
     outcome.snapshot = recorder.snapshot() if is_known else snapshot_of(store, record)
     trained = (result for key, result in plan.ledger.results.items() if key in plan.ledger.trained)
     data = os.path.relpath(reuse.taken.project.data_root or "data", reuse.taken.project.root)
-    if advice := download_advice([r for r in trained if r.seed in sweep.seeds], data):
+    if advice := download_advice([r for r in trained if r.seed in plan.sweep.seeds], data):
         watcher.notice(advice)
     outcome.complete = not (outcome.counts.left or outcome.counts.failed) and all(
         planned.keys is not None for planned in plan.chosen
     )
     return outcome
+
+
+def _retraining(plan: Plan, store: Store, request: Request, asks: bool) -> tuple[Plan, list[str]]:
+    """With the finished trials that must train again, and why."""
+    notes = retraining_notes(plan, store, guard=asks and not request.rerun)
+    if not request.rerun:
+        plan, more = plan_rewriting(plan, store, guard=asks)
+        return plan, notes + more
+    plan, affected = plan_rerun(plan, store)
+    return plan, notes + [f"--rerun also changes these sweeps: {', '.join(affected)}"] * bool(
+        affected
+    )
 
 
 def _require_owner(previous: SweepRecord | None, store: Store) -> None:

@@ -30,6 +30,7 @@ from engine.store import Failure, Result, Store
 from engine.store.data import DataRoot
 
 if TYPE_CHECKING:
+    from engine.plan.judging import Judge
     from engine.plan.search.study import Study
 
 
@@ -45,9 +46,10 @@ class Plan:
         notice: Callable[[str], None] | None = None,
         reuse: Reuse | None = None,
         hardware: Hardware | None = None,
+        judge: "Judge | None" = None,
     ) -> None:
         """Cells that are not `chosen` are looked up in the store, but not trained."""
-        self.sweep = sweep
+        self.sweep, self.judge = sweep, judge
         self.recipes = Recipes(
             DataRoot(sweep.data_root, notice), sweep.environment, False, sweep.makers, hardware
         )
@@ -75,9 +77,11 @@ class Plan:
             raise SpecError(problems)
         order = {cell: number for number, cell in enumerate(sweep.cells)}
         self.cells.sort(key=lambda planned: order[planned.cell])
-        refuse_alike(self.cells)
+        refuse_alike(self.cells if not sweep.spec.sides else ())
         for planned in self.cells:
-            planned.seeds = sweep.adaptive.min if sweep.adaptive else len(sweep.seeds)
+            planned.seeds = (
+                0 if judge else sweep.adaptive.min if sweep.adaptive else len(sweep.seeds)
+            )
         self._join_circles()
         self._by_cell = {planned.cell: planned for planned in self.cells}
         self._advance(self.cells)
@@ -184,13 +188,13 @@ class Plan:
     def _plan_cell(self, cell: Cell, chosen: bool) -> CellPlan:
         if not cell.space:
             recipe = self.recipe(cell, {})
-            _refuse_true_labels(self.sweep, recipe, searching=False)
+            refuse_true_labels(self.sweep, recipe, searching=False)
             return CellPlan(cell, chosen, recipe)
         if (tuners := self.sweep.tuners[cell]) not in self._studies:
             self._studies[tuners] = self._study(tuners)
         recipe = self.any_recipe(cell, searching=False)
         if cell not in tuners:
-            _refuse_true_labels(self.sweep, recipe, searching=False)
+            refuse_true_labels(self.sweep, recipe, searching=False)
         return CellPlan(cell, chosen, recipe, self._studies[tuners])
 
     def _study(self, tuners: Tuners) -> "Study":
@@ -244,15 +248,18 @@ class Plan:
         """The cells that get more. Nothing is decided until all that runs has ended."""
         ledger, adaptive = self.ledger, self.sweep.adaptive
         if (
-            not adaptive
+            not (adaptive or self.judge)
             or ledger.doubted
             or any(map(ledger.is_missing, reversed(ledger.needed.values())))
         ):
             return []
-        from engine.plan.seeds import seed_counts
+        counts = self.judge.counts(self) if self.judge else {}
+        if adaptive:
+            from engine.plan.seeds import seed_counts
 
-        counts = zip(self.cells, seed_counts(self.sweep, ledger, self.cells, adaptive), strict=True)
-        more = {planned: count for planned, count in counts if count > planned.seeds}
+            each = seed_counts(self.sweep, ledger, self.cells, adaptive)
+            counts = dict(zip(self.cells, each, strict=True))
+        more = {planned: count for planned, count in counts.items() if count > planned.seeds}
         for planned, count in more.items():
             planned.seeds = count
         return list(more)
@@ -300,7 +307,7 @@ def _search_objective(sweep: Sweep, recipes: Sequence[Recipe]) -> Objective:
     for recipe in recipes:
         if recipe.objective != objective:
             raise InputError("cells that share a search need one `maximize:` or `minimize:`.")
-        _refuse_true_labels(sweep, recipe, searching=True)
+        refuse_true_labels(sweep, recipe, searching=True)
         recipe.hooks.check_objective(objective.metric)
         for other in sweep.search.others():
             if cause := _refusal(sweep, recipe.hooks, other):
@@ -314,7 +321,7 @@ def _refuse_test_objective(sweep: Sweep) -> None:
             raise sweep.spec.whole[sweep.objective.direction].error(cause)
 
 
-def _refuse_true_labels(sweep: Sweep, recipe: Recipe, searching: bool) -> None:
+def refuse_true_labels(sweep: Sweep, recipe: Recipe, searching: bool) -> None:
     for link in recipe.chain():
         objective = link.objective if searching and link is recipe else link.best_by
         if objective and (cause := _refusal(sweep, link.hooks, objective)):

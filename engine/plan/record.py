@@ -27,7 +27,7 @@ def record_of(
     """A cell that this command leaves unfinished keeps what `previous` knew of it."""
     cells = [_cell(plan, planned) for planned in plan.cells]
     trials = {k: trial_record(t) for k, t in plan.ledger.trials.items() if not t.recipe.missing}
-    known = {cell.id: cell for cell in previous.cells} if previous else {}
+    known = {cell.id: cell for cell in previous.cells} if previous and not plan.judge else {}
     for index, planned in enumerate(plan.cells):
         old = known.get(planned.cell.id)
         if previous and old and (kept := _kept(plan, planned, old, cells[index], previous)):
@@ -51,7 +51,7 @@ def record_of(
         bf16=hardware.bf16 if hardware and any(p.recipe.chosen for p in plan.cells) else None,
         spec=spec,
         baseline=plan.sweep.baseline,
-        seeds=plan.sweep.seeds,
+        seeds=plan.seeds or plan.sweep.seeds[:1] if plan.judge else plan.sweep.seeds,
         cells=cells,
         trials=trials,
         snapshot=project.snapshot,
@@ -60,6 +60,7 @@ def record_of(
         launch=os.path.relpath(project.launch, project.root),
         spec_files=[os.path.relpath(as_users(str(f)), project.root) for f in plan.sweep.spec.files],
         diffs=plan.diffs,
+        history=list(plan.judge.history) if plan.judge else [],
         doubts=list(doubts),
         withheld=sorted(withheld),
         readings=readings_of(previous) if previous else [],

@@ -166,6 +166,10 @@ def _code_of(own: Settings) -> Code:
 
 def edits_in(spec: Spec) -> Iterator[Edit]:
     """Every variant of the code that a cell may have, found without importing a method."""
+    for side in spec.sides.values():
+        yield from edits_in(side)
+        if "code" in side.whole and (ref := _code_of(_common_code(side)).ref):
+            yield edit_of(Code(ref))
     layers = [*spec.variants().values(), *(flatten(one.value["config"]) for one in spec.overrides)]
     layers += (
         point.settings for name, axis in spec.grid.items() for point in read_axis(name, axis)

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from engine.method import InputError, Method, find_method, nearest
 from engine.method.edits import Edit
 from engine.method.find import installed_methods
-from engine.method.shipped import locate
+from engine.method.shipped import as_users, locate
 from engine.spec.ablation import ablated
 from engine.spec.habits import SEARCH_METHODS
 from engine.spec.schema import Overlay, SpecFile, well_shaped
@@ -63,6 +63,10 @@ class Spec:
     """The last layer that changed which cells there are."""
     problems: list[str] = field(default_factory=list)
     """Of the keys that were left out for their shape."""
+    source: Edit | None = None
+    """The version of the code that its files are read from, where that has them."""
+    sides: dict[str, "Spec"] = field(default_factory=dict)
+    """For `engine compare`, the spec as each version has it."""
     edits: dict[str, Edit] = field(default_factory=dict)
     """If it was frozen, each `code:` as it was then, and under "" the working tree."""
 
@@ -113,9 +117,10 @@ def read_spec(
     profile: str | None = None,
     sets: Sequence[str] = (),
     check: Callable[[Spec], Any] | None = None,
+    source: Edit | None = None,
 ) -> Spec:
     """If some keys are refused, `check` sees the rest, so that all mistakes are told at once."""
-    spec = Spec(Path(file), profile=profile, sets=tuple(sets))
+    spec = Spec(Path(file), profile=profile, sets=tuple(sets), source=source)
     try:
         _read(spec)
         if spec.problems and check:
@@ -124,7 +129,7 @@ def read_spec(
         spec.problems += str(error).splitlines()
     if spec.problems:
         raise SpecError(spec.problems)
-    return spec
+    return replace(spec, source=None)
 
 
 def _read(spec: Spec) -> None:
@@ -163,7 +168,12 @@ def method_at(node: Node) -> Method:
 
 
 def _apply_file(spec: Spec, file: Path, extended_by: tuple[Path, ...]) -> None:
-    root, problems = well_shaped(read_yaml(file), SpecFile)
+    theirs = spec.source and spec.source.files.get(as_users(str(file.resolve())))
+    if spec.source and theirs and theirs.content is not None:
+        given = parse_yaml(theirs.content, f"{spec.source.label}:{file}", file.absolute())
+    else:
+        given = read_yaml(file)
+    root, problems = well_shaped(given, SpecFile)
     spec.problems += problems
     spec.files.append(file.resolve())
     chain = (*extended_by, file.resolve())

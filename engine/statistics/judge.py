@@ -7,6 +7,7 @@ promising. Higher is better here.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from engine.statistics.contrasts import LEVEL
 BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
 
 LOOKS = {1: 0.1, 2: 0.2, 3: 0.3, 5: 0.3, 8: 0.4}
-"""Numbers of runs, with each one's share of the level. Looks overlap, so these sum to more than 1."""
+"""Numbers of runs, with their shares of the level. Looks overlap, so these sum to more than 1."""
 FEWEST_BASELINE_RUNS = 3
 
 _PROMISING = {1: 0.4, 2: 0.9, 3: 1.3, 5: 1.7}
@@ -71,7 +72,9 @@ def remembered(earlier: Sequence[Sequence[float]]) -> Noise:
     """From the runs of each earlier baseline and candidate, the oldest first."""
     pooled = Noise()
     for own in map(Noise.of, reversed(earlier)):
-        if pooled.freedom < _MOST_FREEDOM and not (own.variance > pooled.variance and own.differs_from(pooled)):
+        if pooled.freedom < _MOST_FREEDOM and not (
+            own.variance > pooled.variance and own.differs_from(pooled)
+        ):
             pooled = pooled.plus(own)
     return pooled
 
@@ -109,8 +112,8 @@ def judge(
         pooled = common.plus(own)
         error, freedom = math.sqrt(pooled.variance * (1 / runs + 1 / len(baseline))), pooled.freedom
     found = _tested(diff, error, freedom, level * LOOKS[runs])
-    if runs > 2 and (spread := Noise.of(gaps)).squares:  # where a seed moves both alike
-        paired = _tested(fmean(gaps), math.sqrt(spread.variance / runs), runs - 1, level * _PAIRED_SHARE / 3)
+    if runs > 2:  # where a seed moves both alike
+        paired = _paired(baseline, candidate, level * _PAIRED_SHARE / 3)
         found = min(found, paired, key=lambda one: one.high - one.low)
     found = found._replace(sd=math.sqrt(common.variance), is_noisier=is_noisier)
     if found.high < 0:
@@ -124,6 +127,25 @@ def judge(
     if following and (diff > _PROMISING[runs] * error or is_steady or may_be_equal):
         return found._replace(wanted=more)
     return found._replace(verdict=UNDECIDED)
+
+
+def on_fresh_seeds(baseline: Sequence[float], candidate: Sequence[float]) -> Judgement:
+    """From a number of runs that was fixed beforehand."""
+    if not (Noise.of(baseline).squares or Noise.of(candidate).squares):
+        return Judgement(UNDECIDED, fmean(candidate) - fmean(baseline), sd=0)
+    found = _paired(baseline, candidate, LEVEL)
+    return found._replace(
+        verdict=BETTER if found.low > 0 else WORSE if found.high < 0 else UNDECIDED
+    )
+
+
+def _paired(baseline: Sequence[float], candidate: Sequence[float], level: float) -> Judgement:
+    """Scores move in steps, so equal differences count as if one were a step off."""
+    gaps = [ours - theirs for ours, theirs in zip(candidate, baseline, strict=False)]
+    values = sorted({float(f"{value:.12g}") for value in (*baseline, *candidate)})
+    step = min((later - earlier for earlier, later in pairwise(values)), default=1)
+    variance = max(Noise.of(gaps).variance, step**2 / len(gaps))
+    return _tested(fmean(gaps), math.sqrt(variance / len(gaps)), len(gaps) - 1, level)
 
 
 def _tested(diff: float, error: float, freedom: float, level: float) -> Judgement:

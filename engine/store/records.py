@@ -242,6 +242,47 @@ class BorrowedTable(Record):
     caveats: list[str]
 
 
+class Comparison(Record):
+    """One answer of `engine compare`. Differences are the candidate's less the baseline's."""
+
+    baseline: str
+    candidate: str
+    cell: str
+    objective: str
+    verdict: str
+    diff: float | None
+    low: float | None
+    high: float | None
+    p: float | None
+    sd: float | None
+    is_noisier: bool
+    margin: float | None
+    is_total: bool
+    """Whether it measured the gain of all edits together, and judged none."""
+    baseline_commit: str | None
+    commit: str | None
+    patch: str
+    settings: dict[str, Any]
+    """The candidate's, where they differ."""
+    first_seed: int
+    baseline_key: str
+    key: str
+    """Of their first trials, which tell whether code is the same."""
+    baseline_values: list[float]
+    values: list[float]
+    runs: int
+    seconds: float
+    """What it cost, with the runs that its baseline got for it."""
+    at: float
+    trained: int = 0
+    is_repeated: bool = False
+    """These two are of the command that asks, and not stored."""
+
+    @property
+    def seeds(self) -> int:
+        return len(self.values)
+
+
 class SweepRecord(Record):
     name: str
     owner: str
@@ -271,6 +312,7 @@ class SweepRecord(Record):
     """The parts of keys that say how its trials were read, in this revision and in earlier ones."""
     withheld: list[str] = []
     """The trials whose results enter no table, until a doubt about them is answered."""
+    history: list[Comparison] = []
     diffs: dict[str, str] = {}
     """By variant or cell, how its code differs from the baseline's, as a unified diff."""
     borrowed: dict[str, BorrowedTable] = {}

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from engine.method import InputError
 from engine.spec.layout import offer
 from engine.store import Snapshot, Store
+from engine.tables.history import history_page
 from engine.tables.latex import as_latex
 from engine.tables.markdown import as_markdown
 from engine.tables.report import Report
@@ -47,7 +48,7 @@ def report_artifacts(snapshot: Snapshot, store: Store, is_running: bool = False)
     """The files, by name, that MLflow's `report` run holds."""
     from engine.tables.page import as_html
 
-    report = Report(snapshot)
+    report, sweep = Report(snapshot), snapshot.sweep
     if is_running:
         report.advice = [_RUNNING, *report.advice]
     latex = as_latex(report)
@@ -60,5 +61,6 @@ def report_artifacts(snapshot: Snapshot, store: Store, is_running: bool = False)
         "table.csv": as_csv(snapshot),
         "table.json": as_json(snapshot),
         "report.html": as_html(report, None if is_running else store, _ARTIFACT_FIGURES),
+        **({"history.html": history_page(sweep.name, sweep.history)} if sweep.history else {}),
         **({"diffs.txt": "\n".join(diffs)} if diffs else {}),
     }

@@ -1,0 +1,103 @@
+"""`engine compare`."""
+
+import json
+import signal
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from engine.cli.options import (
+    Address,
+    AsJson,
+    Cluster,
+    DataRoot,
+    Inline,
+    Local,
+    Output,
+    Profile,
+    Sets,
+    SpecFile,
+    Storage,
+    Where,
+)
+from engine.cli.output import emit
+
+
+def compare(
+    spec: SpecFile,
+    refs: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[BASELINE [CANDIDATE]...]",
+            help="Branches, tags or commits. [default candidate: the working tree]",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+    exit_code: Annotated[
+        bool, Option("--exit-code", help="Exits with 3 unless all are better.")
+    ] = False,
+    history: Annotated[
+        bool, Option("--history", help="Lists every answer, and measures the total gain.")
+    ] = False,
+    output: Output = None,
+    profile: Profile = None,
+    sets: Sets = None,
+    where: Where = None,
+    inline: Inline = False,
+    local: Local = False,
+    cluster: Cluster = None,
+    address: Address = None,
+    storage: Storage = None,
+    data_root: DataRoot = None,
+) -> None:
+    """Says whether a change of the code helped, from as few runs as that takes.
+
+    Example: engine compare spec.yaml main
+    """
+    from engine.api import comparing
+    from engine.api.status import describe_failures
+    from engine.cluster import RESUME, Detached
+    from engine.cluster.place import choose_place
+    from engine.driver.request import Request
+    from engine.driver.watcher import Watcher
+    from engine.method import InputError
+    from engine.tables.history import answer_lines, fields_of, history_lines, history_page
+
+    if history and refs:
+        raise InputError("--history goes without a baseline.")
+    request = Request(spec, profile, sets or (), where or (), storage, data_root, inline=inline)
+    place, watcher = choose_place(local, cluster, address), Watcher()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with redirect_stdout(sys.stderr):  # a method's prints are not the answer
+            told = comparing.history(place, request, watcher) if history else None
+            outcome = None if told else comparing.compare(place, request, refs or [], watcher)
+    except KeyboardInterrupt as cause:
+        watcher.notice(str(cause) if isinstance(cause, Detached) else f"Interrupted. {RESUME}")
+        raise typer.Exit(130) from None
+    if told:
+        name, every, totals = told
+        asked = [fields_of(one) for one in every if not one.is_total]
+        if as_json:
+            emit(json.dumps({"comparisons": asked, "total": [*map(fields_of, totals)]}), output)
+        elif output and output.suffix == ".html":
+            emit(history_page(name, every), output)
+        else:
+            emit("\n".join(history_lines(every, totals)), output)
+        return
+    assert outcome and outcome.snapshot
+    if answers := outcome.comparisons:
+        each = [*map(fields_of, answers)]
+        is_one = outcome.complete and not each[1:]
+        whole = each[0] if is_one else {"comparisons": each, "trained": outcome.counts.trained}
+        emit(json.dumps(whole) if as_json else "\n".join(answer_lines(answers)), output)
+    if not outcome.complete:
+        causes = describe_failures(outcome.snapshot) or ["A limit of the spec's stopped it."]
+        watcher.notice(
+            "\n".join(["No verdict where a trial did not finish.", *filter(None, causes)])
+        )
+        raise typer.Exit(1)
+    raise typer.Exit(3 * (exit_code and any(one.verdict != "better" for one in answers)))
