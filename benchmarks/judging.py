@@ -3,7 +3,8 @@
 python -m benchmarks.judging [--series 100] [--groups FILE.json]
 
 Of 200 edits, half do nothing, 35% harm and 15% help, each by an exponential amount whose mean is 3
-sds of one run. `--groups` has lists of real runs that differ only in their seeds, of which it draws
+sds of one run. In the last case 90% of the noise is the seed's own, which four edits in five leave
+alone. `--groups` has lists of real runs that differ only in their seeds, of which it draws
 baselines and candidates that do nothing.
 """
 
@@ -11,14 +12,16 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from engine.statistics.judge import BETTER, Noise, baseline_runs, judge, remembered
+from engine.statistics.judge import BETTER, Noise, baseline_runs, judge, remembered, remembered_gaps
 
 EDITS = 200
-Draw = Callable[[], float]
+Draw = Callable[[int], float]
+"""A run's score, from the number of its seed."""
 NOISES: dict[str, Callable[[np.random.Generator], float]] = {
     "normal": lambda rng: rng.normal(),
     "heavy-tailed": lambda rng: rng.standard_t(3) / 3**0.5,
@@ -26,40 +29,46 @@ NOISES: dict[str, Callable[[np.random.Generator], float]] = {
 
 
 def compared(
-    baseline: list[float], known: Noise, asked: int, old: Draw, new: Draw
+    baseline: list[float], known: Noise, gaps: Noise, asked: int, old: Draw, new: Draw
 ) -> tuple[bool, list[float]]:
     """Whether it is kept, and its runs. The baseline's grow in place."""
     wanted, own = (baseline_runs(known, asked), 1), list[float]()
     while True:
-        baseline += [old() for _ in range(wanted[0] - len(baseline))]
-        own += [new() for _ in range(wanted[1] - len(own))]
-        if (found := judge(baseline, own, known)).verdict:
+        baseline += map(old, range(len(baseline), wanted[0]))
+        own += map(new, range(len(own), wanted[1]))
+        if (found := judge(baseline, own, known, gaps)).verdict:
             return found.verdict == BETTER, own
         wanted = found.wanted
 
 
 def series(
-    seed: int, noise: Callable[[np.random.Generator], float], size: float = 3
+    seed: int, noise: Callable[[np.random.Generator], float], size: float = 3, shared: float = 0
 ) -> Counter[str]:
     rng, tally = np.random.default_rng(seed), Counter[str]()
     effects = rng.choice([0, -1, 1], EDITS, p=[0.5, 0.35, 0.15]) * rng.exponential(size, EDITS)
-    baseline, earlier, asked, luck = list[float](), list[list[float]](), 0, noise(rng)
+
+    def run(effect: float, seeds: np.ndarray, number: int) -> float:
+        return effect + shared**0.5 * seeds[number] + (1 - shared) ** 0.5 * noise(rng)
+
+    baseline, earlier, pairs, asked = list[float](), list[list[float]](), [], 0
+    seeds, plain_seed = rng.normal(size=EDITS), rng.normal(size=1)
+    luck = run(0, plain_seed, 0)
     for effect in effects:
-        before = len(baseline)
-        is_kept, own = compared(
-            baseline,
-            remembered(earlier),
-            asked,
-            lambda: noise(rng),
-            lambda e=effect: e + noise(rng),
-        )
+        before, reshuffles = len(baseline), rng.random() < 0.2
+        own_seeds = rng.normal(size=EDITS) if reshuffles else seeds
+        draws = partial(run, 0, seeds), partial(run, effect, own_seeds)
+        known = remembered(earlier), remembered_gaps(pairs)
+        is_kept, own = compared(baseline, *known, asked, *draws)
         tally.update(runs=len(own) + len(baseline) - before, nulls=int(effect == 0))
         earlier += [baseline, own] if is_kept else [own]
+        pairs.append((baseline, own))
         baseline, asked = ([], 0) if is_kept else (baseline, asked + 1)
         if is_kept:
+            seeds = rng.normal(size=EDITS)
             tally.update(gain=effect, useless=int(effect <= 0), kept_nulls=int(effect == 0))
-        if effect + (draw := noise(rng)) > luck:
-            luck = draw
+        its_seed = rng.normal(size=1) if reshuffles else plain_seed
+        if (score := run(effect, its_seed, 0)) > luck:
+            luck, plain_seed = score - effect, its_seed
             tally.update(plain_gain=effect, plain_useless=int(effect <= 0))
     return tally
 
@@ -71,8 +80,9 @@ def on_real_groups(groups: list[list[float]], times: int) -> float:
         own, *others = (
             rng.permutation(groups[n]).tolist() for n in rng.permutation(len(groups))[:8]
         )
-        known, draw = remembered([other[:3] for other in others]), own.pop
-        kept += compared([], known, 0, draw, draw)[0]
+        known = remembered([other[:3] for other in others])
+        gaps = remembered_gaps([(other[:3], other[3:6]) for other in others])
+        kept += compared([], known, gaps, 0, own.__getitem__, own[::-1].__getitem__)[0]
     return kept / times
 
 
@@ -82,11 +92,12 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--groups", type=Path)
     given = parser.parse_args()
-    for name, noise in NOISES.items():
+    cases = [(name, noise, 0.0) for name, noise in NOISES.items()]
+    for name, noise, shared in [*cases, ("mostly the seed's", NOISES["normal"], 0.9)]:
         for size in (3, 1.5, 6):
             t = Counter[str]()
             for seed in range(given.series):
-                t.update(series(given.first_seed + seed, noise, size))
+                t.update(series(given.first_seed + seed, noise, size, shared))
             nulls, runs = t["kept_nulls"] / t["nulls"], t["runs"] / EDITS / given.series
             gain, useless = t["gain"] / t["plain_gain"], t["useless"] / t["plain_useless"]
             print(

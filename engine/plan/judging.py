@@ -145,7 +145,8 @@ class Judge:
             found = rule.on_fresh_seeds(theirs, ours)
         else:
             noise = self._noise(pair, base[0].key)
-            found = rule.judge(theirs, ours, noise, len(self._pairs), self._margin(pair))
+            gaps = rule.remembered_gaps([(o.baseline_values, o.values) for o in self._like(pair)])
+            found = rule.judge(theirs, ours, noise, gaps, len(self._pairs), self._margin(pair))
         if found.verdict:
             self._answer(plan, pair, found, base, own)
         else:
@@ -216,11 +217,14 @@ class Judge:
 
     def _noise(self, pair: _Pair, baseline: str) -> rule.Noise:
         """Of all earlier runs but this baseline's."""
-        runs, objective = dict[str, list[float]](), str(pair.base.recipe.objective)
-        for one in self._earlier:
-            if (one.cell, one.objective) == (pair.cell, objective) and one.values:
-                runs |= {one.baseline_key: one.baseline_values, one.key: one.values}
+        runs = dict[str, list[float]]()
+        for one in self._like(pair):
+            runs |= {one.baseline_key: one.baseline_values, one.key: one.values}
         return rule.remembered([values for key, values in runs.items() if key != baseline])
+
+    def _like(self, pair: _Pair) -> list[Comparison]:
+        own = pair.cell, str(pair.base.recipe.objective)
+        return [one for one in self._earlier if (one.cell, one.objective) == own and one.values]
 
     def _margin(self, pair: _Pair) -> float | None:
         layout, objective = self._sweep.options.report or Layout(), pair.base.recipe.objective

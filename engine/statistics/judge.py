@@ -2,7 +2,8 @@
 
 The noise between seeds is pooled over earlier versions of the code. A candidate is judged after a
 few numbers of runs, each at its own share of the error rate, and is dropped as soon as it is not
-promising. Higher is better here.
+promising. Where earlier edits show that a seed moves both sides alike, runs are compared seed by
+seed, or one bad seed would sink every candidate. Higher is better here.
 """
 
 import math
@@ -28,6 +29,9 @@ _MOST_FREEDOM = 30
 """The oldest noise is forgotten past this, since it drifts as the code does."""
 _CHANGED_NOISE = 0.01
 _PAIRED_SHARE = 0.1
+_ENOUGH_PAIRS, _MOST_PAIRS = 3, 12
+_ALIKE = 0.6
+"""A seed moves both sides alike if their gap varies less than this share of what one run does."""
 
 
 class Noise(NamedTuple):
@@ -79,6 +83,15 @@ def remembered(earlier: Sequence[Sequence[float]]) -> Noise:
     return pooled
 
 
+def remembered_gaps(earlier: Sequence[tuple[Sequence[float], Sequence[float]]]) -> Noise:
+    """From each earlier baseline's and candidate's runs, the oldest first."""
+    pooled = Noise()
+    for gaps in (_gaps(*pair) for pair in reversed(earlier)):
+        if pooled.freedom < _MOST_PAIRS and any(gaps):
+            pooled = pooled.plus(Noise.of(gaps))
+    return pooled
+
+
 def baseline_runs(known: Noise, asked: int) -> int:
     """A baseline gets more as more candidates are `asked` about, so its luck fades."""
     return max(FEWEST_BASELINE_RUNS + asked // 5, math.ceil(_ENOUGH_FREEDOM + 1 - known.freedom))
@@ -88,12 +101,13 @@ def judge(
     baseline: Sequence[float],
     candidate: Sequence[float],
     known: Noise,
+    known_gaps: Noise,
     comparisons: int = 1,
     margin: float | None = None,
 ) -> Judgement:
     """The two have the same seeds in the same order, and the baseline has at least as many."""
     runs, level = len(candidate), LEVEL / comparisons
-    gaps = [ours - theirs for ours, theirs in zip(candidate, baseline, strict=False)]
+    gaps = _gaps(baseline, candidate)
     own, theirs = Noise.of(candidate), Noise.of(baseline)
     common = theirs if theirs.differs_from(known) else theirs.plus(known)
     if runs > 1 and not any(gaps):
@@ -104,16 +118,21 @@ def judge(
     if not (common.squares or own.squares):  # so nothing says how far a seed would move it
         return Judgement(UNDECIDED if runs > 1 else None, diff, sd=0, wanted=more)
     is_noisier = own.variance > common.variance and own.differs_from(common)
+    knows_gaps = known_gaps.freedom >= _ENOUGH_PAIRS
+    is_paired = knows_gaps and known_gaps.variance < _ALIKE * common.variance
     if is_noisier:
         parts = own.variance / runs, common.variance / len(baseline)
         freedom = sum(parts) ** 2 / (parts[0] ** 2 / own.freedom + parts[1] ** 2 / common.freedom)
         error = math.sqrt(sum(parts))
     else:
-        pooled = common.plus(own)
-        error, freedom = math.sqrt(pooled.variance * (1 / runs + 1 / len(baseline))), pooled.freedom
+        # This error holds even if the edit has undone the pairing.
+        pooled, others = common.plus(own), runs if is_paired else len(baseline)
+        diff = fmean(candidate) - fmean(baseline[:others])
+        error, freedom = math.sqrt(pooled.variance * (1 / runs + 1 / others)), pooled.freedom
     found = _tested(diff, error, freedom, level * LOOKS[runs])
-    if runs > 2:  # where a seed moves both alike
-        paired = _paired(baseline, candidate, level * _PAIRED_SHARE / 3)
+    if runs > 2:
+        share = LOOKS[runs] if is_paired else _PAIRED_SHARE / 3
+        paired = _paired(baseline, candidate, level * share)
         found = min(found, paired, key=lambda one: one.high - one.low)
     found = found._replace(sd=math.sqrt(common.variance), is_noisier=is_noisier)
     if found.high < 0:
@@ -122,9 +141,11 @@ def judge(
         return found._replace(verdict=BETTER)
     if margin and runs > 1 and -margin < found.low and found.high < margin:
         return found._replace(verdict=EQUIVALENT)
-    is_steady = min(gaps) >= 0 and runs < 3 and max(gaps) - min(gaps) < error / 10
+    if (spread := known_gaps.plus(Noise.of(gaps)).variance) < _ALIKE * common.variance:
+        diff, error = fmean(gaps), math.sqrt(spread / runs)
+    needs_a_second = runs == 1 and not (knows_gaps and gaps[0])
     may_be_equal = margin and abs(diff) + 3 * error * math.sqrt(runs / max(LOOKS)) < margin
-    if following and (diff > _PROMISING[runs] * error or is_steady or may_be_equal):
+    if following and (diff > _PROMISING[runs] * error or needs_a_second or may_be_equal):
         return found._replace(wanted=more)
     return found._replace(verdict=UNDECIDED)
 
@@ -141,11 +162,15 @@ def on_fresh_seeds(baseline: Sequence[float], candidate: Sequence[float]) -> Jud
 
 def _paired(baseline: Sequence[float], candidate: Sequence[float], level: float) -> Judgement:
     """Scores move in steps, so equal differences count as if one were a step off."""
-    gaps = [ours - theirs for ours, theirs in zip(candidate, baseline, strict=False)]
+    gaps = _gaps(baseline, candidate)
     values = sorted({float(f"{value:.12g}") for value in (*baseline, *candidate)})
     step = min((later - earlier for earlier, later in pairwise(values)), default=1)
     variance = max(Noise.of(gaps).variance, step**2 / len(gaps))
     return _tested(fmean(gaps), math.sqrt(variance / len(gaps)), len(gaps) - 1, level)
+
+
+def _gaps(baseline: Sequence[float], candidate: Sequence[float]) -> list[float]:
+    return [ours - theirs for ours, theirs in zip(candidate, baseline, strict=False)]
 
 
 def _tested(diff: float, error: float, freedom: float, level: float) -> Judgement:

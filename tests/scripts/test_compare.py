@@ -133,12 +133,15 @@ def test_a_declared_version_hides_no_edit(project):
 
 def test_what_the_rule_makes_of_no_noise_more_noise_and_a_margin():
     known, base = Noise(30, 30), [0.3, -1.0, 0.8, 0.1, -0.2]
-    assert judge([1] * 5, [2, 2], Noise()).verdict == "undecided"
-    assert judge(base, base[:2], known).verdict == "equivalent"
-    wild = judge(base, [22, -9, 14], known)
+    assert judge([1] * 5, [2, 2], Noise(), Noise()).verdict == "undecided"
+    assert judge(base, base[:2], known, Noise()).verdict == "equivalent"
+    wild = judge(base, [22, -9, 14], known, Noise())
     assert wild.is_noisier and wild.verdict != "better"
-    assert judge(base, [0.2, -0.1], known, margin=4).verdict == "equivalent"
-    assert judge(base, [4, 4.5], known, comparisons=9).p > judge(base, [4, 4.5], known).p
+    assert judge(base, [0.2, -0.1], known, Noise(), margin=4).verdict == "equivalent"
+    assert (
+        judge(base, [4, 4.5], known, Noise(), comparisons=9).p
+        > judge(base, [4, 4.5], known, Noise()).p
+    )
     ours = [1.0, 0.2, 2.5, 0.9, 0.4]
     found, reference = on_fresh_seeds(base, ours), scipy.stats.ttest_rel(ours, base)
     assert (found.low, found.high, found.p) == pytest.approx(
@@ -146,9 +149,18 @@ def test_what_the_rule_makes_of_no_noise_more_noise_and_a_margin():
     )
 
 
-@pytest.mark.parametrize("noise", NOISES)
-def test_in_a_long_series_few_null_edits_are_kept_at_little_cost(noise):
-    tallies = [series(seed, NOISES[noise]) for seed in range(10)]
+def test_a_bad_first_seed_sinks_no_candidate_where_a_seed_moves_both_sides_alike():
+    known, gaps, base = Noise(30, 30), Noise(0.06, 6), [-2.0, 0.9, 0.8, 0.1, 0.2]
+    better = [value + gain for value, gain in zip(base, [0.5, 0.6, 0.45, 0.55, 0.4], strict=True)]
+    first = judge(base, better[:1], known, gaps)
+    assert first.verdict is None and first.diff == pytest.approx(0.5)
+    assert judge(base, better, known, gaps).verdict == "better"
+    assert judge(base, [-2.1], known, gaps).verdict == "undecided"
+
+
+@pytest.mark.parametrize(("noise", "shared"), [*((name, 0) for name in NOISES), ("normal", 0.9)])
+def test_in_a_long_series_few_null_edits_are_kept_at_little_cost(noise, shared):
+    tallies = [series(seed, NOISES[noise], shared=shared) for seed in range(10)]
     total = {name: sum(tally[name] for tally in tallies) for name in tallies[0] | tallies[1]}
     assert total["kept_nulls"] <= 0.05 * total["nulls"] and total["runs"] <= 2.5 * 2000
     assert total["gain"] >= 0.85 * total["plain_gain"]
