@@ -34,6 +34,8 @@ def split(text: str | Sequence[str]) -> list[str]:
         except ValueError as error:
             raise InputError(f"it cannot be split into words: {str(error).lower()}.") from None
         for word in quoted:
+            if re.match(r"[^'\"]*[^\S ]", word):
+                raise InputError(f"{word!r} has a no-break space, as pasted text may. Retype it.")
             if _SHELL.fullmatch(word) or re.match(r"[^'\"]*\$[{(A-Za-z_]", word):
                 raise InputError(
                     f"no shell runs it, so {word} means nothing. Put it in a script, or quote it "

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -161,7 +162,9 @@ def test_a_bad_first_seed_sinks_no_candidate_where_a_seed_moves_both_sides_alike
 @pytest.mark.parametrize(("noise", "shared"), [*((name, 0) for name in NOISES), ("normal", 0.9)])
 def test_in_a_long_series_few_null_edits_are_kept_at_little_cost(noise, shared):
     tallies = [series(seed, NOISES[noise], shared=shared) for seed in range(10)]
-    total = {name: sum(tally[name] for tally in tallies) for name in tallies[0] | tallies[1]}
+    total = Counter()
+    for tally in tallies:
+        total.update(tally)
     assert total["kept_nulls"] <= 0.05 * total["nulls"] and total["runs"] <= 2.5 * 2000
     assert total["gain"] >= 0.85 * total["plain_gain"]
     assert total["useless"] <= total["plain_useless"] / 5

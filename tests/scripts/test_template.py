@@ -69,6 +69,7 @@ def test_words_survive_being_written_back():
         ("command: a $HOME/x", r"no shell runs it, so \$HOME"),
         ("command: X=1 a", "write `env: .X: .1..`"),
         ("command: a 'b", "no closing quotation"),
+        ("command: a x=1\xa0y=2", "has a no-break space"),
         ("command: a {lr:.2f}", "A brace is"),
         ("command: a x{args}", "several arguments"),
         ("command: a\nmethod: jocot", "not both"),
