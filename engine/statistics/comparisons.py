@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from engine.statistics.contrasts import LEVEL, Contrasts, contrasts, holm
+from engine.statistics.examples import Examples
 from engine.statistics.sharing import Prior
 
 MOST_SEEDS = 1000
@@ -50,13 +51,14 @@ class Family:
         groups: Sequence[Sequence[int]],
         rules: Rules,
         seedless: Sequence[int] = (),
+        examples: Examples | None = None,
     ) -> None:
         """`values` is (cells, seeds, splits), with NaN for what is lacking.
 
         Cells are compared within their group. Two `seedless` ones, on which the seed has no effect,
-        get no test, and nor does any pair if no cell varies.
+        get no test, and nor does any pair if no cell varies. Tests also cover any `examples`.
         """
-        self._values, self._rules = values, rules
+        self._values, self._rules, self._examples = values, rules, examples
         has_spread = (~np.isnan(values)).sum(axis=(1, 2)) > 1
         self._groups = [[cell for cell in group if has_spread[cell]] for group in groups]
         self._group = np.zeros(len(values), int)
@@ -96,9 +98,12 @@ class Family:
         is_flat = np.sqrt(found.variance) <= _ROUNDING * self._size[list(cells)].max()
         floor = (self._step * np.abs(weights).max(axis=1)) ** 2 / np.maximum(1, found.seeds)
         variance = np.where(is_flat, floor, found.variance)
-        return found._replace(
+        found = found._replace(
             variance=variance * (np.nan if self._seedless[list(cells)].all() else 1)
         )
+        if examples := self._examples:
+            return examples.added_to(found, weights @ examples.weights[list(cells)])
+        return found
 
     def seeds_needed(self, tests: Tests) -> np.ndarray:
         """For each pair to get a verdict 4 times in 5, if its mean and variance are as found."""
@@ -108,7 +113,8 @@ class Family:
         df = np.maximum(1, found.df + seeds - found.seeds)
         t = scipy.special.stdtrit(df, 1 - level / 2) + scipy.special.ndtri(0.8)
         room = np.maximum(np.abs(found.mean), (margin or 0) - np.abs(found.mean))
-        enough = (t * np.sqrt(found.variance / seeds) <= room) & (seeds > found.seeds)
+        error = np.sqrt(found.variance / seeds + found.fixed)
+        enough = (t * error <= room) & (seeds > found.seeds)
         return np.where(enough, seeds, np.inf).min(axis=0)
 
     def _contrasts(self, pairs: Sequence[tuple[int, int]]) -> Contrasts:
@@ -122,11 +128,14 @@ class Family:
         if is_flat.any():
             variance[is_flat] = self._step**2 / found.seeds[is_flat]
         variance[self._seedless[one] & self._seedless[other]] = np.nan
-        if (has := ~np.isnan(variance)).any() and self._rules.shared and self._prior:
-            variance[has], df[has] = self._prior.moderated(
-                variance[has], df[has], self._group[one[has]]
-            )
-        return found._replace(variance=variance, df=df)
+        has = ~np.isnan(variance)
+        if prior := self._prior if has.any() and self._rules.shared else None:
+            variance[has], df[has] = prior.moderated(variance[has], df[has], self._group[one[has]])
+        found = found._replace(variance=variance, df=df)
+        if examples := self._examples:
+            weights = examples.weights[one] - examples.weights[other]
+            return examples.added_to(found, weights, moderated=prior is not None)
+        return found
 
     def _plain(self, one: np.ndarray, other: np.ndarray) -> tuple[Contrasts, np.ndarray]:
         """And whether all of each one's differences are equal."""

@@ -19,10 +19,12 @@ class Contrasts(NamedTuple):
     variance: np.ndarray
     """Of one seed's value, so that the mean's is this over `seeds`."""
     df: np.ndarray
+    fixed: np.ndarray | float = 0.0
+    """What the test set adds to the mean's variance, and no number of seeds takes away."""
 
     @property
     def error(self) -> np.ndarray:
-        return np.sqrt(self.variance / np.maximum(self.seeds, 1))
+        return np.sqrt(self.variance / np.maximum(self.seeds, 1) + self.fixed)
 
     def reach(self, level: float = LEVEL) -> np.ndarray:
         """Half the width of the t interval that misses with probability `level`."""
