@@ -16,9 +16,10 @@ from engine.spec.writer import spec_text
 from engine.store import Result, Snapshot, Store, SweepRecord
 from engine.store.code import FOLDER, CodeSnapshot, read_content, read_record
 from engine.store.draws import path_of
+from engine.store.examples.saved import save_examples
 from engine.store.files import default_storage
 from engine.store.metrics import with_evaluations
-from engine.store.sweeps import safe_name, write_evaluations, write_sweep
+from engine.store.sweeps import folder_of, safe_name, write_evaluations, write_sweep
 from engine.store.trials import Damaged, write_failure
 from engine.tables import FORMATS, render
 from engine.tables.effects import is_factorial
@@ -154,6 +155,7 @@ def _write_store(
     for key, failure in snapshot.failures.items():
         write_failure(copy, key, failure)
     write_sweep(copy, record)
+    save_examples(snapshot, copy, folder_of(record.name))
     if snapshot.evaluations:
         write_evaluations(copy, record.name, snapshot.evaluations)
 

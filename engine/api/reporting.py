@@ -9,6 +9,8 @@ from engine.spec.grid import Point, read_axis
 from engine.spec.layout import VARIANT, check_layout, offer
 from engine.spec.source import SpecError
 from engine.store import Snapshot, Store
+from engine.store.examples.saved import with_examples
+from engine.store.sweeps import folder_of
 from engine.tables.borrowing import borrow
 from engine.tables.frame import Frame
 from engine.tables.report import Report
@@ -33,6 +35,9 @@ def laid_out(
         if problems := check_layout(spec.report, {VARIANT: variants, **axes}, spec.cells_layer):
             raise SpecError(problems)
         record = record.model_copy(update={"borrowed": borrow(spec, store, record)})
+        now = record.model_copy(update={"spec": record.spec | {"report": layout}})
+        snapshot = snapshot.model_copy(update={"sweep": now})
+        snapshot = with_examples(snapshot, store, folder_of(record.name))
     if metrics:
         reported = Frame(snapshot).reported
         for metric in (metric for metric in metrics if reported and metric not in reported):

@@ -27,8 +27,9 @@ from engine.schedule.allowance import Allowance, stop_notice
 from engine.schedule.cost import write_pace
 from engine.spec import choose_cells, expand
 from engine.store import Snapshot, Store, StoreError, SweepRecord, open_store
+from engine.store.examples.saved import save_examples
 from engine.store.files import OUTAGE_SECONDS
-from engine.store.sweeps import safe_name, snapshot_of
+from engine.store.sweeps import folder_of, safe_name, snapshot_of
 from engine.tables.borrowing import borrow
 from engine.tracking.database import local_folder
 from engine.tracking.passes import Mirrored
@@ -155,6 +156,7 @@ def run_sweep(
     outcome.counts = count(plan)
     is_known = not request.rerun and record.trials.keys() <= plan.ledger.trials.keys()
     outcome.snapshot = recorder.snapshot() if is_known else snapshot_of(store, record)
+    save_examples(outcome.snapshot, store, folder_of(record.name))
     trained = (result for key, result in plan.ledger.results.items() if key in plan.ledger.trained)
     data = os.path.relpath(reuse.taken.project.data_root or "data", reuse.taken.project.root)
     if advice := download_advice([r for r in trained if r.seed in sweep.seeds], data):

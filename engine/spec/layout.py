@@ -65,6 +65,8 @@ class Layout(BaseModel):
     """A positive difference, before `scale`, too small to matter: for all metrics or by metric."""
     replicates: Names | None = None
     """Axes that count as repeats, such as the folds of a cross-validation."""
+    examples: Annotated[str, Field(min_length=1)] | None = None
+    """A file or output with each trial's score for each test example. Tests then cover those."""
     published: bool | None = None
     """`false` leaves out the figures that a method's paper printed."""
     curves: Names | None = None
@@ -113,6 +115,8 @@ def layout_problems(layout: Layout, axes: Collection[str]) -> Iterator[tuple[str
     for key in ("compare", "averages"):
         for name in set(named[key][0] or ()) & set(layout.replicates or ()):
             yield key, f"report.{key}: {name!r} is under report.replicates, so it has no cells."
+    if layout.examples and layout.replicates:
+        yield "examples", "report.examples: it does not go with report.replicates. Give one."
     for name in layout.minimize or ():
         if name in (layout.maximize or ()):
             yield "minimize", f"report.minimize: {name!r} is under report.maximize too."

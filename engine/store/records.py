@@ -295,6 +295,34 @@ class Evaluation(Record):
         return list(dict.fromkeys(name for found in self.values.values() for name in found))
 
 
+class SetSums(Record):
+    """Of the cells that were scored on the same examples."""
+
+    cells: list[str]
+    rows: int
+    clusters: int
+    has_ids: bool
+    across: list[list[float]]
+    within: list[list[float]]
+    """See `engine.store.examples.sums.covariances`."""
+
+
+class MetricSums(Record):
+    sets: list[SetSums]
+    faults: dict[str, str]
+    """By cell, why it is in no set."""
+
+
+class ExampleSums(Record):
+    """All that a table needs of the scores under `report.examples`."""
+
+    digest: str
+    """Of that name and of the results."""
+    metrics: dict[str, MetricSums]
+    faults: dict[str, str]
+    """By cell, if no metric has a column."""
+
+
 class Snapshot(Record):
     """A sweep and what has come of its trials: all that a table needs."""
 
@@ -305,6 +333,7 @@ class Snapshot(Record):
     failures: dict[str, Failure] = {}
     evaluations: list[Evaluation] = []
     """Their values are among the metrics of `results`."""
+    examples: ExampleSums | None = None
 
     def blocker(self, key: str) -> str | None:
         """The failed trial, this one or one upstream, that keeps `key` from having a result."""

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from engine.method import InputError, nearest
 from engine.store.decisions import rerun_stamps
+from engine.store.examples.saved import with_examples
 from engine.store.files import Store
 from engine.store.metrics import as_declared, with_evaluations
 from engine.store.records import Evaluation, Failure, Record, Result, Snapshot, SweepRecord
@@ -91,7 +92,8 @@ def as_shown(snapshot: Snapshot, store: Store) -> Snapshot:
         evaluations = _Evaluations.model_validate_json(content).items if content else []
     except ValidationError:
         raise Damaged(f"{path} in {store} is damaged. Delete it, and run `engine eval`.") from None
-    return with_evaluations(as_declared(snapshot, store), evaluations)
+    snapshot = with_evaluations(as_declared(snapshot, store), evaluations)
+    return with_examples(snapshot, store, folder_of(snapshot.sweep.name))
 
 
 def write_evaluations(store: Store, name: str, evaluations: list[Evaluation]) -> None:

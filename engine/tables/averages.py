@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from operator import sub
 from statistics import fmean
 
 from engine.spec.averages import Average
@@ -65,6 +66,12 @@ def _averaged(
                 else dict(zip(parts, map(fmean, zip(*found.values(), strict=True)), strict=True))
             )
     quoted = of_printed([part.figure.mean if part.figure else None for part in entries])
+    slopes = map(sub, scores([1] * len(parts)), scores([0] * len(parts)))
+    weights = {
+        cell: weight * slope / len(parts)
+        for part, slope in zip(entries, slopes, strict=True)
+        for cell, weight in part.weights.items()
+    }
     yield Entry(
         position,
         first.metric,
@@ -73,6 +80,7 @@ def _averaged(
         {seed: gap for part in entries for seed, gap in part.gaps.items()},
         of_printed([part.published for part in entries]),
         average=average,
+        weights=weights,
         is_seedless=all(part.is_seedless for part in entries),
         figure=None if quoted is None else Figure(quoted),
         sources=list(dict.fromkeys(source for part in entries for source in part.sources)),

@@ -13,6 +13,7 @@ from engine.spec.layout import VARIANT
 from engine.statistics.comparisons import Family
 from engine.statistics.effects import effect_weights, shapley_weights
 from engine.tables.entries import Difference, Entry, cells_of
+from engine.tables.examples import covers, example_warnings, examples_of
 from engine.tables.frame import Frame
 from engine.tables.notes import conditional
 from engine.tables.pivot import NOTHING, interval_text
@@ -46,7 +47,8 @@ def effects_of(frame: Frame, metrics: Sequence[str], scaled: bool = False) -> It
     for metric in metrics if is_factorial(frame) else ():
         entries = list(cells_of(frame, metric, frame.scale(metric) if scaled else 1).values())
         seedless = [index for index, entry in enumerate(entries) if entry.is_seedless]
-        family = Family(values_of(frame, entries), [], rules_of(frame, metric, 1), seedless)
+        values, rules = values_of(frame, entries), rules_of(frame, metric, 1)
+        family = Family(values, [], rules, seedless, examples_of(frame, entries))
         groups = defaultdict(list)
         for index, entry in enumerate(entries):
             if entry.cells[0].variant in frame.components:
@@ -67,6 +69,8 @@ def effect_row(frame: Frame, found: Effect) -> dict[str, Any]:
         "ci_low": found.effect.low,
         "ci_high": found.effect.high,
     }
+    if frame.examples:
+        row["covers"] = None if found.effect.low is None else covers(frame, found.full.metric)
     if shapley := found.shapley:
         row |= {"shapley": shapley.mean, "shapley_low": shapley.low, "shapley_high": shapley.high}
     return row
@@ -98,6 +102,7 @@ def effects_section(frame: Frame, effects: Sequence[Effect], formats: Mapping[st
         "component, and the shares are of that sum.",
         "n is the number of seeds that every combination has. The t intervals are not corrected "
         f"for their number, and {conditional(frame)}",
+        *example_warnings(frame),
     ]
     return Section(tables, notes if tables else ["No seed is finished in every combination yet."])
 

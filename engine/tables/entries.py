@@ -43,6 +43,8 @@ class Entry:
     figure: Figure | None = None
     """What a quoted row has in place of runs."""
     sources: list[str] = field(default_factory=list)
+    weights: dict[str, float] = field(default_factory=dict)
+    """Its mean as a sum of cells' unscaled means, by their ids."""
     is_seedless: bool = False
     is_constant: bool = False
     """Whether no cell of its metric varies between runs, as with a count of parameters."""
@@ -153,5 +155,6 @@ def _of_cell(frame: Frame, position: Position, metric: str, scale: float) -> Ent
         {seed: splits for seed, splits in runs.items() if len(splits) == len(cells)},
         gaps,
         None if published is None else scale * published,
+        weights={cell.id: scale / len(cells) for cell in cells.values()},
         is_seedless=position in frame.seedless,
     )

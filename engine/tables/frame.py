@@ -51,6 +51,9 @@ class Frame:
         grid = list(sweep.cells[0].grid) if sweep.cells else []
         named = dict.fromkeys(self.layout.replicates or ())
         self.replicates = [axis for axis in named if pooled and axis in grid]
+        self.examples = None if self.replicates else self.layout.examples
+        if self.replicates and self.layout.examples:
+            self.warnings.append("report.examples is ignored: it does not go with replicates.")
         self.axes = [axis for axis in grid if axis not in self.replicates]
         self.dimensions = [VARIANT, *self.axes]
         self.metric_dimension = metric_dimension(self.axes)

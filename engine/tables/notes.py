@@ -13,6 +13,7 @@ from engine.statistics.comparisons import MOST_SEEDS
 from engine.store import CellRecord, SearchRecord, SweepRecord
 from engine.store.records import BorrowedTable
 from engine.tables.entries import GAPS, Entry, search_failed
+from engine.tables.examples import coverage, example_warnings, sums_for
 from engine.tables.frame import Frame, Position
 from engine.tables.numbers import counted
 from engine.tables.table import TIED
@@ -48,7 +49,7 @@ def key_to_marks(frame: Frame, entries: Sequence[Entry], best: str) -> str:
 def conditional(frame: Frame) -> str:
     """What intervals cover, as the end of a sentence."""
     if len(frame.splits) == 1:
-        return "reflect the seeds only: they are conditional on the fixed test set."
+        return coverage(frame, frame.metrics)
     axes = " and ".join(map(frame.label, frame.replicates))
     return f"cover {axes} too. Intervals are corrected for overlapping training sets."
 
@@ -72,6 +73,10 @@ def value_notes(
         runs += f" × {most}{len(frame.splits)} splits"
     if len(seeds) * len(frame.splits) == 1:
         spread = f"One seed ({seeds[0]}), so there is no sd, interval or test."
+    elif frame.examples:
+        spread = f"Mean ± sd over {runs}. Intervals and tests {conditional(frame)}"
+        if adaptive:
+            spread += " The rule for adding seeds looked at the seeds alone."
     else:
         spread = f"Mean ± sd over {runs}. Spreads and intervals {conditional(frame)}"
     if frame.components:
@@ -83,6 +88,7 @@ def value_notes(
         *_evaluations(frame, shown),
         *_sources(frame, entries),
         *_seedless(frame, cells),
+        *example_warnings(frame),
         *_code(frame, shown),
         *caveats(frame.sweep, shown),
     ]
@@ -101,6 +107,9 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
         e for e in whole if e.difference and e.difference.p is not None and not e.is_apart
     ):
         sizes[entry.is_average][entry.metric] += 1
+    warnings = list(example_warnings(frame))
+    if not sizes[False] and warnings:
+        return [lead, *warnings]
     if not sizes[False]:
         is_fixed = frame.seedless or any(entry.is_constant for entry in whole)
         lack = "The seeds have no effect, so" if is_fixed else "With one seed"
@@ -120,6 +129,7 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
         + (f" Equivalent: shown to lie within {', '.join(margins)}." if margins else ""),
         *_apart(frame, entries),
         *_undecided(frame, entries),
+        *warnings,
     ]
 
 
@@ -140,7 +150,13 @@ def _test(frame: Frame) -> str:
 
 
 def _undecided(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
-    needed = [entry.seeds_needed for entry in entries if entry.seeds_needed is not None]
+    undecided = [(e.seeds_needed, e.metric) for e in entries if e.seeds_needed is not None]
+    needed = [n for n, metric in undecided if math.isfinite(n) or not sums_for(frame, metric)]
+    if beyond := len(undecided) - len(needed):
+        yield (
+            f"If the differences are as measured, {counted(beyond, 'undecided comparison')} would "
+            f"probably stay so on these test examples, even with {MOST_SEEDS:,} seeds."
+        )
     if not needed or len(frame.splits) > 1:
         return
     half, most = (
@@ -148,6 +164,7 @@ def _undecided(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
         for seeds in (median_low(needed), max(needed))
     )
     which = "the undecided comparison" if len(needed) == 1 else f"the {len(needed)} undecided"
+    which = which.replace("the ", "the other ") if beyond else which
     which = which if half == most else f"half of {which}. All of them would take {most}"
     yield (
         f"If the differences are as measured, {half} seeds would probably settle {which}."
@@ -306,6 +323,7 @@ def _averages(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
                     parts.append(f"{point.label}: {over}")
                 else:
                     others.append(f"{point.label}: {_IQM.format(over=over)}")
+                    others[-1] += " Its intervals reflect the seeds only." * bool(frame.examples)
                 for metric, bounds in average.bounds.items():
                     members = (points[member] for member in point.members)
                     ranges = ("{}: {:g} to {:g}".format(p.label, *bounds[p.text]) for p in members)

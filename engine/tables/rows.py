@@ -13,6 +13,7 @@ from engine.project.diffs import summary
 from engine.store import Snapshot
 from engine.tables.effects import effect_row, effects_of, require_factorial
 from engine.tables.entries import Entry
+from engine.tables.examples import covers
 from engine.tables.frame import Frame, is_number
 from engine.tables.quoted import QuotedRows
 from engine.tables.table import CHECK
@@ -20,7 +21,7 @@ from engine.tables.verdicts import entries_of
 
 _STATISTICS = ("mean", "sd", "diff", "published")
 _TEST = ("verdict", "p", "low", "high")
-_OPTIONAL = {"quoted": pa.bool_(), "source": pa.string(), "code_diff": pa.string()}
+_OPTIONAL = {"quoted": pa.bool_(), **dict.fromkeys(("source", "code_diff", "covers"), pa.string())}
 _EFFECTS = ("metric", "n", "effect", "ci_low", "ci_high", "shapley", "shapley_low", "shapley_high")
 
 
@@ -41,11 +42,12 @@ def effects_as_json(snapshot: Snapshot) -> str:
 def effects_as_csv(snapshot: Snapshot) -> str:
     frame = Frame(snapshot)
     axes = [f"grid.{axis}" if axis in ("term", *_EFFECTS) else axis for axis in frame.axes]
+    fields = [*_EFFECTS, *["covers"] * bool(frame.examples)]
     lines = (
-        [" × ".join(row["term"]), *row["grid"].values(), *map(row.get, _EFFECTS)]
+        [" × ".join(row["term"]), *row["grid"].values(), *map(row.get, fields)]
         for row in _effect_rows(frame)
     )
-    return csv_text([["term", *axes, *_EFFECTS], *lines])
+    return csv_text([["term", *axes, *fields], *lines])
 
 
 def arrow_table(snapshot: Snapshot, cells: Collection[str] | None = None) -> pa.Table:
@@ -133,6 +135,9 @@ def _optional(frame: Frame, entry: Entry) -> dict[str, Any]:
     if frame.sweep.diffs:
         diffs = dict.fromkeys(map(frame.sweep.diff_of, entry.cells))
         fields["code_diff"] = "".join(diffs) or None
+    if frame.examples:
+        cover = "seeds" if entry.is_iqm else covers(frame, entry.metric)
+        fields["covers"] = cover if entry.difference and entry.difference.low is not None else None
     return fields
 
 

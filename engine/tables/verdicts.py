@@ -11,6 +11,7 @@ from engine.statistics.comparisons import Family, Rules, Tests, is_constant
 from engine.statistics.contrasts import LEVEL
 from engine.tables.averages import families_of
 from engine.tables.entries import Difference, Entry
+from engine.tables.examples import examples_of
 from engine.tables.frame import Frame, moved
 
 
@@ -91,7 +92,7 @@ def _compare_with_baseline(
     if not pairs:
         return
     seedless = [index for index, entry in enumerate(entries) if entry.is_seedless]
-    family = Family(values, groups, rules, seedless)
+    family = Family(values, groups, rules, seedless, examples_of(frame, entries))
     tests = family.against(pairs)
     needed = family.seeds_needed(tests)
     direction = frame.direction(entries[0].metric)
@@ -144,7 +145,8 @@ def _rank(frame: Frame, entries: list[Entry], values: np.ndarray, rules: Rules) 
                 pairs.append((index, best))
     if pairs:
         seedless = [index for index in rivals if entries[index].is_seedless]
-        behind = Family(sign * values, groups, rules, seedless).behind(pairs)
+        family = Family(sign * values, groups, rules, seedless, examples_of(frame, entries))
+        behind = family.behind(pairs)
         for (index, _), is_behind in zip(pairs, behind, strict=True):
             entries[index].standing = None if is_behind else "tied"
 

@@ -11,6 +11,7 @@ from engine.spec.layout import VARIANT
 from engine.statistics.contrasts import LEVEL
 from engine.tables.effects import by_table, term_text
 from engine.tables.entries import Difference, Entry, cells_of
+from engine.tables.examples import coverage
 from engine.tables.figures.drawing import (
     COLUMN_INCHES,
     Drawing,
@@ -43,6 +44,7 @@ def forests(report: Report) -> Iterator[Drawing]:
             f"{pairing(frame)}, with its 95% interval if it has two seeds or more. A filled point "
             "has a corrected p below 0.05."
         )
+        caption += f" Intervals {coverage(frame, [metric])}" if frame.examples else ""
         ordered = [group for _, group in sorted(groups.items())]
         size = max(1, _FOREST_LINES // (1 + max(map(len, ordered), default=0)))
         for start in range(0, len(ordered), size):
@@ -83,6 +85,7 @@ def effects(report: Report) -> Iterator[Drawing]:
             f"{name}: each component's main effect, the pairwise interactions and the Shapley "
             "values, with 95% t intervals."
         )
+        caption += f" They {coverage(frame, [full.metric])}" if frame.examples else ""
         draw = partial(_intervals, [("Effects", None), *lines], name)
         yield Drawing(f"effects-{full.metric}", caption, draw)
 
