@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 Curve = list[dict[str, float]]
 
+TEST_SCORES = "test_scores"
+"""The output that holds a built-in method's score for each test example, at the chosen step."""
+
 
 class Stopped(BaseException):
     """Unwinds a method when none of its runs is active. `except Exception` lets it through."""
@@ -208,7 +211,7 @@ class Run:
                 self._check_storable(_value(given))
         self._tell("step", len(self.curve), values)
         self.curve.append(values)
-        if self._is_chosen(values):
+        if self.would_choose(values):
             self.chosen_step = len(self.curve) - 1
             kept = state if weights is None else weights
             lazy = _is_function(kept) and self._best_by is None
@@ -290,13 +293,18 @@ class Run:
         chosen = self.curve[self.chosen_step]
         return chosen | late_values(self.curve, self._best_by.metric, chosen)
 
-    def _is_chosen(self, values: Mapping[str, float]) -> bool:
+    def would_choose(self, metrics: Mapping[str, float]) -> bool:
+        """Whether a step with these metrics, reported next, would be the result so far.
+
+        >>> Run(seed=0).would_choose({"val_loss": 0.31})
+        True
+        """
         if self._best_by is None:
             return True
         metric = self._best_by.metric
-        return metric in values and (
+        return metric in metrics and (
             self.chosen_step is None
-            or self._best_by.better(values[metric], self.curve[self.chosen_step][metric])
+            or self._best_by.better(metrics[metric], self.curve[self.chosen_step][metric])
         )
 
     def _restore_random(self, occasion: str) -> None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from engine.method import Objective
 from engine.method.command import Command
-from engine.method.run import Curve, last_values
+from engine.method.run import TEST_SCORES, Curve, last_values
 from engine.method.selection import BEST, LAST
 from engine.migrations.commands import earlier_identities, printed_in_logs
 from engine.plan.recipes import READING, Recipe, digest, reading_parts
@@ -162,7 +162,9 @@ def reread(
         if not recipe.method.command and fields["chosen_step"] != original.chosen_step:
             # Such a method may have scored, or given its outputs for, only the step that it chose.
             is_partial = original.metrics.keys() - fields["metrics"].keys()
-            has_outputs = bool(stored.output_names(original))
+            if recipe.method.is_built_in:  # they are of the other step, and worth no training
+                files.pop(f"output/{TEST_SCORES}", None)
+            has_outputs = any(role.startswith("output/") for role in files)
             if "select" in recipe.keyed and (is_partial or has_outputs) and not fields["doubts"]:
                 return None
             if files.pop("weights", None):

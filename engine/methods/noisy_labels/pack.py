@@ -50,6 +50,7 @@ class StackedPack:
         self._lambda = weights.new_tensor([[getattr(m.config, "lambda_", 0.0)] for m in members])
         self._total, self._kept = weights.new_zeros(len(members)), torch.zeros_like(self._rows.real)
         self._batches = np.ceil(np.array(self._rows.counts) / config.batch_size)
+        self._right: list[np.ndarray] = []
         self._graphs: dict[tuple[Rule, float], devices.Replayed] | None = None
         if run.world_size == 1 and devices.graphs_wanted(run.device, self._batches.max()):
             self._graphs = {}
@@ -87,7 +88,18 @@ class StackedPack:
             for index, count in enumerate(rows.counts):
                 own = prediction_scores(predicted[index, :, :count], labels[index, :count], classes)
                 scores[index] |= {f"{part}_{name}": value for name, value in own.items()}
+            if part == "test":
+                right = predicted == labels[:, None]
+                self._right = [own[:, :n] for own, n in zip(right, rows.counts, strict=True)]
         return scores
+
+    def test_scores(self, index: int) -> dict[str, np.ndarray]:
+        """Each test row's part in the latest `scores`. The rows of a group are not independent."""
+        member = self.members[index]
+        rows, groups = member.split.test, member.table.groups
+        name = "epoch_test_accuracy" if member.config.mean_of_last > 1 else "test_accuracy"
+        columns = {"id": rows, name: 100 * self._right[index].mean(0)}
+        return columns if groups is None else columns | {"cluster": groups[rows]}
 
     def outputs(self, index: int, kept: np.ndarray) -> dict[str, Any]:
         """What a member that selects rows stores after its last epoch."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from engine.method import Run
+from engine.methods.examples import keep_scores
 from engine.methods.noisy_labels.config import REJECTED, SCORES, StandardConfig
 from engine.methods.noisy_labels.member import Member
 from engine.methods.noisy_labels.networks import layers
@@ -68,6 +69,8 @@ def _report(
             metrics |= _rejected_classes(member, kept)
             for name, value in pack.outputs(index, kept).items():
                 run.output(name, value)
+    if "test_accuracy" in metrics:
+        keep_scores(run, metrics, pack.test_scores(index))
     run.report(
         metrics, state=partial(pack.optimizer.state, index), weights=partial(_weights, pack, index)
     )

@@ -13,7 +13,7 @@ from engine.methods.parallel import gather_rows, shard
 from engine.methods.reid.decoding import Decoders
 from engine.methods.reid.encoder import Encoder
 from engine.methods.reid.frames import Frames
-from engine.methods.reid.ranking import Embedded, score_queries, summarise
+from engine.methods.reid.ranking import Embedded, score_queries
 from engine.methods.reid.samples import Sample, cameras, identities
 
 MOST_FRAMES = 900
@@ -80,8 +80,8 @@ def finite(features: Tensor, run: Run) -> Tensor:
 
 def evaluate(
     network: Encoder, frames: Frames, query: Sequence[Sample], gallery: Sequence[Sample], run: Run
-) -> dict[str, float]:
-    """The retrieval scores of `query` against `gallery`."""
+) -> np.ndarray:
+    """What `score_queries` gives for `query` against `gallery`."""
     row_of = {sample: row for row, sample in enumerate(gallery)}
     others = [sample for sample in dict.fromkeys(query) if sample not in row_of]
     row_of |= {sample: row for row, sample in enumerate(others, len(gallery))}
@@ -92,7 +92,7 @@ def evaluate(
         Embedded(features[: len(gallery)], identities(gallery), cameras(gallery)),
     )
     whole = gather_rows(torch.from_numpy(scores).to(run.device), len(query), run)
-    return summarise(whole.cpu().numpy())
+    return whole.cpu().numpy()
 
 
 def _scored_frames(sample: Sample) -> list[str]:

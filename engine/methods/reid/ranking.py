@@ -54,6 +54,15 @@ def summarise(scores: np.ndarray) -> dict[str, float]:
     }
 
 
+def by_query(scores: np.ndarray, people: np.ndarray) -> dict[str, np.ndarray]:
+    """The terms of `summarise`'s means, as test metrics. A person's queries are one cluster."""
+    rows = np.flatnonzero(scores[:, 0] > 0)
+    first, trapezoid, step = scores[rows].T
+    ranks = {f"test_rank{rank}": 100.0 * (first <= rank) for rank in _RANKS}
+    maps = {"test_map": 100 * trapezoid, "test_map_step": 100 * step}
+    return {"id": rows, "cluster": people[rows], **maps, **ranks}
+
+
 def _products(query: Tensor, gallery: Tensor) -> np.ndarray:
     if query.is_cpu:
         # At these sizes, NumPy's BLAS is half as fast again as PyTorch's on AMD cores.

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from engine.method import Run
+from engine.method.run import TEST_SCORES
 from engine.methods.reid.config import EugConfig, MatchingConfig
 from engine.methods.reid.device import with_cudnn_flags
 from engine.methods.reid.matching import Matcher
@@ -21,7 +22,7 @@ def train_self_paced(config: EugConfig, run: Run) -> None:
         return
     state = run.state or {"estimate": run.inputs["initial"]["estimate"]}
     if run.step == 0:
-        run.report(run.inputs["initial"].metrics, state=state)
+        _report_initial(run, state)
     for round_ in range(run.step, config.steps()):
         estimate = state["estimate"]
         selection = select(
@@ -36,7 +37,7 @@ def train_self_paced(config: EugConfig, run: Run) -> None:
         is_last = round_ == last_round(config.expansion_rate)
         state = {} if is_last else {"estimate": trial.estimate()}
         metrics = trial.scores() | trial.selection_metrics(selection)
-        run.report(metrics, state=state, weights=trial.weights())
+        trial.report(metrics, state=state, weights=trial.weights())
 
 
 @with_cudnn_flags
@@ -49,13 +50,13 @@ def train_on_matches(config: MatchingConfig, run: Run, match: Matcher) -> None:
     state = run.state
     if run.step == 0:
         state = {"selection": trial.matches(match, run.inputs["initial"])._asdict()}
-        run.report(run.inputs["initial"].metrics, state=state)
+        _report_initial(run, state)
     if run.step == 1:
         selection = Selection(**state["selection"])
         save = partial(_save, run, {"selection": state["selection"]})
         trial.fit(selection, state.get("fitting"), save)
         metrics = trial.scores() | trial.selection_metrics(selection)
-        run.report(metrics, state={}, weights=trial.weights())
+        trial.report(metrics, state={}, weights=trial.weights())
 
 
 def _train_on_labelled(trial: Trial) -> None:
@@ -65,7 +66,14 @@ def _train_on_labelled(trial: Trial) -> None:
         trial.fit(no_selection(), (run.state or {}).get("fitting"), partial(_save, run, {}))
         if trial.config.has_unlabelled:
             run.output("estimate", trial.estimate())
-        run.report(trial.scores(), state={}, weights=trial.weights())
+        trial.report(trial.scores(), state={}, weights=trial.weights())
+
+
+def _report_initial(run: Run, state: dict[str, Any]) -> None:
+    initial = run.inputs["initial"]
+    if TEST_SCORES in initial.outputs:
+        run.output(TEST_SCORES, initial[TEST_SCORES])
+    run.report(initial.metrics, state=state)
 
 
 def _save(run: Run, state: dict[str, Any], fitting: dict[str, Any]) -> None:

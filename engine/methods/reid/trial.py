@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from engine.method import Run, Upstream
+from engine.methods.examples import keep_scores
 from engine.methods.reid.batches import Lesson
 from engine.methods.reid.config import ReidConfig
 from engine.methods.reid.encoder import Encoder
@@ -18,6 +19,7 @@ from engine.methods.reid.fitting import Fitting
 from engine.methods.reid.frames import open_frames
 from engine.methods.reid.matching import Matcher, match_each_camera
 from engine.methods.reid.network import Network, build_network
+from engine.methods.reid.ranking import by_query, summarise
 from engine.methods.reid.samples import cameras, identities
 from engine.methods.reid.selection import Selection, nearest_labelled
 from engine.methods.reid.splits import hold_out, one_shot
@@ -53,6 +55,7 @@ class BaseTrial(Generic[Net]):
             config, len(people), run.rng("initialisation"), bool(config.pretrained)
         ).move(run.device)
         self._first_weights = self.weights()
+        self._by_query: dict[str, np.ndarray] = {}
         self._model: nn.Module = self.network
         if run.world_size > 1:
             self.network.is_shared = True
@@ -72,12 +75,20 @@ class BaseTrial(Generic[Net]):
             "val": (self._held.query, self._held.gallery),
             "test": (self._dataset.query if test else (), self._dataset.gallery),
         }
-        return {
-            f"{split}_{name}": value
+        found = {
+            split: evaluate(self.network, self.frames, query, gallery, self.run)
             for split, (query, gallery) in sets.items()
             if query
-            for name, value in evaluate(self.network, self.frames, query, gallery, self.run).items()
         }
+        if "test" in found:
+            self._by_query = by_query(found["test"], identities(self._dataset.query))
+        return {f"{split}_{k}": v for split in found for k, v in summarise(found[split]).items()}
+
+    def report(self, metrics: dict[str, float], state: Any, weights: Any) -> None:
+        """Ends a round whose `metrics` have the latest `scores`."""
+        if "test_map" in metrics:
+            keep_scores(self.run, metrics, self._by_query)
+        self.run.report(metrics, state=state, weights=weights)
 
     def selection_metrics(self, selection: Selection) -> dict[str, float]:
         """A selection's size and precision. Nothing else reads the withheld labels."""

@@ -36,7 +36,7 @@ def train_spue_plus(config: SpuePlusConfig, run: Run) -> None:
         metrics = trial.scores(config.test == "each" or (config.test == "last" and is_last))
         metrics |= trial.selection_metrics(selection) if round_ else {}
         state = {"network": trial.weights()}
-        run.report(metrics, state=state, weights=state["network"])
+        trial.report(metrics, state=state, weights=state["network"])
 
 
 class PlusTrial(BaseTrial[CentroidNetwork]):
