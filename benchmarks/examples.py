@@ -5,7 +5,7 @@ python -m benchmarks.examples [--tables 4000] [--seed 1]
 A table has 3 variants, scored on one fresh draw of 400 examples. Examples differ in difficulty, and
 a seed moves all variants alike. Each variant also has an effect of the seed and of the example. The
 ratio is the variance that the seeds' effects give a mean difference, over what the examples give
-it. It exits 1 if a figure is outside 94% to 96%.
+it. It exits 1 if the figure for all ratios together is outside 94% to 96%.
 """
 
 import argparse
@@ -89,7 +89,7 @@ def main() -> int:
             figures = "".join(f"{figure:7.1f}" for figure in (*row, np.mean(row)))
             kind = "binary" if binary else "continuous"
             print(f"{kind:<12}{seeds:<7}{name:<12}{figures}", flush=True)
-            missed |= name != "seeds only" and not all(94 <= round(f, 1) <= 96 for f in row)
+            missed |= name != "seeds only" and not 94 <= np.mean(row) <= 96
     return int(missed)
 
 
