@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -25,6 +26,11 @@ from engine.cli.options import (
 )
 from engine.cli.output import emit
 
+_NO_VERDICT = (
+    "No verdict where a trial did not finish. A branch has none of your untracked files: commit or "
+    "ignore those that it needs."
+)
+
 
 def compare(
     spec: SpecFile,
@@ -41,6 +47,9 @@ def compare(
     ] = False,
     history: Annotated[
         bool, Option("--history", help="Lists every answer, and measures the total gain.")
+    ] = False,
+    same_data: Annotated[
+        bool, Option("--same-data", help="Vouches that no changed file is data.")
     ] = False,
     output: Output = None,
     profile: Profile = None,
@@ -68,7 +77,12 @@ def compare(
 
     if history and refs:
         raise InputError("--history goes without a baseline.")
+    suffixes = ("", ".txt", ".json", *[".html"] * history)
+    if output and output.suffix not in suffixes:
+        raise InputError(f"-o takes a file that ends in {' or '.join(suffixes[1:])}.")
+    as_json = as_json or bool(output and output.suffix == ".json")
     request = Request(spec, profile, sets or (), where or (), storage, data_root, inline=inline)
+    request = replace(request, same_data=same_data)
     place, watcher = choose_place(local, cluster, address), Watcher()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -96,8 +110,6 @@ def compare(
         emit(json.dumps(whole) if as_json else "\n".join(answer_lines(answers)), output)
     if not outcome.complete:
         causes = describe_failures(outcome.snapshot) or ["A limit of the spec's stopped it."]
-        watcher.notice(
-            "\n".join(["No verdict where a trial did not finish.", *filter(None, causes)])
-        )
+        watcher.notice("\n".join([_NO_VERDICT, *filter(None, causes)]))
         raise typer.Exit(1)
     raise typer.Exit(3 * (exit_code and any(one.verdict != "better" for one in answers)))

@@ -61,7 +61,11 @@ def sweep_from_here(place: Place, request: Request, watcher: Watcher, detach: bo
     launch = _launch_for(request, store)
     if not request.dry_run and (running := _same_launch(launch, store, request)):
         watcher.notice(f"{launch.sweep} is already running, with the files as they were then.")
-        return _leave_or_follow(running, store, watcher, detach, attaching=True)
+        followed = _leave_or_follow(running, store, watcher, detach, attaching=True)
+        if not followed.complete:
+            return followed
+        now = sweep_from_here(place, request, watcher, detach)  # the files may have changed since
+        return now if now.counts.trained else replace(now, counts=followed.counts)
     if not request.dry_run:
         forget_ended(store, launch.sweep)
     handing, environment = _Handing(launch, request, slurm), dict(os.environ)

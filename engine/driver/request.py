@@ -39,6 +39,8 @@ class Request:
     """For `engine compare`, the baseline and the candidates."""
     is_total: bool = False
     """Whether to measure their difference on fresh seeds, and judge nothing."""
+    same_data: bool = False
+    """The user's word that no file in which they differ is data."""
     nodes: NodeType | None = None
     job_seconds: float | None = None
     """Where workers are a scheduler's jobs: what each has, and for how long."""
@@ -56,6 +58,7 @@ class Request:
         """What reproduces the sweep, on any machine and with any store."""
         words = ["engine", "compare" if self.sides else "sweep", str(self.spec)]
         words += ["--history"] if self.is_total else [s for s in self.sides if s != WORKING_TREE]
+        words += ["--same-data"] * self.same_data
         words += ["--profile", self.profile] if self.profile else []
         return shlex.join([*words, *(word for text in self.sets for word in ("--set", text))])
 

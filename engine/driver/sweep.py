@@ -97,7 +97,8 @@ def run_sweep(
     if request.sides:
         from engine.plan.judging import Judge
 
-        plan, notes = Judge(sweep, store, request.is_total).plan(planned), list[str]()
+        judge = Judge(sweep, store, request.is_total, request.same_data)
+        plan, notes = judge.plan(planned), list[str]()
     else:
         plan, notes = _retraining(
             planned(sweep), store, request, asks=not (request.dry_run or frozen)

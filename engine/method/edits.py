@@ -44,13 +44,15 @@ class Edit(NamedTuple):
     files: dict[str, File | None]
     """By the user's absolute paths. None stands for one that the variant lacks."""
     commit: str | None = None
+    untracked: tuple[str, ...] = ()
+    """What git neither tracks nor ignores, as absolute paths. A folder stands for all in it."""
 
     def packed(self) -> list[Any]:
         def text(content: bytes | None) -> str | None:
             return None if content is None else base64.b64encode(content).decode()
 
         files = {path: one and [text(one.content), one.mode] for path, one in self.files.items()}
-        return [self.top, files, self.commit]
+        return [self.top, files, self.commit, self.untracked]
 
 
 def edit_of(code: Code) -> Edit:
@@ -60,18 +62,18 @@ def edit_of(code: Code) -> Edit:
             raise InputError(
                 f"{code.label} could not be sent. Run `engine sweep --local --dry-run` to see why."
             )
-        top, packed, commit = shipment.edits[code.label]
+        top, packed, commit, untracked = shipment.edits[code.label]
         files = {
             path: one and File(None if one[0] is None else base64.b64decode(one[0]), one[1])
             for path, one in packed.items()
         }
-        return Edit(code.label, top, files, commit)
+        return Edit(code.label, top, files, commit, tuple(untracked))
     top = next((f for f in (Path.cwd(), *Path.cwd().parents) if (f / ".git").exists()), Path.cwd())
     edit = Edit(code.label, str(top), {})
     if code.ref:
         words = "rev-parse", "--verify", "--end-of-options", f"{code.ref}^{{commit}}"
         commit = _git(top, f"{code.ref} is no branch, tag or commit here", *words).decode().strip()
-        edit = edit._replace(files=dict(_of_commit(top, commit)), commit=commit)
+        edit = Edit(code.label, str(top), dict(_of_commit(top, commit)), commit, _untracked(top))
     for patch in code.patch:
         edit = edit._replace(files=edit.files | _of_patch(edit, patch))
     return edit
@@ -98,6 +100,12 @@ def _of_commit(top: Path, commit: str) -> Iterator[tuple[str, File | None]]:
         is_plain = file.is_file() and not file.is_symlink()
         if not is_plain or _file(file) != File(content, _MODES[mode]):  # or it was only touched
             yield str(file), File(content, _MODES[mode])
+
+
+def _untracked(top: Path) -> tuple[str, ...]:
+    words = "ls-files", "-z", "--others", "--exclude-standard", "--directory"
+    paths = os.fsdecode(_git(top, "its files cannot be listed", *words)).split("\0")
+    return tuple(str(top / path) for path in paths if path)
 
 
 def _of_patch(edit: Edit, name: str) -> dict[str, File | None]:

@@ -9,10 +9,8 @@ from engine.project.snapshot import Project
 from engine.spec.sides import SIDE, incomparable
 from engine.store import Result
 
-_DATA = (
-    *(".arff", ".arrow", ".bin", ".csv", ".feather", ".gz", ".h5", ".hdf5", ".jpg", ".jsonl"),
-    *(".mat", ".npy", ".npz", ".parquet", ".pkl", ".png", ".tsv", ".txt", ".wav", ".zip"),
-)
+_CODE = (".py", ".pyx", ".sh", ".c", ".cc", ".cpp", ".cu", ".h", ".jl", ".lua", ".R", ".r")
+_SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".jsonnet")
 
 
 def require_same_measure(base: CellPlan, candidate: CellPlan) -> None:
@@ -26,7 +24,10 @@ def require_same_measure(base: CellPlan, candidate: CellPlan) -> None:
 def require_same_data(
     base: CellPlan, candidate: CellPlan, results: list[Result], decider: Decider, project: Project
 ) -> None:
-    """`results` has the baseline's first, and the candidate's too once there is one."""
+    """`results` has the baseline's first, and the candidate's too once there is one.
+
+    Any file may be data, but for code and settings outside the data root.
+    """
     code = code_folder(base.recipe.method)
 
     def data_of(result: Result) -> dict[str, str]:
@@ -35,7 +36,7 @@ def require_same_data(
             name: mark
             for name, mark in (reads.files.items() if reads else ())
             if reads and mark not in LOOKS and name not in reads.written and name[-1] != "/"
-            if name.endswith(_DATA)
+            if not name.endswith((*_CODE, *_SETTINGS))
             or decider.changes.path(name, code).startswith(f"{project.data_root}/")
         }
 
@@ -47,7 +48,8 @@ def require_same_data(
         differing = theirs.keys() & changed.keys()
     if differing:
         names = sorted(decider.changes.shown(name, code) for name in differing)
-        raise _refusal(base, candidate, f"the data ({listed(names)})")
+        refusal = _refusal(base, candidate, f"what may be data ({listed(names)})")
+        raise InputError(f"{refusal} If it is the idea itself, add --same-data.")
 
 
 def _measure(planned: CellPlan) -> dict[str, object]:

@@ -45,9 +45,10 @@ class _Pair:
 
 
 class Judge:
-    def __init__(self, sweep: Sweep, store: Store, is_total: bool) -> None:
+    def __init__(self, sweep: Sweep, store: Store, is_total: bool, same_data: bool) -> None:
         """If it `is_total`, both sides get a fixed number of seeds that no decision has seen."""
         self._sweep, self._store, self._is_total = sweep, store, is_total
+        self._same_data = same_data
         self.history = read_history(store, sweep.name)
         self._earlier = [one for one in self.history if not one.is_total]
         self._pairs: list[_Pair] = []
@@ -231,8 +232,9 @@ class Judge:
         return layout.of("margin", objective.metric) if objective else None
 
     def _require_same_data(self, plan: Plan, pair: _Pair, results: list[Result]) -> None:
-        reuse = plan.ledger.reuse
-        require_same_data(pair.base, pair.candidate, results, reuse.decider, reuse.taken.project)
+        if not self._same_data:
+            reuse, sides = plan.ledger.reuse, (pair.base, pair.candidate)
+            require_same_data(*sides, results, reuse.decider, reuse.taken.project)
 
 
 def _pairs_of(plan: Plan) -> list[_Pair]:

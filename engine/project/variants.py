@@ -23,7 +23,7 @@ def take_snapshots(sweep: Sweep, store: Path | None) -> Taken:
     project, contents, variants = taken.project, dict(taken.contents), {}
     for label, edit in {cell.edit.label: cell.edit for cell in sweep.cells if cell.edit}.items():
         _require_snapshot(project, "`code:`")
-        variant, own = variant_of(edit, project)
+        variant, own = variant_of(_alone(edit, project) if sweep.spec.sides else edit, project)
         contents |= own
         files = replace(project, variants={label: variant}).of(label).stored
         parts = {
@@ -37,6 +37,14 @@ def take_snapshots(sweep: Sweep, store: Path | None) -> Taken:
     for label, reference in {(c.code, r) for c in sweep.cells for r in c.references}:
         _check_rewritten(Command.of(reference), project.of(label))
     return Taken(project, taken.snapshot, contents)
+
+
+def _alone(edit: Edit, project: Project) -> Edit:
+    """Without the snapshot's untracked files, which are part of the edit that is compared."""
+    starts = tuple(f"{path}/" for path in edit.untracked)
+    paths = (f"{project.root}/{path}" for path in project.stored)
+    gone = dict.fromkeys(path for path in paths if f"{path}/".startswith(starts))
+    return edit._replace(files=gone | edit.files)
 
 
 def variant_of(edit: Edit, project: Project) -> tuple[Variant, dict[str, bytes]]:

@@ -73,7 +73,7 @@ def _common(sweep: Sweep) -> dict[str, object]:
 def incomparable(side: str, base: str, what: str) -> InputError:
     return InputError(
         f"{side} and {base} differ in {what}, so their scores cannot be compared. Commit that "
-        f"change to {base} by itself first."
+        "change by itself first."
     )
 
 

@@ -40,7 +40,7 @@ class Noise(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Noise":
-        mean = fmean(values) if values else 0
+        mean = fmean(values) if len({*values}) > 1 else next(iter(values), 0)
         return cls(sum((value - mean) ** 2 for value in values), max(0, len(values) - 1))
 
     @property
@@ -108,29 +108,31 @@ def judge(
     """The two have the same seeds in the same order, and the baseline has at least as many."""
     runs, level = len(candidate), LEVEL / comparisons
     gaps = _gaps(baseline, candidate)
-    own, theirs = Noise.of(candidate), Noise.of(baseline)
+    draws = _draws(candidate)
+    own, theirs = Noise.of(candidate[:draws]), Noise.of(baseline)
     common = theirs if theirs.differs_from(known) else theirs.plus(known)
-    if runs > 1 and not any(gaps):
-        return Judgement(EQUIVALENT, 0, 0, 0, 1, math.sqrt(common.variance))
     diff = fmean(candidate) - fmean(baseline)
     following = next((look for look in LOOKS if look > runs), None)
     more = (max(len(baseline), following or 0), following or 0)
+    if not any(gaps):  # a coarse score may tie by chance, so this has no interval
+        verdict = EQUIVALENT if runs > 2 else None
+        return Judgement(verdict, 0, sd=math.sqrt(common.variance), wanted=more)
     if not (common.squares or own.squares):  # so nothing says how far a seed would move it
         return Judgement(UNDECIDED if runs > 1 else None, diff, sd=0, wanted=more)
     is_noisier = own.variance > common.variance and own.differs_from(common)
     knows_gaps = known_gaps.freedom >= _ENOUGH_PAIRS
     is_paired = knows_gaps and known_gaps.variance < _ALIKE * common.variance
     if is_noisier:
-        parts = own.variance / runs, common.variance / len(baseline)
+        parts = own.variance / runs, common.variance / len(baseline) or own.variance
         freedom = sum(parts) ** 2 / (parts[0] ** 2 / own.freedom + parts[1] ** 2 / common.freedom)
         error = math.sqrt(sum(parts))
     else:
         # This error holds even if the edit has undone the pairing.
         pooled, others = common.plus(own), runs if is_paired else len(baseline)
         diff = fmean(candidate) - fmean(baseline[:others])
-        error, freedom = math.sqrt(pooled.variance * (1 / runs + 1 / others)), pooled.freedom
-    found = _tested(diff, error, freedom, level * LOOKS[runs])
-    if runs > 2:
+        error, freedom = math.sqrt(pooled.variance * (1 / draws + 1 / others)), pooled.freedom
+    found = _tested(diff, error, freedom, level * LOOKS[draws])
+    if draws > 2:
         share = LOOKS[runs] if is_paired else _PAIRED_SHARE / 3
         paired = _paired(baseline, candidate, level * share)
         found = min(found, paired, key=lambda one: one.high - one.low)
@@ -143,7 +145,7 @@ def judge(
         return found._replace(verdict=EQUIVALENT)
     if (spread := known_gaps.plus(Noise.of(gaps)).variance) < _ALIKE * common.variance:
         diff, error = fmean(gaps), math.sqrt(spread / runs)
-    needs_a_second = runs == 1 and not (knows_gaps and gaps[0])
+    needs_a_second = runs == 1 and not knows_gaps
     may_be_equal = margin and abs(diff) + 3 * error * math.sqrt(runs / max(LOOKS)) < margin
     if following and (diff > _PROMISING[runs] * error or needs_a_second or may_be_equal):
         return found._replace(wanted=more)
@@ -155,6 +157,10 @@ def on_fresh_seeds(baseline: Sequence[float], candidate: Sequence[float]) -> Jud
     if not (Noise.of(baseline).squares or Noise.of(candidate).squares):
         return Judgement(UNDECIDED, fmean(candidate) - fmean(baseline), sd=0)
     found = _paired(baseline, candidate, LEVEL)
+    if 1 in (draws := (_draws(baseline), _draws(candidate))):
+        noise = Noise.of(max(baseline, candidate, key=_draws))
+        error = math.sqrt(noise.variance * sum(1 / count for count in draws))
+        found = _tested(found.diff, error, noise.freedom, LEVEL)
     return found._replace(
         verdict=BETTER if found.low > 0 else WORSE if found.high < 0 else UNDECIDED
     )
@@ -167,6 +173,11 @@ def _paired(baseline: Sequence[float], candidate: Sequence[float], level: float)
     step = min((later - earlier for earlier, later in pairwise(values)), default=1)
     variance = max(Noise.of(gaps).variance, step**2 / len(gaps))
     return _tested(fmean(gaps), math.sqrt(variance / len(gaps)), len(gaps) - 1, level)
+
+
+def _draws(values: Sequence[float]) -> int:
+    """Runs that all score the same may be one lucky run, as where the code sets its own seed."""
+    return len(values) if len({*values}) > 1 else 1
 
 
 def _gaps(baseline: Sequence[float], candidate: Sequence[float]) -> list[float]:

@@ -93,6 +93,8 @@ class Store:
     def create(self) -> None:
         if not self.size(STORE_MARKER):
             self.write(STORE_MARKER, json.dumps({"format": FORMAT}).encode())
+            if self.size(".gitignore") is None:  # or `git clean` and `git stash -u` take results
+                self.write(".gitignore", b"*\n")
 
     def read(self, path: str) -> bytes | None:
         def read_file() -> bytes:

@@ -36,11 +36,14 @@ def difference_of(one: Comparison) -> str:
 
 
 def notes_of(one: Comparison) -> list[str]:
+    is_same = one.values == one.baseline_values[: one.seeds]
     notes = {
         "No trial reads what differs.": not one.values,
-        "It gives the very same scores.": one.values
-        and one.values == one.baseline_values[: one.seeds],
-        "The seed changes nothing, so nothing says how much is luck. Pass {seed} on.": one.sd == 0,
+        "It gives the very same scores.": one.values and is_same,
+        "Files that git ignores are the same on both sides.": is_same,
+        "The seed changes no score of one side, which may only be lucky.": any(
+            len(side) > 1 == len({*side}) for side in (one.values, one.baseline_values)
+        ),
         "The edit makes the noise between seeds larger.": one.is_noisier,
         "This was asked before, and the answer stands.": one.is_repeated,
     }
@@ -101,7 +104,7 @@ def _cost(some: Sequence[Comparison]) -> str:
 
 def _total(one: Comparison) -> str:
     return (
-        f"From the first baseline, {str(one.baseline_commit)[:7]}, to the working tree "
+        f"From the first baseline, {str(one.baseline_commit)[:7]}, to the files as they are now "
         f"({one.cell}): {difference_of(one)}, on {counted(one.seeds, 'fresh seed')}"
     )
 

@@ -105,14 +105,38 @@ def test_several_candidates_and_cells_each_get_an_answer_where_less_is_better(re
             "command: python t.py {seed} 0\nmaximize: val\nmetrics: {from: stderr}",
             "how metrics",
         ),
-        ("rows.csv", "easier", "the data (rows.csv)"),
-        ("t.py", "print('val:', len(open('other.csv').read()))", "the data (other.csv, rows.csv)"),
+        ("rows.csv", "easier", "what may be data (rows.csv)"),
+        (
+            "t.py",
+            "print('val:', len(open('other.csv').read()))",
+            "what may be data (other.csv, rows.csv)",
+        ),
     ],
 )
 def test_an_edit_of_the_measure_is_refused(repository, name, text, cause):
     repository.write("other.csv", "")
     repository.write(name, text)
     assert f"working tree and main differ in {cause}" in compared(repository, "main", code=2)
+
+
+def test_a_file_of_any_unknown_kind_may_be_data_until_the_user_says(repository):
+    repository.write("t.py", SCRIPT.format(0).replace("rows.csv", "prompt.json"))
+    repository.write("prompt.json", "")
+    git("add", "-A")
+    git("commit", "-m", "prompt")
+    repository.write("prompt.json", "x" * 30)
+    assert "add --same-data" in compared(repository, "main", code=2)
+    assert compared(repository, "main", "--same-data")["verdict"] == "better"
+
+
+def test_untracked_files_are_part_of_the_edit_and_git_leaves_the_store_alone(repository):
+    repository.write("t.py", "import glob\n" + SCRIPT.format("-30 * len(glob.glob('p/*.py'))"))
+    git("commit", "-am", "plugins")
+    repository.write("p/a.py", "x = 1\n")
+    found = compared(repository, "main")
+    assert found["verdict"] == "worse" and "p/a.py" in found["changes"]
+    git("clean", "-fd")
+    assert len(read_history(Store("runs"), "spec-compare")) == 1
 
 
 def test_only_a_validation_metric_judges_and_a_crash_gets_no_verdict(repository):
@@ -135,7 +159,11 @@ def test_a_declared_version_hides_no_edit(project):
 def test_what_the_rule_makes_of_no_noise_more_noise_and_a_margin():
     known, base = Noise(30, 30), [0.3, -1.0, 0.8, 0.1, -0.2]
     assert judge([1] * 5, [2, 2], Noise(), Noise()).verdict == "undecided"
-    assert judge(base, base[:2], known, Noise()).verdict == "equivalent"
+    assert judge(base, base[:2], known, Noise()).verdict is None
+    assert judge(base, base[:3], known, Noise()).verdict == "equivalent"
+    assert judge(base * 2, [2.5] * 8, known, Noise()).verdict == "undecided"
+    assert judge(base, [9, 9], known, Noise()).verdict == "better"
+    assert on_fresh_seeds(base, [1.5] * 5).verdict == "undecided"
     wild = judge(base, [22, -9, 14], known, Noise())
     assert wild.is_noisier and wild.verdict != "better"
     assert judge(base, [0.2, -0.1], known, Noise(), margin=4).verdict == "equivalent"

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import signal
+import threading
 
 import pytest
 
@@ -62,6 +63,17 @@ def test_a_detached_sweep_keeps_its_code_and_is_found_again(project, database, g
     project.write("t.py", script)
     assert "3 reused" in project.invoke(*sweep, "--detach").stderr
     assert "3 reused" in project.invoke("wait", "spec").stderr
+
+
+@pytest.mark.slow
+def test_a_sweep_that_follows_a_running_one_ends_with_the_table_of_todays_files(project, gate):
+    sweep = ("sweep", "spec.yaml", "--inline")
+    project.run(*sweep, "--detach")
+    project.write("t.py", "print('v: 7')")
+    (opener := threading.Timer(3, gate.touch)).start()
+    ended = json.loads(project.invoke(*sweep, "--json").stdout)
+    opener.join()
+    assert [row["values"] for row in ended["table"]] == [[7]] * 3
 
 
 @pytest.mark.slow
