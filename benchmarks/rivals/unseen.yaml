@@ -4,7 +4,8 @@
 method: jocot_plus
 config: {hidden: [128, 128], lr: 3e-3, epochs: 60, noise.val: true}
 variants:
-  JoCoT+: &ours {jitter: 0.7, select: last}
+  JoCoT+: &ours {jitter: 0.7, select: last, learners: [svm, forest, boosted]}
+  Its networks alone: {jitter: 0.7, select: last}
   Co-teaching: {method: coteaching}
   Standard: {method: standard}
   GCE: {method: benchmarks.rivals.losses:gce}
@@ -15,10 +16,10 @@ variants:
   Commonest class: {method: benchmarks.rivals.classical:commonest}
 grid:
   dataset:
-    Letters: {data: {format: table, path: letters_train.csv, test_path: letters_test.csv}}
-    Satellite: {data: {format: table, path: satellite_train.csv, test_path: satellite_test.csv}}
-    DNA: {data: {format: table, path: dna_train.csv, test_path: dna_test.csv}}
-    Shuttle: {data: {format: table, path: shuttle_train.csv, test_path: shuttle_test.csv}}
+    Vehicle: {data: {format: table, path: vehicle_train.csv, test_path: vehicle_test.csv}}
+    Soybean: {data: {format: table, path: soybean_train.csv, test_path: soybean_test.csv}}
+    Spam: {data: {format: table, path: spam_train.csv, test_path: spam_test.csv}}
+    Segment: {data: {format: table, path: segment_train.csv, test_path: segment_test.csv}}
   noise:
     symmetric 0.4: {noise.type: symmetric, noise.rate: 0.4}
     pairflip 0.3: {noise.type: pairflip, noise.rate: 0.3}
@@ -45,18 +46,6 @@ report:
     noise:
       Mean: [symmetric 0.4, pairflip 0.3, nearest 0.3]
 profiles:
-  # Mistakes that run through all that a speaker says of a vowel, and mistakes that people made.
-  real:
-    grid:
-      noise: null
-      dataset:
-        Vowels:
-          data: {format: table, path: vowels_train.csv, test_path: vowels_test.csv, group: speaker}
-          noise: {rate: 0.3, by_group: true}
-        Music:
-          data: {format: table, path: music_train.csv, test_path: music_test.csv}
-          forget_rate: 0.45
-    report: {columns: [dataset], averages: null}
   # Where the validation labels are right, those rows alone are a rival.
   clean:
     config: {noise.val: false}

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pydantic import ValidationError
 
@@ -28,10 +28,22 @@ from engine.spec.settings import problems_of
 from engine.spec.sharing import Tuners
 from engine.store import Failure, Result, Store
 from engine.store.data import DataRoot
+from engine.store.records import Comparison
 
 if TYPE_CHECKING:
-    from engine.plan.judging import Judge
     from engine.plan.search.study import Study
+
+
+class Judging(Protocol):
+    """What decides each cell's seeds under `engine compare`."""
+
+    history: list[Comparison]
+
+    def counts(self, plan: "Plan") -> dict[CellPlan, int]: ...
+
+    def answers(self, plan: "Plan") -> list[Comparison]: ...
+
+    def save(self, store: Store) -> None: ...
 
 
 class Plan:
@@ -46,7 +58,7 @@ class Plan:
         notice: Callable[[str], None] | None = None,
         reuse: Reuse | None = None,
         hardware: Hardware | None = None,
-        judge: "Judge | None" = None,
+        judge: Judging | None = None,
     ) -> None:
         """Cells that are not `chosen` are looked up in the store, but not trained."""
         self.sweep, self.judge = sweep, judge

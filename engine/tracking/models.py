@@ -37,12 +37,14 @@ def log_model(
     mlflow.set_experiment(experiment_id=client.get_run(run_id).info.experiment_id)
     if ":" in method.name:  # a user's own code is not installed, so it travels inside the model
         _pickle_by_value(method.file)
+    needed = ["torch", "numpy", "pandas"]
+    needed += ["scikit-learn"] * (b"sklearn" in cloudpickle.dumps(exported.predict))
     with warnings.catch_warnings(action="ignore"), mlflow.start_run(run_id):
         mlflow.pyfunc.log_model(
             name="model",
             python_model=_Predictor(exported.predict),
             signature=_signature(exported),
-            pip_requirements=[f"{name}=={version(name)}" for name in ("torch", "numpy", "pandas")],
+            pip_requirements=[f"{name}=={version(name)}" for name in needed],
         )
 
 

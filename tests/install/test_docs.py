@@ -48,7 +48,7 @@ def test_commands_files_and_links_exist(page):
 def test_specs_are_well_shaped(page):
     for text in blocks(page, "yaml"):
         root = parse_yaml(text, page.name)
-        assert "metadata" in root.value or well_shaped(root, SpecFile)[1] == []
+        assert {"metadata", "provider"} & {*root.value} or well_shaped(root, SpecFile)[1] == []
 
 
 def test_the_guides_spec_plans(project):

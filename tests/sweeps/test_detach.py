@@ -69,7 +69,7 @@ def test_a_detached_sweep_keeps_its_code_and_is_found_again(project, database, g
 def test_a_sweep_that_follows_a_running_one_ends_with_the_table_of_todays_files(project, gate):
     sweep = ("sweep", "spec.yaml", "--inline")
     project.run(*sweep, "--detach")
-    project.write("t.py", "print('v: 7')")
+    project.write("t.py", "SCALE = 1\nprint('v: 7')")
     (opener := threading.Timer(3, gate.touch)).start()
     ended = json.loads(project.invoke(*sweep, "--json").stdout)
     opener.join()

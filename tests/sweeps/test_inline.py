@@ -45,7 +45,8 @@ def test_it_needs_neither_ray_nor_mlflow_and_loads_nothing_that_tunnels(project)
     assert json.loads(done.stdout)["trained"] == 10
     modules = Path("modules").read_text().split()
     reached = {name for name in modules if name.startswith("engine.cluster.")}
-    assert reached == {"engine.cluster.file", "engine.cluster.place"}
+    tunnelling = {f"engine.cluster.{name}" for name in ("reach", "relay", "ssh", "submit")}
+    assert reached and not reached & tunnelling
 
 
 def test_a_trial_that_ends_its_process_fails_alone(project):

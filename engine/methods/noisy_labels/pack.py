@@ -108,6 +108,10 @@ class StackedPack:
             return {"kept": kept}
         return {"kept": kept, "rejected": self.members[index].listed(~kept)}
 
+    def other_weights(self, index: int) -> dict[str, Any]:
+        """What a member predicts with, besides its networks."""
+        return {}
+
     def _prepare(self, epoch: int, orders: Sequence[np.ndarray]) -> Rule:
         """The epoch's rule, after filling the tensors that it reads."""
         remember = [[remember_rate(epoch, m.config.tau)] for m in self.members]

@@ -10,6 +10,7 @@ from torch.nn.functional import linear
 
 from engine.method import Exported
 from engine.methods.noisy_labels.networks import COMPUTE_TYPES
+from engine.methods.noisy_labels.plus.learners import Lessons, voter
 
 
 def predictor(weights: Mapping[str, Any], precision: str, jointly: bool) -> Exported:
@@ -21,6 +22,11 @@ def predictor(weights: Mapping[str, Any], precision: str, jointly: bool) -> Expo
     columns, classes = list(weights["columns"]), np.array(weights["classes"])
     mean, scale = np.array(weights["mean"]), np.array(weights["scale"])
     fill = np.array(weights.get("fill") or np.nan)
+    vote = None
+    if "learner" in weights:
+        features, labels, folds, *rest = weights["lessons"]
+        lessons = Lessons(features.numpy(), labels.numpy(), folds.numpy(), *rest)
+        vote = voter([*lessons.fit(weights["learner"]).values()])
 
     # A closure is pickled by value, so the model loads where the engine is not installed.
     def predict(rows: pd.DataFrame) -> pd.DataFrame:
@@ -31,6 +37,8 @@ def predictor(weights: Mapping[str, Any], precision: str, jointly: bool) -> Expo
         features = (np.where(np.isnan(given), fill, given) - mean) / scale
         if len(bad := np.argwhere(~np.isfinite(features))):
             raise ValueError(f"row {bad[0, 0]} has no number in column {columns[bad[0, 1]]!r}")
+        if vote:
+            return pd.DataFrame(dict.fromkeys(names, classes[vote(features)]), index=rows.index)
         logits = []
         for network in networks:
             hidden = torch.from_numpy(features).to(dtype)

@@ -114,4 +114,5 @@ def _weights(pack: StackedPack, index: int) -> dict[str, Any]:
         "scale": member.split.scale.tolist(),
         "fill": None if member.fill is None else member.fill.tolist(),
         "classes": member.table.classes,
+        **pack.other_weights(index),
     }

@@ -17,6 +17,8 @@ class Beliefs(NamedTuple):
     """[R, C]: the chance that each class is the row's true one."""
     rate: float
     """The estimated share of wrong labels."""
+    predicted: np.ndarray
+    """[R]: the likeliest class, before the given label is seen."""
 
 
 def believe(probs: np.ndarray, labels: np.ndarray, confusions: bool) -> Beliefs:
@@ -25,7 +27,8 @@ def believe(probs: np.ndarray, labels: np.ndarray, confusions: bool) -> Beliefs:
     counts = np.zeros((classes, classes))
     np.add.at(counts, (probs[sure].argmax(1), labels[sure]), 1)
     joint = probs * transitions(counts, confusions).T[labels]
-    return Beliefs(joint / joint.sum(1, keepdims=True), float(1 - counts.trace() / len(sure)))
+    rate = float(1 - counts.trace() / len(sure))
+    return Beliefs(joint / joint.sum(1, keepdims=True), rate, probs.argmax(1))
 
 
 def surest(probs: np.ndarray, labels: np.ndarray) -> np.ndarray:

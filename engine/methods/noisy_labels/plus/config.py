@@ -1,6 +1,7 @@
 """The settings of `jocot_plus`. Each idea is one key."""
 
 from collections.abc import Collection, Hashable
+from typing import Literal
 
 from pydantic import Field
 
@@ -12,7 +13,7 @@ class JocotPlusConfig(StandardConfig):
 
     version = 1
     kind = "jocot_plus"
-    added = {**StandardConfig.added, "group_folds": False, "jitter": 0.0}  # noqa: RUF012
+    added = {**StandardConfig.added, "group_folds": False, "jitter": 0.0, "learners": ()}  # noqa: RUF012
 
     folds: int = Field(4, ge=1, le=32)
     """How many networks. Each judges the fold that it leaves out, or if alone, every row."""
@@ -26,13 +27,15 @@ class JocotPlusConfig(StandardConfig):
     """Predicts by the networks' mean probabilities. Otherwise their accuracies are averaged."""
     jitter: float = Field(0.0, ge=0, allow_inf_nan=False)
     """Moves each training row along the line to a near one, by a share with this spread."""
+    learners: tuple[Literal["svm", "forest", "boosted"], ...] = ()
+    """After the last epoch, one of these predicts if it beats the networks on held-out folds."""
 
     @property
     def networks(self) -> int:  # type: ignore[override]
         return self.folds
 
     def unused(self) -> Collection[str]:
-        keys = [*super().unused(), *([] if self.folds > 1 else ["ensemble"])]
+        keys = [*super().unused(), *([] if self.folds > 1 else ["ensemble", "learners"])]
         return keys if self.folds > 1 and self.data.may_have_groups else [*keys, "group_folds"]
 
     def stack_key(self) -> Hashable:

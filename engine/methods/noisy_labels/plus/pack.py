@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from engine.methods.noisy_labels.batches import Rows
 from engine.methods.noisy_labels.equations import shares
 from engine.methods.noisy_labels.member import Member
 from engine.methods.noisy_labels.optimizer import State
@@ -17,6 +18,7 @@ from engine.methods.noisy_labels.pack import StackedPack
 from engine.methods.noisy_labels.plus.beliefs import Beliefs, believe, targets, trust
 from engine.methods.noisy_labels.plus.config import JocotPlusConfig
 from engine.methods.noisy_labels.plus.folds import deal
+from engine.methods.noisy_labels.plus.learners import Choice, Lessons, choose, voter
 from engine.methods.noisy_labels.rules import Batch, Lesson, Rule
 
 
@@ -27,6 +29,7 @@ class RelabellingPack(StackedPack):
         super().__init__(members, states)
         self._configs = [cast(JocotPlusConfig, member.config) for member in members]
         self._folds = [*map(_folds, members, self._configs)]
+        self._choices: dict[int, Choice] = {}
         self._training = self._in_order([member.usable for member in members])
         count, longest = self._training.numbers.shape
         self._targets = self.stack.weights.new_zeros(count, 1, members[0].widths[-1], longest)
@@ -49,6 +52,8 @@ class RelabellingPack(StackedPack):
         """A row counts as kept if its given label is still its likeliest."""
         losses, _ = super().train_epoch(epoch)
         del self.beliefs
+        if epoch == self._config.epochs - 1:
+            self._choose_learners()
         pairs = zip(self.beliefs, self.members, strict=True)
         return losses, [own.posterior.argmax(1) == member.labels for own, member in pairs]
 
@@ -62,7 +67,35 @@ class RelabellingPack(StackedPack):
         suggested = pa.array(member.table.classes).take(posterior.argmax(1))
         suspects = member.listed(~kept).append_column("suggested", suggested)
         suspects = suspects.append_column("confidence", pa.array(posterior.max(1)))
-        return {"kept": kept, "suspects": suspects.sort_by([("confidence", "descending")])}
+        outputs = {"kept": kept, "suspects": suspects.sort_by([("confidence", "descending")])}
+        if choice := self._choices.get(index):
+            names, accuracies = zip(*choice.accuracies.items(), strict=True)
+            outputs["learners"] = pa.table({"learner": names, "held_out_accuracy": accuracies})
+        return outputs
+
+    def other_weights(self, index: int) -> dict[str, Any]:
+        if not ((choice := self._choices.get(index)) and choice.models):
+            return {}
+        arrays = map(torch.from_numpy, choice.lessons[:3])
+        return {"learner": choice.learner, "lessons": [*arrays, *choice.lessons[3:]]}
+
+    def _choose_learners(self) -> None:
+        for index, (member, config) in enumerate(zip(self.members, self._configs, strict=True)):
+            if config.learners and config.folds > 1:
+                features, classes = member.standardised(member.split.train), member.widths[-1]
+                seed = member.run.rng("learners")
+                lessons = Lessons(features, member.labels, self._folds[index], classes, seed)
+                right = self.beliefs[index].predicted == member.labels
+                self._choices[index] = choose(lessons, config.learners, 100 * float(right.mean()))
+
+    def _predictions(self, rows: Rows) -> np.ndarray:
+        predicted = super()._predictions(rows)
+        for index, choice in self._choices.items():
+            if choice.models:
+                numbers = rows.numbers[index, : rows.counts[index]].cpu().numpy()
+                features = self.members[index].standardised(numbers)
+                predicted[index, :, : len(numbers)] = voter(choice.models)(features)
+        return predicted
 
     def _prepare(self, epoch: int, orders: Sequence[np.ndarray]) -> Rule:
         weight, networks = trust(epoch, self._config.epochs), np.arange(self._config.networks)
