@@ -166,6 +166,22 @@ def test_stages_variants_of_the_code_and_the_other_keys_reach_the_nodes(lab):
     assert [row["values"] for row in table] == [[304], [308], [322], [604]]
 
 
+def test_an_edit_is_compared_on_the_nodes(lab):
+    lab.write(
+        "t.py",
+        script := "import random, sys\nprint('val:', random.Random(sys.argv[1]).random() + 0)\n",
+    )
+    lab.write("edit.yaml", "{command: 'python t.py {seed}', maximize: val}")
+    commit = "git -c user.name=u -c user.email=u@example.invalid commit -m a"
+    lab.run("sh", "-ec", f"git init -b main; git add t.py edit.yaml; {commit}")
+    lab.write("t.py", script.replace("+ 0", "+ 50"))
+    try:
+        found = json.loads(lab.run("engine", "compare", "edit.yaml", "main", "--json").stdout)
+    finally:
+        shutil.rmtree(lab.checkout / ".git")
+    assert (found["verdict"], found["seeds"], round(found["diff"])) == ("better", 2, 50)
+
+
 def test_errors_name_the_users_own_files(lab):
     lab.write("specs/typo.yaml", "extends: _base.yaml\nconfig: {y: 1}")
     said = lab.run("engine", "sweep", f"{CHECKOUT}/specs/typo.yaml", code=2).stderr

@@ -188,6 +188,20 @@ def test_two_sweeps_share_a_node_and_one_is_the_papers(site):
     assert "has ended early" in site.engine("wait", "m", code=1).stderr
 
 
+def test_an_edit_is_compared_in_jobs(site):
+    site.write(
+        "t.py",
+        script := "import random, sys\nprint('val:', random.Random(sys.argv[1]).random() + 0)\n",
+    )
+    site.write("edit.yaml", "{command: 'python t.py {seed}', maximize: val}")
+    commit = "git -c user.name=u -c user.email=u@example.invalid commit -m a"
+    site.run("sh", "-ec", f"git init -b main; git add t.py edit.yaml; {commit}")
+    site.write("t.py", script.replace("+ 0", "+ 50"))
+    found = json.loads(site.engine("compare", "edit.yaml", "main", *ON_SLURM, "--json").stdout)
+    assert (found["verdict"], found["seeds"], round(found["diff"])) == ("better", 2, 50)
+    wait_until(lambda: not site.jobs())
+
+
 def test_a_head_that_is_cancelled_does_not_come_back(site):
     site.engine("sweep", "m.yaml", *ON_SLURM, "--detach")
     wait_until(site.starts)
