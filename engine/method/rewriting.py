@@ -55,6 +55,15 @@ def _uses(value: ast.expr, name: str) -> bool:
     return any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(value))
 
 
+def is_computed(value: ast.expr) -> bool:
+    return any(isinstance(n, ast.Call | ast.Attribute | ast.Subscript) for n in ast.walk(value))
+
+
+def fetches(value: ast.expr, key: str) -> bool:
+    """As `args.lr` and `config["lr"]` do."""
+    return any(key in (getattr(n, "attr", 0), getattr(n, "value", 0)) for n in ast.walk(value))
+
+
 def with_constants(source: bytes, values: Mapping[str, Any]) -> bytes:
     """Every line keeps its number."""
     encoding = tokenize.detect_encoding(io.BytesIO(source).readline)[0]

@@ -14,7 +14,7 @@ from engine.method import InputError, nearest
 from engine.method.command import PORT, Command
 from engine.method.edits import Edit, content_in
 from engine.method.pythons import activated, normalised, program_of
-from engine.method.rewriting import constants_in, keys_in, merged
+from engine.method.rewriting import constants_in, fetches, is_computed, keys_in, merged
 from engine.method.shipped import as_users, current_shipment
 from engine.method.template import named_in, placeholders
 from engine.spec.command import Metrics, Words, read_command
@@ -72,8 +72,10 @@ class Commands:
         for name, part in parts.items():
             drafts[name] = self._draft(name, part, [*drafts], names)
         scripts = {_script(draft) for draft in drafts.values()}
+        named = {key for draft in drafts.values() for key in draft.named_keys}
+        passed = {*keys} if any(draft.is_open for draft in drafts.values()) else named
         for name, draft in drafts.items():
-            constants = dict(self._constants(parts[name], keys, edit))
+            constants = dict(self._constants(parts[name], keys, passed, edit))
             is_inherited = name and parts[name].get("constants") is given.get("constants")
             spared = [f for f in constants if is_inherited and f in scripts - {_script(draft)}]
             constants = {file: own for file, own in constants.items() if file not in spared}
@@ -128,8 +130,9 @@ class Commands:
         )
 
     def _constants(
-        self, part: Settings, keys: Sequence[str], edit: Edit | None
+        self, part: Settings, keys: Sequence[str], passed: set[str], edit: Edit | None
     ) -> Iterator[tuple[str, list[str]]]:
+        """`passed` may reach a script in another way, so a computed one is no constant."""
         for node in part.get("constants", Node(None)).items():
             with _at(node, f"constants: {node.text}"):
                 found = self._constants_in(_content(node, edit))
@@ -139,7 +142,13 @@ class Commands:
                 if edit and edit.label and (own_file := content_in(None, _users(node))):
                     for key in self._constants_in(own_file).keys() & keys - found.keys():
                         raise InputError(f"{edit.label} has no constant {key}.")
-            if own := [key for key in keys if key in found]:
+                computed = {k: found[k][0] for k in passed & {*found} if is_computed(found[k][0])}
+                for key, value in ((k, v) for k, v in computed.items() if not fetches(v, k)):
+                    raise InputError(
+                        f"line {value.lineno} computes {key}, and a command may get it too. "
+                        "Rename one of them, or give that line a plain value."
+                    )
+            if own := [key for key in keys if key in found and key not in computed]:
                 yield os.path.normpath(node.text), own
 
     def _in_base(self, part: Settings, draft: Command, edit: Edit | None) -> list[str]:

@@ -135,8 +135,8 @@ def test_stages_variants_of_the_code_and_the_other_keys_reach_the_nodes(lab):
     fine = """
     import json, os, sys
     C = 1
-    n, base = float(open(sys.argv[1]).read()), json.load(open(sys.argv[2]))
-    print("v:", n + C + base["a"] * base["b"] + ("PORT" in os.environ))
+    m, base = float(open(sys.argv[1]).read()), json.load(open(sys.argv[2]))
+    print("v:", m + C + base["a"] * base["b"] + ("PORT" in os.environ))
     """
     lab.write("fine.py", textwrap.dedent(fine))
     lab.write("base.json", '{"a": 100, "b": 0}\n')

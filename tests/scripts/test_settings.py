@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from engine.method import InputError
 from engine.method.rewriting import merged, with_constants
 from tests.driver import drive
 from tests.trust.own import asked, flat, said, scores, write_command, write_method
@@ -159,3 +160,14 @@ def test_each_trial_can_have_a_free_port(project):
     assert drive("spec.yaml").counts.trained == 0
     (cause, _) = drive("spec.yaml", sets=["config.times=2"]).snapshot.failures.values()
     assert "{port} gives each a free port" in cause.reason
+
+
+def test_a_line_that_computes_a_passed_key_is_no_constant(project):
+    script = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--n', type=int)\n"
+    spec = "constants: [t.py]\nconfig: {n: 2, C: 5}"
+    rest = "\nC = 1\nprint('v:', n + C)"
+    write_command(project, "python t.py {args}", f"{script}n = 10 * p.parse_args().n{rest}", spec)
+    assert scores() == [25]
+    write_command(project, "python t.py {n}", f"import sys\nn = int(sys.argv[1] + '0'){rest}", spec)
+    with pytest.raises(InputError, match="line 2 computes n"):
+        scores()
