@@ -22,7 +22,7 @@ from engine.store.network import is_on_network, refresh, refresh_folder
 STORE_MARKER = "engine-store.json"
 STORE_PARTS = (
     *("code", "draws", "drivers", "live", "logs", "reruns", "sweeps", "tags", "trials", "vouched"),
-    *("waypoints", "pace.json", "mlflow-artifacts", STORE_MARKER),
+    *("waypoints", "pace.json", "mlflow-artifacts", ".gitignore", STORE_MARKER),
     *(f"mlflow.db{end}" for end in ("", ".lock", "-journal", "-shm", "-wal")),
 )
 """What a store's folder holds of its own."""

@@ -62,7 +62,7 @@ def rewrap(library, folder):
     name = f"{library.name.replace('-', '_')}-{library.version}-py3-none-any.whl"
     with zipfile.ZipFile(folder / name, "w") as wheel:
         for file in library.files:
-            if file.suffix != ".pyc":
+            if file.suffix != ".pyc" and ".." not in file.parts:  # pip makes the scripts anew
                 wheel.write(file.locate(), file)
 
 

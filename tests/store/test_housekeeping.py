@@ -80,4 +80,4 @@ def test_no_name_leads_out_of_the_store(project, name):
     assert len(list(Path("deep/in/runs/sweeps").glob("*/sweep.json"))) == 1
     remove_sweep(Store("deep/in/runs"), sweep.name, yes)
     left = {path.name for path in Path("deep").rglob("*") if path.is_file()}
-    assert left == {"engine-store.json", "pace.json"}
+    assert left == {".gitignore", "engine-store.json", "pace.json"}
