@@ -1,0 +1,1 @@
+"""The budgeted search beside its peers, on learning curves that need no training."""
