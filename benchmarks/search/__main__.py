@@ -32,15 +32,16 @@ def regrets(name: str, tasks: Sequence[Task], defaults: np.ndarray, seed: int) -
     if name in OURS:
         from benchmarks.search.ours import by_engine  # the peers may need another NumPy
 
-        traces = by_engine(tasks, BUDGETS[-1], defaults, seed, **OURS[name])
+        small, large = (by_engine(tasks, b, defaults, seed, **OURS[name]) for b in (2, BUDGETS[-1]))
     for number in scored:
         if name in OURS:
-            trace = traces[number]
+            traces = [small[number], *[large[number]] * len(BUDGETS[1:])]
         else:
             training = Training(tasks[number], BUDGETS[-1])
             PEERS[name](training, defaults, 100 * seed + number)
-            trace = list(enumerate(training.losses, 1))
-        within = ([loss for spent, loss in trace if spent <= b * STEPS] for b in BUDGETS)
+            traces = [list(enumerate(training.losses, 1))] * len(BUDGETS)
+        pairs = zip(BUDGETS, traces, strict=True)
+        within = ([loss for spent, loss in trace if spent <= b * STEPS] for b, trace in pairs)
         found.append([tasks[number].regret(min(losses, default=math.inf)) for losses in within])
     return np.mean(found, axis=0).tolist()
 

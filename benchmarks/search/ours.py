@@ -22,9 +22,11 @@ Trace = list[tuple[int, float]]
 def by_engine(
     tasks: Sequence[Task], budget: int, defaults: np.ndarray, seed: int, **search: object
 ) -> list[Trace]:
-    """A smaller budget's search is the start of a larger one's, so one run gives them all."""
+    """From 3 up, a smaller budget's search is the start of a larger one's."""
     keys = [f"x{number}" for number in range(len(defaults))]
     space = {key: {"low": 0.0, "high": 1.0} for key in keys}
+    if len(keys) == 1:  # λ has 19 values
+        space = {"x0": tasks[0].points[:, 0].round(5).tolist()}
     spec = {
         "method": "recorded.py:train",
         "config": {"epochs": STEPS},
@@ -59,12 +61,12 @@ def _trained(trial: Trial, losses: np.ndarray) -> tuple[int, Result | Failure]:
     steps = STEPS if trial.whole else max(rule.steps for rule in trial.rules)
     if np.isnan(losses[:steps]).any():
         return int(np.isnan(losses).argmax()) + 1, Failure(reason="diverged", failed_at=0)
-    curve = [{"val_loss": float(loss)} for loss in losses[:steps]]
+    lowest = np.minimum.accumulate(losses[:steps]).tolist()
     return steps, Result.model_construct(
         key=trial.key,
         attempt=str(steps),
         steps=steps,
         pruned=not trial.whole,
-        metrics={"val_loss": float(losses[:steps].min())},
-        pauses={rule.steps: {"val_loss": rule.value(curve)} for rule in trial.rules},
+        metrics={"val_loss": lowest[-1]},
+        pauses={rule.steps: {"val_loss": lowest[rule.steps - 1]} for rule in trial.rules},
     )

@@ -96,7 +96,7 @@ def by_priorband(training: Training, defaults: np.ndarray, seed: int) -> None:
 
     warnings.simplefilter("ignore")
     torch.manual_seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
+    np.random.seed(seed)
     keys = {
         f"x{key}": neps.Float(0.0, 1.0, prior=float(value), prior_confidence="medium")
         for key, value in enumerate(defaults)

@@ -211,6 +211,7 @@ class Plan:
 
     def _study(self, tuners: Tuners) -> "Study":
         from engine.plan.search.budget import BudgetSearch
+        from engine.plan.search.concluded import Concluded
         from engine.plan.search.series import Series
         from engine.plan.search.study import Problem
 
@@ -219,7 +220,8 @@ class Plan:
         make, circle = partial(self.recipe, searching=True), self.sweep.circles[tuners]
         problem = Problem(tuners, probes, search, objective, make, circle.common)
         if search.is_budgeted:
-            return BudgetSearch(problem, self._store)
+            concluded = Concluded.of(problem, self._store, self.ledger)
+            return concluded or BudgetSearch(problem, self._store)
         return Series(problem, self._store, self.ledger.reuse)
 
     def _join_circles(self) -> None:

@@ -79,12 +79,12 @@ def describe(plan: Plan) -> list[str]:
         size = f"{max(protocol['budget'] for protocol in protocols)} suggestions each"
         if search.budget:
             most = max(protocol["trainings"] for protocol in protocols)
-            size = f"up to {size} in the steps of {most:g} full trainings,"
+            size = f"about {size} in the steps of {most:g} full trainings,"
         lines.append(
             f"Search: {', '.join(keys)} {where}, {size} by {protocols[0]['sampler']}, "
             f"to {' or '.join(objectives)}"
         )
-        if search.share and searched[1:]:
+        if search.shares and searched[1:]:
             along = dict.fromkeys(axis for one in protocols for axis in one["shared_along"])
             lines.append(_sharing(list(along), differing_axes([p.cell for p in searched])))
     owners = Counter(key for planned in plan.chosen for key in planned.own)

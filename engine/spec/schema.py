@@ -1,6 +1,6 @@
 """The shape of a spec file. Any key may be left out, since a file may be only an overlay."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, get_args
 
@@ -33,8 +33,8 @@ class Search(Part):
     """Distinct suggestions for each cell."""
     budget: Trainings | None = None
     """In place of `trials`: steps worth this many full trainings for each cell, from 1 up."""
-    share: bool | Names = False
-    """Whether cells learn from each other and the defaults: true, or the axes to share along."""
+    share: bool | Names | None = None
+    """The axes along which cells learn from each other. `true` is `[variant]`, as under `budget`."""
     seed: Seed | None = None
     """Another one draws other suggestions. By default, 0."""
     startup: Annotated[int, Field(ge=0)] = 5
@@ -60,6 +60,10 @@ class Search(Part):
     def is_budgeted(self) -> bool:
         """Whether its suggestions go in waves."""
         return bool(self.budget or self.share)
+
+    @property
+    def shares(self) -> bool | Sequence[str]:
+        return bool(self.budget) if self.share is None else self.share
 
     @property
     def names_sampler(self) -> bool:

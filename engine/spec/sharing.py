@@ -1,7 +1,6 @@
 """Which cells' searches learn from each other: `search.share`."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -21,11 +20,6 @@ class Circle(NamedTuple):
     members: list[Tuners]
     common: str = ""
     """What they have in common, and no other search has."""
-
-
-_SPLIT = r"k?folds?|splits?|cv|hold(out)?|held(out)?|partitions?|loso"
-_SPLIT_VALUE = re.compile(_SPLIT)
-_SPLIT_NAME = re.compile(rf"{_SPLIT}|data(sets?)?|subjects?|seeds?|test|val(id(ation)?)?")
 
 
 def circles_of(
@@ -50,26 +44,16 @@ def circles_of(
     circles = defaultdict(list)
     for study in studies:
         if share is True:
-            rows = [_rows(cell, folds) for cell in study]
+            rows = [_but_for_variant(cell, folds) for cell in study]
         else:
             rows = [{a: p.text for a, p in c.position.items() if a not in share} for c in study]
         circles[json.dumps(rows, sort_keys=True, default=str)].append(study)
     return {study: Circle(some, common) for common, some in circles.items() for study in some}
 
 
-def _rows(cell: Cell, folds: Sequence[str]) -> dict[str, object]:
-    """All about a cell that may decide which rows it validates on."""
+def _but_for_variant(cell: Cell, folds: Sequence[str]) -> dict[str, object]:
+    """Its place on the axes, and any data or fold that its variant sets."""
     fields = fields_of(cell.method.config)
-    given = {key: node.plain() for key, node in cell.settings.items()}
-    paths = {k for k in given if k in fields and DataPath in types_of(fields[k].annotation)}
-    given |= {axis: point.text for axis, point in cell.position.items() if axis not in given}
-    return {
-        name: value
-        for name, value in given.items()
-        if name in paths or name in folds or _has(_SPLIT_NAME, name) or _has(_SPLIT_VALUE, value)
-    }
-
-
-def _has(word: re.Pattern[str], text: object) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(text))
-    return any(word.fullmatch(one.lower()) for one in words)
+    paths = {key for key in fields if DataPath in types_of(fields[key].annotation)}
+    given = {k: node.plain() for k, node in cell.settings.items() if k in paths or k in folds}
+    return given | {a: p.text for a, p in cell.position.items() if a != "variant" or a in folds}

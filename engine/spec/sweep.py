@@ -130,7 +130,7 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
         problems += [problem for cell in cells for problem in cell.problems()]
         baseline = _baseline(spec, cells, problems)
         tuners = tuners_of(spec, cells) if space else {}
-        circles = circles_of(spec, search.share, tuners)
+        circles = circles_of(spec, search.shares, tuners)
         problems += _claim_problems(spec, cells)
     if problems:
         raise SpecError(problems)

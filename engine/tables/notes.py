@@ -299,14 +299,13 @@ def _protocol(frame: Frame, cell: CellRecord, search: SearchRecord) -> str:
     if axes:
         aim += f", choosing one config by its mean over {axes}"
     pruning = f", {search.pruner} pruning" if search.pruner not in (None, "none") else ""
-    budget = counted(search.budget, "suggestion")
+    budget = f"with a budget of {counted(search.budget, 'suggestion')}"
     if search.trainings:
-        budget = f"up to {budget} in the steps of {search.trainings:g} full trainings"
+        budget = f"in the steps of {search.trainings:g} full trainings"
     along = " and ".join(map(frame.label, search.shared_along))
     shared = f", drawing near the best of cells that differ in {along}" if along else ""
     return (
-        f"searched {aim}, with a budget of {budget}{'' if axes else ' a cell'} "
-        f"({search.sampler}{pruning}){shared}"
+        f"searched {aim}, {budget}{'' if axes else ' a cell'} ({search.sampler}{pruning}){shared}"
     )
 
 

@@ -16,11 +16,12 @@ from optuna.trial import FrozenTrial, TrialState
 from pydantic import ValidationError
 
 from engine.plan.ledger import Ledger
+from engine.plan.recipes import digest
 from engine.plan.reuse import Reuse
 from engine.plan.search.points import spread
 from engine.plan.search.pruning import Judge, Pruning
 from engine.plan.search.sampling import Params, PointSampler, ask_for, draw, named, seed_of
-from engine.plan.search.study import Asked, Problem, Study
+from engine.plan.search.study import Asked, Problem, Study, identity_of
 from engine.plan.trial import Want
 from engine.spec import Cell
 from engine.store import Store
@@ -28,7 +29,7 @@ from engine.store import Store
 
 class Series(Study):
     def __init__(self, problem: Problem, store: Store, reuse: Reuse) -> None:
-        super().__init__(problem, store)
+        super().__init__(problem, store, digest(identity_of(problem)))
         self._pruner = None if self._search.pruner == "none" else self._search.pruner
         self._told = 0
         self._exhausted = False

@@ -23,7 +23,7 @@ from engine.spec.cell import differing_axes
 from engine.spec.schema import Search
 from engine.spec.settings import problems_of
 from engine.store import Result, SearchRecord, Store, Suggestion
-from engine.store.draws import Draws, read_draws, write_draws
+from engine.store.draws import Draws, Trust, read_draws, write_draws
 
 
 class Problem(NamedTuple):
@@ -47,8 +47,19 @@ class Asked:
     """Each of the study's cells with each of its seeds."""
 
 
+class Summary(NamedTuple):
+    """What a study tells those that it shares with."""
+
+    leaders: list[Params]
+    trust: list[Trust]
+
+
+Clock = tuple[int, Fraction]
+"""A study's cycle, and the full trainings that it has spent."""
+
+
 class Study(ABC):
-    def __init__(self, problem: Problem, store: Store) -> None:
+    def __init__(self, problem: Problem, store: Store, name: str) -> None:
         search = problem.search
         check_sampler(search.sampler)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -63,18 +74,19 @@ class Study(ABC):
         self._asked: list[Asked] = []
         self._numbers: dict[str, int] = {}
         """Each suggestion's, by what tells it from any other."""
-        own = [probe.settings_digest for probe in problem.probes if search.share]
+        own = [probe.settings_digest for probe in problem.probes if search.shares]
         self.seed = digest([search.seed or 0, own])
         """Cells draw alike, unless they share. A cell's label and place are no part of it."""
-        self._name = self._seen = digest(_identity(problem))
-        stored = read_draws(store, self._name)
+        self.name = self._seen = name
+        """Of its `Draws`."""
+        stored = read_draws(store, name)
         self._draws = stored or Draws()
         self._is_stored, self._has_new_draws = stored is not None, False
 
     @property
     @abstractmethod
     def unasked(self) -> int:
-        """How many more suggestions there may be."""
+        """About how many more suggestions there will be."""
 
     @property
     def unspent(self) -> float:
@@ -106,9 +118,9 @@ class Study(ABC):
     def advance(self, ledger: Ledger) -> list[tuple[Cell, Want]]:
         """Takes in what has ended, and returns the trials wanted since the last call."""
 
-    def leaders_at(self, spent: Fraction) -> list[Params] | None:
-        """Its best once it had `spent` that many full trainings, or None if it has yet to."""
-        return []
+    def summary_at(self, clock: Clock) -> Summary | None:
+        """As it stood then, or None if it has yet to come so far."""
+        return Summary([], [])
 
     def params(self, number: int, cell: Cell) -> Params:
         """Without the keys that `cell` sets itself."""
@@ -137,7 +149,7 @@ class Study(ABC):
             front=self._front(),
             mean_over=apart,
             taken_from=None if cell in self.cells else tuned_on or "other cells",
-            draws=self._name,
+            draws=self.name,
             **self.protocol(),
         )
 
@@ -147,9 +159,10 @@ class Study(ABC):
 
     def save_draws(self, store: Store) -> None:
         if self._has_new_draws and not any(probe.missing for probe in self._problem.probes):
-            theirs = read_draws(store, self._name) or self._draws  # another driver's, perhaps
+            theirs = read_draws(store, self.name) or self._draws  # another driver's, perhaps
             self._draws.params = theirs.params | self._draws.params
-            write_draws(store, self._name, self._draws)
+            self._draws.keeps = theirs.keeps | self._draws.keeps
+            write_draws(store, self.name, self._draws)
             self._has_new_draws = False
 
     @property
@@ -205,7 +218,7 @@ class Study(ABC):
         return pareto_front([asked.record.scores for asked in self._asked], self._others)
 
 
-def _identity(problem: Problem) -> list[Any]:
+def identity_of(problem: Problem) -> list[Any]:
     """All that decides a study's draws, but for its size, its results and its circle's members."""
     search, cell = problem.search, problem.cells[0]
     rules = {"startup", "batch", "seeds", "sampler", "pruner", "objectives", "seed"}

@@ -1,83 +1,97 @@
-"""How a budget of steps is spent: a list of waves, which no result changes.
+"""How a budget of steps is spent. Each wave is chosen from the standings after the last.
 
-A cycle starts many suggestions, takes the best of them to a middle rung, and trains the best of
-those to the end. From `CYCLE_ENDS[0]` up, a smaller budget's waves begin every larger one's.
+A round starts a few suggestions, and takes the best at each stop on to the next. A cycle is some
+rounds, and then the leader's training to the end. From `CYCLE_ENDS[0]` up, a smaller budget's
+cycles begin every larger one's.
 """
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from itertools import chain, count, takewhile
+from itertools import chain, count, pairwise, takewhile
 from typing import NamedTuple
+
+from engine.plan.search.standings import WHOLE, Standings
 
 CYCLE_ENDS = (3, 4)
 """In full trainings. Each later cycle takes two."""
-_FIRST_RUNG = 25
-"""A suggestion first trains for this part of its steps, rounded up."""
-_WAVE = Fraction(2, 5)
-"""The most full trainings that pass before a cycle's draws take in new results."""
+_PASSES_ALL = 0.7
+"""A stop that would pass this share saves too little, and is left out."""
+_ROUND, _FEWEST = Fraction(1, 5), 3
+"""What a round's new suggestions cost until their first stop, and how many there are at least."""
+_CONTENDERS = 2
+"""As a cycle ends, one of this many best at each stop goes on."""
+_MOST_RETRIES = 4
+
+Keeps = Mapping[Fraction, float]
+"""The share that each stop passes."""
 
 
 class Wave(NamedTuple):
-    rung: Fraction
+    until: Fraction
     """How far its suggestions train, as a share of their steps."""
-    size: int
-    starts: bool
-    """Whether they are new, or else the best of those that have not come so far."""
-    spent: Fraction
-    """The full trainings that all waves have cost by its end."""
+    numbers: list[int]
 
 
-def rungs_of(steps: int) -> list[Fraction]:
-    first = math.ceil(steps / _FIRST_RUNG)
-    stops = {first, round(math.sqrt(first * steps)), steps}
-    return [Fraction(stop, steps) for stop in sorted(stops)]
-
-
-def halving_waves(steps: int, budget: float) -> list[Wave]:
-    """They cost at most `budget` trainings of `steps`, if a suggestion goes on where it paused."""
-    rungs = rungs_of(steps)
-    costs = {
-        rung: rung - before for before, rung in zip([Fraction(0), *rungs], rungs, strict=False)
-    }
+def cycle_ends(budget: float) -> list[Fraction]:
     every = chain(CYCLE_ENDS, count(CYCLE_ENDS[-1] + 2, 2))
-    ends = [*map(Fraction, takewhile(lambda end: end <= budget, every))] or [Fraction(str(budget))]
-    waves, spent = [], Fraction(0)
-    for end in ends:
-        for rung, size in _cycle(costs, end - spent):
-            if size:
-                spent += size * costs[rung]
-                waves.append(Wave(rung, size, rung == rungs[0], spent))
-    return waves
+    return [*map(Fraction, takewhile(lambda end: end <= budget, every))] or [Fraction(str(budget))]
 
 
-def whole_waves(trials: int, startup: int, batch: int) -> list[Wave]:
-    """For `trials` suggestions that all train to the end."""
-    ends = [*range(startup or batch, trials, batch), trials]
-    sizes = zip([0, *ends], ends, strict=False)
-    return [Wave(Fraction(1), end - start, True, Fraction(end)) for start, end in sizes]
+def starts(standings: Standings, keeps: Keeps, end: Fraction) -> tuple[Fraction, int]:
+    """Where a round's new suggestions stop, and how many there is room for."""
+    first = _kept(keeps)[0]
+    furthest = max(map(standings.reached, standings.paused()), default=first)
+    last_but_one = [first, first, *standings.stops][-2]
+    to_finish_one = WHOLE - max(first, min(furthest, last_but_one))
+    room = end - standings.spent - to_finish_one
+    return first, min(max(_FEWEST, _ROUND // first), room // first)
 
 
-def _cycle(costs: dict[Fraction, Fraction], room: Fraction) -> Iterator[tuple[Fraction, int]]:
-    first, *middle, last = list(costs) if len(costs) > 1 else [*costs, *costs]
-    if first == last:
-        yield first, int(room)
-        return
-    room -= costs[last]
-    promoted = 0
-    for rung in middle:
-        one_in = min(Fraction(5), max(Fraction(2), rung / first))
-        promoted = max(1, round(room / (one_in * first + costs[rung])))
-        promoted = min(promoted, room // costs[rung])
-        room -= promoted * costs[rung]
-    started = room // first
-    parts = max(1, min(started // 3, math.ceil(room / _WAVE)))
-    for part in range(parts):
-        yield first, _share(started, parts, parts - 1 - part)
-        yield from ((rung, _share(promoted, parts, part)) for rung in middle)
-    yield last, 1
+def defaults(standings: Standings, end: Fraction) -> Iterator[Wave]:
+    """They are the first suggestion. Only their whole training shows that a winner beats them."""
+    if end >= CYCLE_ENDS[0] and 0 in standings.paused():
+        yield Wave(WHOLE, [0])
 
 
-def _share(total: int, parts: int, part: int) -> int:
-    """Later parts have the remainder."""
-    return (total + part) // parts
+def promotions(standings: Standings, keeps: Keeps, end: Fraction) -> Iterator[Wave]:
+    """Those at the last stop wait for the cycle's end, unless it is left out."""
+    kept = _kept(keeps)
+    for stop in standings.stops:
+        until = next(later for later in kept if later > stop)
+        if until == WHOLE and stop == max(standings.stops) and stop in kept:
+            return
+        order = standings.order_at(stop)
+        entered = len(order) + len(standings.failed) * (stop == kept[0])
+        best = order[: int(keeps[stop] * entered + 0.5)]
+        room = end - standings.spent - (WHOLE - until)
+        waiting = [number for number in best if standings.reached(number) == stop]
+        yield Wave(until, waiting[: max(0, room // (until - stop))])
+
+
+def finals(standings: Standings, end: Fraction) -> Iterator[Wave]:
+    for stop, until in pairwise([*standings.stops, WHOLE]):
+        best = standings.order_at(stop)[:_CONTENDERS]
+        if standings.spent + WHOLE - stop <= end:
+            yield Wave(until, [number for number in best if standings.reached(number) == stop][:1])
+
+
+def retries(standings: Standings) -> Iterator[Wave]:
+    """Beyond the budget, while none has come to the end."""
+    for attempt in range(1, _MOST_RETRIES + 1):
+        paused = sorted(standings.paused(), key=standings.reached, reverse=True)
+        if paused and not standings.order_at(WHOLE):
+            # The runners-up of one that failed are its neighbours, and may well fail too.
+            yield Wave(WHOLE, [paused[min(2**attempt, len(paused)) - 1]])
+
+
+def leftovers(standings: Standings, end: Fraction) -> Iterator[Wave]:
+    """Where the space holds nothing new, the budget goes to the best of the rest."""
+    numbers, room = [], end - standings.spent
+    for number in standings.paused():
+        if (room := room - (WHOLE - standings.reached(number))) >= 0:
+            numbers.append(number)
+    yield Wave(WHOLE, numbers)
+
+
+def _kept(keeps: Keeps) -> list[Fraction]:
+    return [*(stop for stop, keep in keeps.items() if keep < _PASSES_ALL), WHOLE]
