@@ -20,6 +20,7 @@ from engine.plan.cell import CellPlan
 from engine.plan.ledger import Ledger
 from engine.plan.recipes import Recipe, Recipes
 from engine.plan.reuse import Reuse
+from engine.plan.spending import Stretch
 from engine.plan.trial import Trial, Want
 from engine.project.variants import diff_between
 from engine.spec import Cell, SpecError, Sweep
@@ -69,6 +70,8 @@ class Plan:
             store, reuse or Reuse(sweep, store), partial(doubt_about, sweep=sweep), rerun, rerun_at
         )
         self.cells: list[CellPlan] = []
+        self.stretches: dict[Study, list[Stretch]] = defaultdict(list)
+        """What each study has asked for, in order."""
         self._watchers: dict[str, list[CellPlan]] = defaultdict(list)
         self._store = store
         self._studies: dict[Tuners, Study] = {}
@@ -280,6 +283,7 @@ class Plan:
         wants = study.advance(self.ledger)
         for cell, want in wants:
             self._by_cell[cell].own.add(key := self.ledger.key(want.recipe, want.seed))
+            self.stretches[study].append(Stretch(cell, key, want))
             self._watchers[key] += (p for p in self._concerned[study] if p.study is study)
         return [want for _, want in wants]
 

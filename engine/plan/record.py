@@ -10,6 +10,7 @@ from engine.plan.cell import CellPlan
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe, digest
 from engine.plan.rereading import readings_of
+from engine.plan.spending import spent_by
 from engine.plan.trial import Trial
 from engine.spec.settings import overlaps
 from engine.store import CellRecord, Snapshot, Store, SweepRecord, TrialRecord
@@ -107,6 +108,7 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
     chosen = (
         f"`{key}: auto` chose {value} for the devices." for key, value in recipe.chosen.items()
     )
+    study = None if recipe.missing else planned.study
     return CellRecord(
         id=cell.id,
         label=cell.label,
@@ -135,7 +137,8 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
         last_step=[name for name, metric in metrics.items() if metric.last],
         published=recipe.hooks.published_figures(cell.method.name) if is_settled else None,
         keys=None if recipe.missing else planned.keys,
-        search=planned.study.record(cell) if planned.study and not recipe.missing else None,
+        search=study.record(cell) if study else None,
+        spent=spent_by(study, plan.stretches[study]) if study and cell in study.cells else None,
     )
 
 

@@ -198,6 +198,8 @@ class CellRecord(Record):
     """The table's trials, in seed order: under adaptive seeds, only the first seeds'. None while a
     search runs, or where the data was absent."""
     search: SearchRecord | None = None
+    spent: list[float] | None = None
+    """For each suggestion of its own search, the full trainings asked for by its last stop."""
     directions: dict[str, str] = {}
     last_step: list[str] | None = None
     """The metrics of which tables show the last value."""
