@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from engine.store import CellRecord, SearchRecord
@@ -11,6 +11,7 @@ from engine.tables.frame import Frame, Position, is_number
 from engine.tables.numbers import alike, value_text
 from engine.tables.pivot import NOTHING
 from engine.tables.table import EDGE, Row, Section, Table, Text
+from engine.tables.tuning import improving_note, progress_of, spending_note
 
 EDGE_SHARE = 0.05
 """How much of a continuous range counts as each of its edges."""
@@ -23,15 +24,14 @@ def choices(frame: Frame, cells: Mapping[Position, CellRecord]) -> Section | Non
     keys = list(dict.fromkeys(key for _, _, search in searched for key in search.space))
     objectives = dict.fromkeys(cell.objective.metric for _, cell, _ in searched if cell.objective)
     stubs = frame.varying or frame.dimensions[:1]
-    rows, edges = [], Counter[str]()
+    rows = []
     written = {
         key: alike([(cell.params or {}).get(key) for _, cell, _ in searched]) for key in keys
     }
     won = [s.suggestions[s.winner].value for _, _, s in searched if s.winner is not None]
     for position, cell, search in searched:
         params = cell.params or {}
-        at_edge = {key for key in params if on_edge(params[key], search.space[key])}
-        edges.update(at_edge)
+        at_edge = _edge_keys(cell)
         chosen = [
             Text(written[key](params[key]), mark=EDGE if key in at_edge else "")
             if key in params
@@ -62,13 +62,24 @@ def choices(frame: Frame, cells: Mapping[Position, CellRecord]) -> Section | Non
         f"Ranges: {'; '.join(ranges)}. A winner's score is from the search's own seeds, and is "
         "optimistic because it was chosen as the best."
     ]
-    if edges:
-        where = ", ".join(f"{frame.label(key)} in {n} of {len(rows)}" for key, n in edges.items())
-        notes.append(
-            f"{EDGE} Warning: the winner is on the edge of its range ({where} searches). A better "
-            "value may lie beyond it."
+    progress = [(at, own) for at, cell, _ in searched if (own := progress_of(cell))]
+    notes += spending_note(frame, progress)
+    notes += (f"{EDGE} {note}" for note in edge_note(frame, [cell for _, cell, _ in searched]))
+    return Section([table], [*notes, *improving_note(frame, progress)])
+
+
+def edge_note(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
+    if edges := Counter(key for cell in cells for key in _edge_keys(cell)):
+        where = ", ".join(f"{frame.label(key)} in {n} of {len(cells)}" for key, n in edges.items())
+        yield (
+            f"Warning: the winner is on the edge of its range ({where} searches). A better value "
+            "may lie beyond it."
         )
-    return Section([table], notes)
+
+
+def _edge_keys(cell: CellRecord) -> list[str]:
+    space = cell.search.space if cell.search else {}
+    return [key for key, value in (cell.params or {}).items() if on_edge(value, space[key])]
 
 
 def on_edge(value: Any, values: Mapping[str, Any]) -> bool:

@@ -8,6 +8,7 @@ from engine.tables.figures.curves import curves
 from engine.tables.figures.drawing import Drawing
 from engine.tables.figures.fonts import fonts_for
 from engine.tables.figures.searches import searches
+from engine.tables.figures.tuning import tuning_curves
 from engine.tables.report import Report
 
 __all__ = ["Drawing", "drawings"]
@@ -17,7 +18,7 @@ def drawings(report: Report, store: Store, notes: list[str]) -> Iterator[Drawing
     """Nothing is drawn until it is asked for. What cannot be drawn is explained in `notes`."""
     taken: set[str] = set()
     kinds = [kind(report) for kind in (trends, forests, effects, scatters)]
-    kinds += [curves(report, store, notes), searches(report)]
+    kinds += [curves(report, store, notes), tuning_curves(report, notes), searches(report)]
     frame = report.frame
     cells = [(cell.label, cell.search and cell.search.space) for cell in frame.sweep.cells]
     fonts, lacking = fonts_for(str([frame.layout.labels, frame.layout.unit, frame.reported, cells]))

@@ -83,7 +83,7 @@ def _varies(cell: CellRecord) -> bool:
     return len({suggestion.value for suggestion in _complete(cell)}) > 1
 
 
-def _objective(frame: Frame, cells: Sequence[CellRecord]) -> str:
+def objective_label(frame: Frame, cells: Sequence[CellRecord]) -> str:
     names = dict.fromkeys(frame.label(cell.objective.metric) for cell in cells if cell.objective)
     return " or ".join(names)
 
@@ -116,7 +116,7 @@ def _scatter(frame: Frame, panels: Panels[CellRecord], key: str) -> Figure:
     values = _space(cells[0])[key]
     name = frame.label(key) + (" (log scale)" if values.get("log") else "")
     legend = legend_of(frame, VARIANT, panels)
-    figure, axes = panelled(list(panels), name, _objective(frame, cells), legend)
+    figure, axes = panelled(list(panels), name, objective_label(frame, cells), legend)
     for panel, lines in zip(axes, panels.values(), strict=True):
         for index, (cell,) in sorted(lines.items()):
             style: dict[str, Any] = style_of(index) | {"linestyle": "none"}
@@ -159,7 +159,7 @@ def _coordinates(panel: Axes, frame: Frame, cell: CellRecord) -> None:
         for height, text in _ticks(values).items():
             offset = {"xytext": (3, 0), "textcoords": "offset points"}
             panel.annotate(text, (x, height), va="center", size=6, bbox=box, **offset)  # type: ignore[arg-type]
-    names = [*map(frame.label, space), _objective(frame, [cell])]
+    names = [*map(frame.label, space), objective_label(frame, [cell])]
     panel.set_xticks(range(len(names)), [wrapped(name, 60 // len(names)) for name in names])
     panel.set_yticks([])
     panel.spines[:].set_visible(False)
