@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from engine.project.diffs import summary
 from engine.store import Snapshot
+from engine.tables.columns import column
 from engine.tables.effects import effect_row, effects_of, require_factorial
 from engine.tables.entries import Entry
 from engine.tables.examples import covers
@@ -59,9 +60,9 @@ def arrow_table(snapshot: Snapshot, cells: Collection[str] | None = None) -> pa.
     checks = [row["components"] for row in rows if "components" in row]
     return pa.table(
         {
-            "variant": pa.array([row["variant"] for row in rows], pa.string()),
+            "variant": column([row["variant"] for row in rows], pa.string()),
             **{name: _structs([row[name] for row in rows]) for name in ("grid", "params")},
-            **{name: pa.array([row[name] for row in rows], kind) for name, kind in types.items()},
+            **{name: column([row[name] for row in rows], kind) for name, kind in types.items()},
             **({"components": _structs(checks)} if checks else {}),
         }
     )
@@ -197,21 +198,21 @@ def _finite(value: Any) -> Any:
 def _structs(mappings: list[dict[str, Any] | None]) -> pa.Array:
     names = list(dict.fromkeys(name for mapping in mappings for name in mapping or ()))
     if not names:
-        return pa.array(mappings, pa.struct([]))
+        return column(mappings, pa.struct([]))
     fields = [_array([(mapping or {}).get(name) for mapping in mappings]) for name in names]
-    absent = pa.array([mapping is None for mapping in mappings], pa.bool_())
+    absent = column([mapping is None for mapping in mappings], pa.bool_())
     return pa.StructArray.from_arrays(fields, names, mask=absent)
 
 
 def _array(values: list[Any]) -> pa.Array:
     try:
-        array = pa.array(values)
+        array = column(values)
         # Arrow would make True into 1.0 beside a float, and give mappings each other's keys.
         if _kinds(array.to_pylist()) == _kinds(values) and array.to_pylist() == values:
             return array
     except (pa.ArrowException, OverflowError, TypeError):
         pass
-    return pa.array([None if value is None else _text(value) for value in values], pa.string())
+    return column([None if value is None else _text(value) for value in values], pa.string())
 
 
 def _kinds(value: Any) -> Any:
