@@ -17,7 +17,6 @@ from engine.cluster.following import follow
 from engine.cluster.launch import Launch, forget_ended, has_launches, running_launches
 from engine.cluster.place import Place
 from engine.cluster.slurm import SlurmFile, seconds_of
-from engine.driver.inline import this_machine
 from engine.driver.request import Request, owner
 from engine.driver.sweep import HandOver, Outcome, run_sweep
 from engine.driver.watcher import Watcher
@@ -100,6 +99,8 @@ class _Handing(HandOver):
         self._launch, self.order = launch, Order(request, slurm, {**os.environ, **token})
 
     def check(self, plan: Plan) -> None:
+        from engine.driver.inline import this_machine
+
         nodes = self.order.request.nodes or this_machine(any(r.gpus != 0 for r in plan.resources))
         try:
             for resources in plan.resources:

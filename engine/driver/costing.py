@@ -7,10 +7,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from engine.driver.context import context_of
-from engine.driver.gpus import await_gpus
-from engine.driver.launch import lone_worker
-from engine.driver.probe import probe_here
 from engine.driver.watcher import Watcher
 from engine.plan.plan import Plan
 from engine.plan.recipes import Recipe
@@ -19,7 +15,6 @@ from engine.schedule.capacity import capacity_of
 from engine.schedule.cost import Estimate, estimate, read_pace, timings_for, work_left
 from engine.schedule.timings import Timing, Timings, shape_of
 from engine.store import Store
-from engine.worker.task import SentTrial
 
 
 def cost_of(
@@ -45,6 +40,12 @@ def _probe(
     timings: Timings,
     notice: Callable[[str], None],
 ) -> None:
+    from engine.driver.context import context_of
+    from engine.driver.gpus import await_gpus
+    from engine.driver.launch import lone_worker
+    from engine.driver.probe import probe_here
+    from engine.worker.task import SentTrial
+
     untimed = {shape_of(r, exact_length=True): r for r in recipes if timings.of(r) is None}
     if not untimed:
         return

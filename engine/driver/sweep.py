@@ -4,13 +4,12 @@ import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, Protocol
 
-from engine.driver.context import context_of
 from engine.driver.costing import cost_of
 from engine.driver.doubts import Doubts
 from engine.driver.hardware import SweepHardware
-from engine.driver.launch import check_launch, train_missing
 from engine.driver.notes import download_advice, missing_columns, table_notes
 from engine.driver.recorder import Recorder
 from engine.driver.request import Request, owner
@@ -18,11 +17,11 @@ from engine.driver.watcher import Watcher
 from engine.method import InputError
 from engine.method.data import full_data_root
 from engine.plan.plan import Plan
+from engine.plan.record import snapshot_of_plan
 from engine.plan.retraining import plan_rerun, plan_rewriting, retraining_notes
 from engine.plan.reuse import Reuse
 from engine.plan.summary import Counts, count, describe, repeat_notes
 from engine.project.frozen import Frozen
-from engine.sandbox.folder import tidy
 from engine.schedule.allowance import Allowance, stop_notice
 from engine.schedule.cost import write_pace
 from engine.spec import Sweep, choose_cells
@@ -123,8 +122,13 @@ def run_sweep(
     began, slots = time.monotonic(), None
     plan.check()
     trains = plan.ledger.missing() and not plan.ledger.is_in_doubt
-    context = context_of(sweep, store, reuse.taken.project) if trains else None
-    if context:
+    context = None
+    if trains:  # only then are the worker and its sandbox imported
+        from engine.driver.context import context_of
+        from engine.driver.launch import check_launch, train_missing
+        from engine.sandbox.folder import tidy
+
+        context = context_of(sweep, store, reuse.taken.project)
         hardware.check(plan)
         context = replace(context, job_seconds=request.job_seconds)
         if hand_over:
@@ -155,7 +159,8 @@ def run_sweep(
                 slots = train_missing(ray, plan, context, request, recorder, log_file).slots
             record = recorder.end()
             mirror.last_call()  # it works while Ray shuts down
-        outcome.mirrored = mirror.finish()
+        snapshot = cache(partial(_snapshot, plan, record, store, request.rerun))
+        outcome.mirrored = mirror.finish(snapshot)
     recorder.doubts.stop_if_any()
     if question := recorder.doubts.about_readings():
         raise InputError(question)
@@ -167,8 +172,7 @@ def run_sweep(
         watcher.notice(note)
     outcome.counts = count(plan)
     outcome.comparisons = plan.judge.answers(plan) if plan.judge else []
-    is_known = not request.rerun and record.trials.keys() <= plan.ledger.trials.keys()
-    outcome.snapshot = recorder.snapshot() if is_known else snapshot_of(store, record)
+    outcome.snapshot = snapshot()
     save_examples(outcome.snapshot, store, folder_of(record.name))
     trained = (result for key, result in plan.ledger.results.items() if key in plan.ledger.trained)
     data = os.path.relpath(reuse.taken.project.data_root or "data", reuse.taken.project.root)
@@ -178,6 +182,11 @@ def run_sweep(
         planned.keys is not None for planned in plan.chosen
     )
     return outcome
+
+
+def _snapshot(plan: Plan, record: SweepRecord, store: Store, is_rerun: bool) -> Snapshot:
+    is_known = not is_rerun and record.trials.keys() <= plan.ledger.trials.keys()
+    return snapshot_of_plan(plan, record, store) if is_known else snapshot_of(store, record)
 
 
 def _retraining(plan: Plan, store: Store, request: Request, asks: bool) -> tuple[Plan, list[str]]:

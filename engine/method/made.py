@@ -38,7 +38,9 @@ def note_made(paths: Iterable[str], makers: Iterable[str], writer: str, is_done:
 class Made:
     """By these methods' trials, or by any. `path in made` if it is as a trial left it."""
 
-    def __init__(self, makers: Iterable[str] | None = None) -> None:
+    def __init__(self, makers: Iterable[str] | None = None, under: str = "") -> None:
+        """It may leave out the paths that do not start with `under`."""
+        self._mark = os.fsencode(f" {under}")
         self.ever: dict[str, int] = {}
         self.writers: dict[str, str] = {}
         others = sorted((cache_folder() / "made").glob("*")) if makers is None else []
@@ -66,6 +68,8 @@ class Made:
             stream.seek(offset)
             for entry in stream.read().split(b"\0")[:-1]:
                 offset += len(entry) + 1
+                if self._mark not in entry:
+                    continue
                 head, _, path = os.fsdecode(entry).partition(" ")
                 written, _, self.writers[path] = head.partition(":")
                 self.ever[path] = int(written)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from engine.method.config import primary_metrics
 from engine.method.shipped import as_users
@@ -29,9 +30,10 @@ def record_of(
     cells = [_cell(plan, planned) for planned in plan.cells]
     trials = {k: trial_record(t) for k, t in plan.ledger.trials.items() if not t.recipe.missing}
     known = {cell.id: cell for cell in previous.cells} if previous and not plan.judge else {}
+    spec = plan.sweep.spec.plain()
     for index, planned in enumerate(plan.cells):
         old = known.get(planned.cell.id)
-        if previous and old and (kept := _kept(plan, planned, old, cells[index], previous)):
+        if previous and old and (kept := _kept(plan, planned, old, cells[index], previous, spec)):
             cells[index] = kept
             for key in old.trial_keys():
                 _carry(key, previous, trials)
@@ -40,7 +42,7 @@ def record_of(
         wanted.update(trials[key].needs if key in wanted else ())
     trials = {key: trial for key, trial in trials.items() if key in wanted}
     project = plan.ledger.reuse.taken.project
-    spec, hardware = plan.sweep.spec.plain(), plan.recipes.hardware
+    hardware = plan.recipes.hardware
     # An edit that retrains makes a revision, and one that does not makes none.
     firsts = (next(iter(cell.trial_keys()), "") for cell in cells)
     code = [key for key in firsts if "-" in key]
@@ -143,10 +145,15 @@ def _cell(plan: Plan, planned: CellPlan) -> CellRecord:
 
 
 def _kept(
-    plan: Plan, planned: CellPlan, old: CellRecord, new: CellRecord, previous: SweepRecord
+    plan: Plan,
+    planned: CellPlan,
+    old: CellRecord,
+    new: CellRecord,
+    previous: SweepRecord,
+    spec: dict[str, Any],
 ) -> CellRecord | None:
     """`old`, if its data is absent here, another driver trained it, or an edit has outdated it."""
-    same = _same(old, new, previous, plan)
+    same = _same(old, new, previous, plan, spec)
     if planned.recipe.missing:
         return old if same else None
     ledger = plan.ledger
@@ -161,8 +168,10 @@ def _kept(
     return old.model_copy(update={"outdated": outdated})
 
 
-def _same(old: CellRecord, new: CellRecord, previous: SweepRecord, plan: Plan) -> bool:
-    same_search = previous.spec.get("search") == plan.sweep.spec.plain().get("search")
+def _same(
+    old: CellRecord, new: CellRecord, previous: SweepRecord, plan: Plan, spec: dict[str, Any]
+) -> bool:
+    same_search = previous.spec.get("search") == spec.get("search")
     same_cell = (old.method, old.own, old.settings, old.objective) == (
         new.method,
         new.own,

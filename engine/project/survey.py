@@ -121,7 +121,7 @@ class _Walk:
         self._root, self._wishes, self._whole = f"{root}/", wishes, wishes.whole
         self._include = patterns(wishes.include) if wishes.include else None
         self._named = tuple(line.removeprefix("./").lstrip("/") for line in wishes.include)
-        self._made = Made()
+        self._made = Made(under=self._root)
         self._room = 5 * MOST_UNSTORED
 
     def holds_private(self, folder: str) -> bool:

@@ -146,7 +146,7 @@ class Frame:
 
     def speaks_for_itself(self, dimension: str) -> bool:
         """Whether its values mean something without its name, as words do and numbers do not."""
-        points = [point for point in self.points[dimension] if not point.members]
+        points = (point for point in self.points[dimension] if not point.members)
         return all(isinstance(p.value, str) and p.text not in ("on", "off") for p in points)
 
     def name_of(self, dimension: str, index: int) -> str:

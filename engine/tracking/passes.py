@@ -4,6 +4,7 @@ import logging
 import math
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,9 @@ from engine.tracking.working_copy import network_file
 from engine.tracking.writers import direct_writer, writer_for
 
 SYNC_SECONDS = 10
+
+Known = Callable[[], Snapshot]
+"""Gives the results as the driver has just read them."""
 
 log = logging.getLogger(__name__)
 
@@ -168,15 +172,21 @@ def _log_error(sentence: str) -> None:
     log.error("%s\n%s", sentence, redact(traceback.format_exc()))
 
 
-def if_level(store: Store, name: str) -> Mirrored | None:
+def if_level(store: Store, name: str, known: Known | None = None) -> Mirrored | None:
     """What a last pass would return, if it is quickly seen that one would write nothing."""
     with suppress(Exception):  # the pass itself then reports it
         if (writer := direct_writer(uri := tracking_uri(store))) and not Activity(store).abandoned:
             follow_move(uri)
             mirror = Mirror(writer, store, name, log.warning)
-            if mirror.is_level(load_snapshot(store, name)):
+            is_level = known and _is_whole(seen := known()) and mirror.is_level(seen)
+            if is_level or mirror.is_level(load_snapshot(store, name)):
                 return Mirrored(mirror.experiment_id, links=mirror.links)
     return None
+
+
+def _is_whole(snapshot: Snapshot) -> bool:
+    """If not, the store may hold a failure that the driver had no cause to read."""
+    return snapshot.sweep.trials.keys() <= snapshot.results.keys() | snapshot.pruned.keys()
 
 
 def mend_after_kill(store: Store) -> None:

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from engine.store import Store
 from engine.tracking.database import tracking_uri
-from engine.tracking.passes import Mirrored, SweepMirror, if_level, mend_after_kill
+from engine.tracking.passes import Known, Mirrored, SweepMirror, if_level, mend_after_kill
 from engine.tracking.working_copy import network_file
 
 LOOK_SECONDS = 2
@@ -35,7 +35,7 @@ class NoMirror:
 
     last_call = nudge
 
-    def finish(self) -> Mirrored:
+    def finish(self, known: Known | None = None) -> Mirrored:
         warning = "MLflow is not installed, so nothing was mirrored. Once it is, `engine ui` does."
         return Mirrored(warnings=[warning])
 
@@ -43,7 +43,7 @@ class NoMirror:
 class LeftToUi(NoMirror):
     """For a database on a network disk, which only `engine ui` writes."""
 
-    def finish(self) -> Mirrored:
+    def finish(self, known: Known | None = None) -> Mirrored:
         return Mirrored(is_left_to_ui=True)
 
 
@@ -53,8 +53,8 @@ class LastPass(NoMirror):
     def __init__(self, store: Store, name: str, log_file: Path) -> None:
         self._store, self._name, self._log_file = store, name, log_file
 
-    def finish(self) -> Mirrored:
-        if mirrored := if_level(self._store, self._name):
+    def finish(self, known: Known | None = None) -> Mirrored:
+        if mirrored := if_level(self._store, self._name, known):
             return mirrored
         with MirrorProcess(self._store, self._name, self._log_file) as process:
             return process.finish()
@@ -112,7 +112,7 @@ class MirrorProcess:
         with suppress(OSError):
             self._connection.send("finish")
 
-    def finish(self) -> Mirrored:
+    def finish(self, known: Known | None = None) -> Mirrored:
         self.last_call()
         try:
             return Mirrored(**self._connection.recv())

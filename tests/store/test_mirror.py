@@ -6,12 +6,17 @@ import sys
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from ruamel.yaml import YAML
 
 import engine
+from engine.driver.request import Request
+from engine.driver.sweep import run_sweep
+from engine.driver.watcher import Watcher
 from engine.store import Store
+from engine.store.sweeps import load_snapshot
 from engine.tracking.client import ClientWriter
 from engine.tracking.database import experiment_name, tracking_uri
 from engine.tracking.names import safe_keys
@@ -140,6 +145,19 @@ def test_a_sweep_with_nothing_to_train_starts_a_mirror_only_if_mlflow_is_behind(
     assert again() == first and "Side by side" in first.links and not Path("log").exists()
     drive(spec, sets=["seeds=1"])
     assert if_level(Store("runs"), "spec") is None
+
+
+def test_results_that_the_driver_has_read_are_not_read_again_for_mlflow(project):
+    spec = with_toy(project, "{method: toy.py:train, search: {space: {x: [0.1, 0.2]}}, seeds: 2}")
+    drive(spec)
+    sync()
+    known = run_sweep(Request(Path(spec), inline=True), Watcher()).snapshot
+    with patch("engine.tracking.passes.load_snapshot", wraps=load_snapshot) as load:
+        assert if_level(Store("runs"), "spec", lambda: known) and not load.called
+        known.results.popitem()
+        assert if_level(Store("runs"), "spec", lambda: known) and load.called
+    changed = drive(spec, sets=["seeds=1"]).snapshot
+    assert if_level(Store("runs"), "spec", lambda: changed) is None
 
 
 def test_an_experiment_that_was_deleted_comes_back(project):

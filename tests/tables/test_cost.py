@@ -70,7 +70,7 @@ def test_a_probe_extrapolates_from_few_epochs_and_stores_nothing(tmp_path, monke
 
     monkeypatch.setattr(probe, "time", clock)
     monkeypatch.setattr(probe, "call_method", train)
-    monkeypatch.setattr("engine.driver.costing.probe_here", in_this_process)
+    monkeypatch.setattr("engine.driver.probe.probe_here", in_this_process)
     found = cost(tmp_path, TWO + "config: {epochs: 1000}\nseeds: 2", with_probe=True)
     assert found.device_seconds == pytest.approx(2 * (255 + 505)) and clock.now < 100
     assert not (tmp_path / "runs").exists()
