@@ -16,8 +16,6 @@ from engine.spec.writer import spec_text
 from engine.store import CellRecord, Snapshot, Store
 from engine.store.files import redact
 from engine.tables.winners import Winner, axis_winners, front_winners, search_winners
-from engine.tracking.database import tracking_uri
-from engine.tracking.reading import find_run
 
 _ABSENT = object()
 _CARRIED = (
@@ -75,6 +73,9 @@ def best_spec(
 
 
 def _run_winner(snapshot: Snapshot, store: Store, run_id: str) -> Winner:
+    from engine.tracking.database import tracking_uri
+    from engine.tracking.reading import find_run
+
     uri = tracking_uri(store)
     try:
         run = find_run(uri, run_id)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from engine.cluster.place import Place, lies_on_cluster
 from engine.method import InputError, nearest
-from engine.plan.edited import edited_since
 from engine.project.changes import listed
 from engine.spec import read_spec
 from engine.spec.grid import Point, matches, read_conditions
@@ -16,7 +15,6 @@ from engine.store import CellRecord, Snapshot, Store, open_store
 from engine.store.files import redact
 from engine.store.sweeps import load_snapshot, read_sweep, snapshot_of, sweep_names
 from engine.store.tags import read_tag, tag_names
-from engine.tracking.reading import fetch_snapshot, mirrored_names
 
 
 def _is_spec(sweep: str | Path) -> bool:
@@ -51,6 +49,8 @@ def find_results(
     snapshot = find_snapshot(store, sweep_name(sweep, profile, sets))
     if not _is_spec(sweep):
         return snapshot
+    from engine.plan.edited import edited_since
+
     record = snapshot.sweep
     if changed := changed_configs(record.spec, read_spec(sweep, profile, sets).plain()):
         raise InputError(
@@ -78,6 +78,8 @@ def find_snapshot(store: Store, name: str) -> Snapshot:
         raise InputError(f"there is no tag {name!r} in {store}. {nearest(name, tag_names(store))}")
     if not (uri := os.environ.get("MLFLOW_TRACKING_URI")):
         return load_snapshot(store, name)
+    from engine.tracking.reading import fetch_snapshot, mirrored_names
+
     try:
         if snapshot := fetch_snapshot(uri, name):
             return snapshot

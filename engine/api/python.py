@@ -1,4 +1,7 @@
-"""The verbs as Python calls. Bad input raises `engine.InputError`."""
+"""The verbs as Python calls. Bad input raises `engine.InputError`.
+
+Each imports what it uses when it runs, so that reading a table loads no driver.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,17 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from engine.api.best import best_spec
+from engine.api.garbage import seldom_collecting
 from engine.api.lookup import find_results, find_store
-from engine.api.outputs import output_table
-from engine.api.status import describe_failures
-from engine.api.sweeping import sweep_at
-from engine.api.trials import finished_trials
 from engine.cluster.place import choose_place
-from engine.driver.request import Request
-from engine.driver.watcher import Watcher
 from engine.store.finished import Trial
-from engine.tables import arrow_table
 
 if TYPE_CHECKING:
     import optuna
@@ -40,6 +36,7 @@ class Incomplete(RuntimeError):
         self.table = table
 
 
+@seldom_collecting()
 def sweep(
     spec: str | Path,
     *,
@@ -79,6 +76,12 @@ def sweep(
 
     >>> engine.sweep("ablations/table3.yaml", profile="demo", set={"config.epochs": 2})
     """
+    from engine.api.status import describe_failures
+    from engine.api.sweeping import sweep_at
+    from engine.driver.request import Request
+    from engine.driver.watcher import Watcher
+    from engine.tables import arrow_table
+
     request = Request(
         Path(spec),
         profile,
@@ -104,6 +107,7 @@ def sweep(
     return table
 
 
+@seldom_collecting()
 def report(
     sweep: str | Path,
     *,
@@ -123,10 +127,13 @@ def report(
 
     >>> engine.report("paper").to_pandas()[["variant", "metric", "mean", "sd"]]
     """
+    from engine.tables import arrow_table
+
     store = find_store(storage, choose_place(local, cluster))
     return arrow_table(find_results(store, sweep, profile))
 
 
+@seldom_collecting()
 def best(
     sweep: str | Path,
     *,
@@ -153,6 +160,7 @@ def best(
     >>> engine.best("jocot-demo", output="final.yaml")
     >>> engine.sweep("final.yaml")
     """
+    from engine.api.best import best_spec
     from engine.cluster.reach import cluster_mlflow
 
     place = choose_place(local, cluster)
@@ -166,6 +174,7 @@ def best(
     return text
 
 
+@seldom_collecting()
 def studies(
     sweep: str | Path,
     *,
@@ -189,6 +198,7 @@ def studies(
     return {cell.label: study_of(cell) for cell in snapshot.sweep.cells if cell.search}
 
 
+@seldom_collecting()
 def outputs(
     sweep: str | Path,
     name: str,
@@ -208,11 +218,14 @@ def outputs(
 
     >>> engine.outputs("single_teacher-demo", "rejected", where={"variant": "JoCoT"})
     """
+    from engine.api.outputs import output_table
+
     store = find_store(storage, choose_place(local, cluster))
     snapshot = find_results(store, sweep, profile)
     return output_table(snapshot, store, name, _texts(where))
 
 
+@seldom_collecting()
 def trials(
     sweep: str | Path,
     *,
@@ -230,6 +243,8 @@ def trials(
     >>> (trial,) = engine.trials("single_teacher-demo", where={"variant": "JoCoT"}, seed=0)
     >>> trial.config["epochs"], trial.curve[-1], list(trial.files)
     """
+    from engine.api.trials import finished_trials
+
     store = find_store(storage, choose_place(local, cluster))
     snapshot = find_results(store, sweep, profile)
     return finished_trials(snapshot, store, _texts(where), seed)

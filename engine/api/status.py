@@ -4,13 +4,12 @@ from collections import Counter, defaultdict
 
 from engine.api.lookup import trial_names
 from engine.api.progress import progress_of
-from engine.cluster.following import states_of
+from engine.cluster.launch import has_launches
 from engine.plan.summary import Counts
 from engine.store import Snapshot, Store
 from engine.store.activity import Activity
 from engine.store.claims import why_given_up
 from engine.store.sweeps import load_snapshot, sweep_names
-from engine.tracking.passes import mend_after_kill
 
 STATES = ("done", "pruned", "running", "waiting", "failed", "blocked")
 
@@ -77,6 +76,8 @@ def describe_failures(
 
 def _look(store: Store) -> Activity:
     if (activity := Activity(store)).abandoned and not store.is_copy:
+        from engine.tracking.passes import mend_after_kill
+
         mend_after_kill(store)
     return activity
 
@@ -102,7 +103,7 @@ def _headline(snapshot: Snapshot, store: Store, activity: Activity) -> str:
     states = _states(snapshot, activity)
     line = f"{name}: {_tally(list(states.values())) or 'no trials'}"
     drivers = [driver for driver in activity.drivers.values() if driver.sweep == name]
-    if launches := states_of(store, name):
+    if launches := _launches(store, name):
         return ". ".join(
             [line, *(d.waiting_for for d in drivers if d.waiting_for), " ".join(launches)]
         )
@@ -111,6 +112,14 @@ def _headline(snapshot: Snapshot, store: Store, activity: Activity) -> str:
             line = f"{line}. Its driver gave up waiting for nodes. {cause}"
         return f"{line}. No driver is running; to go on: {snapshot.sweep.command}"
     return ". ".join([line, *(driver.waiting_for for driver in drivers if driver.waiting_for)])
+
+
+def _launches(store: Store, name: str) -> list[str]:
+    if not has_launches(store):
+        return []
+    from engine.cluster.following import states_of  # and so the whole driver
+
+    return states_of(store, name)
 
 
 def _states(snapshot: Snapshot, activity: Activity) -> dict[str, str]:

@@ -10,6 +10,7 @@ import sys
 
 import typer
 
+from engine.api.garbage import seldom_collecting
 from engine.cli import (
     best,
     check,
@@ -59,14 +60,14 @@ app.add_typer(store.app, name="store")
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports and plans make many objects, and little garbage
     # On a descriptor of its own, so that a sweep can send descriptor 2 to its log.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    try:
-        run(sys.argv[1:])
-    finally:
-        gc.freeze()  # or Python would search all that was imported for garbage as it exits
+    with seldom_collecting():
+        try:
+            run(sys.argv[1:])
+        finally:
+            gc.freeze()  # or Python would search all that was imported for garbage as it exits
 
 
 def run(words: list[str]) -> None:

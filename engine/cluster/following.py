@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from engine.cluster import RESUME, ClusterError, Detached, slurm
+from engine.cluster.events import event_line
 from engine.cluster.launch import Launch, launches_of, running_launches
-from engine.cluster.messages import event_line, outcome_of
+from engine.cluster.messages import outcome_of
 from engine.driver.request import owner
 from engine.driver.sweep import Outcome
 from engine.driver.watcher import Watcher

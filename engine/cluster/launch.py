@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.cluster import slurm
-from engine.cluster.messages import events_in
+from engine.cluster.events import events_in
 from engine.store import Store
 from engine.store.claims import Driver, is_running, live_drivers
 from engine.store.sweeps import safe_name

@@ -1,9 +1,8 @@
 """What the user's machine and a sweep's job on the head say to each other.
 
-The job is sent one `Order`. It answers with events, which are marked lines of its log.
+The job is sent one `Order`. It answers with events, of which the last has its `Outcome`.
 """
 
-import json
 from dataclasses import dataclass, fields
 from typing import Any, get_type_hints
 
@@ -14,8 +13,6 @@ from engine.driver.request import Request
 from engine.driver.sweep import Outcome
 from engine.method import InputError
 from engine.store import Store, StoreError
-
-_MARK = "engine-event "
 
 
 @dataclass(frozen=True)
@@ -34,16 +31,6 @@ class Order:
 
     def dump(self) -> bytes:
         return TypeAdapter(Order).dump_json(self)
-
-
-def event_line(kind: str, **values: Any) -> str:
-    """It starts a line of its own, whatever else is writing to the log."""
-    return f"\n{_MARK}{json.dumps({'kind': kind, **values})}\n"
-
-
-def events_in(log: str) -> list[dict[str, Any]]:
-    whole_lines = log.split("\n")[:-1]
-    return [json.loads(line[len(_MARK) :]) for line in whole_lines if line.startswith(_MARK)]
 
 
 def outcome_values(outcome: Outcome) -> dict[str, Any]:

@@ -4,7 +4,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from engine.cluster.messages import event_line, outcome_values
+from engine.cluster.events import event_line
+from engine.cluster.messages import outcome_values
 from engine.driver.sweep import Outcome
 from engine.driver.watcher import Watcher
 from engine.method import InputError

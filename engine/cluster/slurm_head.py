@@ -11,9 +11,9 @@ from contextlib import suppress
 
 from engine.cluster import ENDINGS, slurm
 from engine.cluster.detaching import Order, job_options, submit_head
+from engine.cluster.events import event_line
 from engine.cluster.following import QUEUE_SECONDS, last_words
 from engine.cluster.launch import Launch
-from engine.cluster.messages import event_line
 from engine.driver.sweep import Outcome
 from engine.driver.watcher import Watcher
 from engine.method import InputError

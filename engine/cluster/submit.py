@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 
 from engine.cluster import LOOPBACK, RESUME, ClusterError, Detached, Left, NoAnswer
 from engine.cluster.bundle import START_SCRIPT, Bundle, bundle_of
-from engine.cluster.messages import Order, events_in, outcome_of
+from engine.cluster.events import events_in
+from engine.cluster.messages import Order, outcome_of
 from engine.cluster.place import Place, lies_on_cluster
 from engine.cluster.reach import jobs_of, tracking_uri_on
 from engine.driver.request import Request, owner

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from unittest.mock import patch
 
 from engine.method import Config, InputError, Metric, Objective, nearest
 from engine.method.command import Command
@@ -121,6 +120,8 @@ def expand(spec: Spec, data_root: Path | str) -> Sweep:
         raise spec.whole["exclude"].error("`exclude` leaves no cell.")
     for node, sentence in _unmatched(spec, everywhere, positions):
         (notes if node.layer < spec.cells_layer else problems).append(sentence)
+
+    from unittest.mock import patch  # and so asyncio, which reading a store does not need
 
     maker = Cells(spec, options, space, data_root, axis_keys.values())
     with _noting(problems), patch.dict(os.environ, maker.environment):  # for code run on import

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from engine.method import InputError
 from engine.spec.layout import offer
 from engine.store import Snapshot, Store
-from engine.tables.history import history_page
 from engine.tables.latex import as_latex
 from engine.tables.markdown import as_markdown
 from engine.tables.report import Report
@@ -46,6 +45,7 @@ def render(
 
 def report_artifacts(snapshot: Snapshot, store: Store, is_running: bool = False) -> dict[str, str]:
     """The files, by name, that MLflow's `report` run holds."""
+    from engine.tables.history import history_page
     from engine.tables.page import as_html
 
     report, sweep = Report(snapshot), snapshot.sweep
