@@ -44,6 +44,7 @@ lint: install
 bench: install
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.verbs
 	$(BIN)/python -m benchmarks.command_overhead
 	$(BIN)/python -m benchmarks.loader
 	$(BIN)/python -m benchmarks.long_log

@@ -5,9 +5,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -56,9 +57,10 @@ def timed(folder: Path, module: str, *words: str, checkout: Path = ROOT) -> Time
         process = subprocess.Popen(
             command, cwd=folder, env=environment, stdout=stdout, stderr=stderr
         )
-        while process.returncode is None:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
+        # With a timeout, `wait` would poll, and see the end up to 50 ms late.
+        (waiter := threading.Thread(target=process.wait)).start()
+        while waiter.is_alive():
+            waiter.join(0.25)
             peak = max(peak, _resident(process.pid))
     seconds = time.perf_counter() - began
     if process.returncode:

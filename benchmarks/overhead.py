@@ -1,13 +1,12 @@
 """The engine's own cost, on trials that do nothing but are stored and logged.
 
-python -m benchmarks.overhead [race] [growth] [--repeats 3]
+python -m benchmarks.overhead [--repeats 3]
 """
 
 import argparse
 from functools import partial
-from statistics import median
 
-from benchmarks.commands import baseline, folder_with, race, sweep, timed
+from benchmarks.commands import baseline, race, sweep
 
 SEEDS = 5
 METHOD = {
@@ -35,36 +34,10 @@ def against_baseline(repeats: int) -> None:
     race("1,000 trials", partial(sweep, spec_of(1000), METHOD), partial(baseline, trials), repeats)
 
 
-def growth(repeats: int) -> None:
-    """A sweep of ten shows the fixed cost."""
-    for trials in (10, 1000, 10_000):
-        with folder_with({"spec.yaml": spec_of(trials), **METHOD}) as folder:
-
-            def typical(*words: str, folder=folder) -> float:
-                return median(timed(folder, "engine", *words).seconds for _ in range(repeats))
-
-            command = ("sweep", "spec.yaml", "--local")
-            planned = typical(*command, "--dry-run")
-            first = timed(folder, "engine", *command)
-            again, reported = typical(*command), typical("report", "spec")
-            print(
-                f"{trials:,} trials: planned in {planned:.1f} s; swept in {first.seconds:.1f} s "
-                f"with {first.peak_megabytes:.0f} MB; run again in {again:.1f} s; reported in "
-                f"{reported:.1f} s",
-                flush=True,
-            )
-            if trials == 10:
-                print(f"--help: {typical('--help'):.2f} s")
-
-
 def main() -> None:
-    parts = {"race": against_baseline, "growth": growth}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; both by default")
     parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    for name in options.parts or parts:
-        parts[name](options.repeats)
+    against_baseline(parser.parse_args().repeats)
 
 
 if __name__ == "__main__":
