@@ -223,7 +223,7 @@ class Plan:
         make, circle = partial(self.recipe, searching=True), self.sweep.circles[tuners]
         problem = Problem(tuners, probes, search, objective, make, circle.common)
         if search.is_budgeted:
-            concluded = Concluded.of(problem, self._store, self.ledger)
+            concluded = Concluded.of(problem, self.sweep.spec.plain(), self._store, self.ledger)
             return concluded or BudgetSearch(problem, self._store)
         return Series(problem, self._store, self.ledger.reuse)
 

@@ -34,7 +34,7 @@ class Search(Part):
     budget: Trainings | None = None
     """In place of `trials`: steps worth this many full trainings for each cell, from 1 up."""
     share: bool | Names | None = None
-    """The axes along which cells learn from each other. `true` is `[variant]`, as under `budget`."""
+    """The axes along which cells learn from each other. `budget` or `true` gives `[variant]`."""
     seed: Seed | None = None
     """Another one draws other suggestions. By default, 0."""
     startup: Annotated[int, Field(ge=0)] = 5

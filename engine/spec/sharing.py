@@ -54,6 +54,11 @@ def circles_of(
 def _but_for_variant(cell: Cell, folds: Sequence[str]) -> dict[str, object]:
     """Its place on the axes, and any data or fold that its variant sets."""
     fields = fields_of(cell.method.config)
-    paths = {key for key in fields if DataPath in types_of(fields[key].annotation)}
-    given = {k: node.plain() for k, node in cell.settings.items() if k in paths or k in folds}
+    paths = [key for key in fields if DataPath in types_of(fields[key].annotation)]
+    data = {key.rpartition(".")[0] or key for key in paths}  # with the settings beside a path
+    given = {
+        key: node.plain()
+        for key, node in cell.settings.items()
+        if key in folds or any(f"{key}.".startswith(f"{part}.") for part in data)
+    }
     return given | {a: p.text for a, p in cell.position.items() if a != "variant" or a in folds}

@@ -171,6 +171,8 @@ class SearchRecord(Record):
     """The axes on which the cells that it learned from differ."""
     draws: str | None = None
     """Names its `Draws`."""
+    rules: int = 1
+    """The version of the rules that chose its waves."""
 
 
 class CellRecord(Record):

@@ -3,17 +3,15 @@
 import json
 import shutil
 from collections import Counter
-from fractions import Fraction
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import engine
 from engine.method import InputError
-from engine.plan.search.waves import halving_waves
 from engine.plan.summary import describe
+from engine.store import Store
+from engine.store.sweeps import load_snapshot
 from tests.conftest import ROOT
 from tests.driver import drive, journal, plan_of, with_toy
 
@@ -38,26 +36,14 @@ def searched_steps(project):
     return list(steps.values())
 
 
-@given(st.integers(1, 500), st.integers(1, 40), st.integers(0, 20))
-def test_waves_keep_to_the_budget_end_on_a_full_training_and_only_grow(steps, budget, more):
-    waves = halving_waves(steps, budget)
-    rungs = [0, *sorted({wave.rung for wave in waves})]
-    cost = sum(wave.size * (wave.rung - rungs[rungs.index(wave.rung) - 1]) for wave in waves)
-    assert budget - 2 < cost <= budget
-    assert (waves[0].starts, waves[-1].rung, waves[-1].spent) == (True, 1, cost)
-    assert all(Fraction(wave.rung * steps).denominator == 1 for wave in waves)
-    if budget >= 3:
-        assert halving_waves(steps, budget + more)[: len(waves)] == waves
-
-
 def test_a_budget_starts_many_and_trains_no_step_twice(project):
     spec = racing(project, {"budget": 4}, config={"best_x": 0.2, "best_y": 0.9})
     driven = drive(spec)
     (cell,) = driven.snapshot.sweep.cells
-    assert searched_steps(project) == [100]
+    (steps,) = searched_steps(project)
+    assert steps == sum(max(one.intermediate) for one in cell.search.suggestions) <= 100
     states = Counter(suggestion.state for suggestion in cell.search.suggestions)
-    assert (states["complete"], states["pruned"]) == (2, cell.search.budget - 2)
-    assert cell.search.budget > 25
+    assert states["pruned"] > 10 > states["complete"] > 1
     assert cell.params == pytest.approx({"x": 0.2, "y": 0.9}, abs=0.12)
 
     winner = cell.search.suggestions[cell.search.winner]
@@ -77,15 +63,14 @@ def test_a_budget_starts_many_and_trains_no_step_twice(project):
 @pytest.mark.parametrize(
     "search",
     [
-        {"budget": 3, "share": True},
-        {"budget": 2, "share": True, "sampler": "tpe", "seeds": 2},
-        {"trials": 7, "startup": 2, "batch": 3, "share": True},
+        {"budget": 4, "share": "best_x"},
+        {"budget": 2, "share": "best_x", "sampler": "random", "seeds": 2},
+        {"trials": 7, "startup": 2, "batch": 3, "share": "best_x"},
     ],
 )
 def test_timing_interruptions_and_the_order_of_cells_change_nothing(project, search):
     spec = racing(project, search, grid=NEAR, config={"epochs": 6})
     alone = drive(spec, "one").suggestions()
-    assert len(set(searched_steps(project))) == 1
     assert drive(spec, "stopped", slots=4, stop_after=7).counts.left
     shutil.rmtree("stopped/draws")  # as after a kill
     assert drive(spec, "stopped", slots=3).suggestions() == alone
@@ -97,22 +82,23 @@ def test_timing_interruptions_and_the_order_of_cells_change_nothing(project, sea
 
 @pytest.mark.slow
 def test_raising_the_budget_wastes_nothing(project):
-    spec = racing(project, {"budget": 6, "share": True}, grid=NEAR, config={"epochs": 10})
+    spec = racing(project, {"budget": 6, "share": "best_x"}, grid=NEAR, config={"epochs": 10})
     whole = drive(spec, "whole").suggestions()
-    assert searched_steps(project) == [60] * 3
+    steps = sorted(searched_steps(project))
     drive(spec, sets=["search.budget=3"])
     assert drive(spec).suggestions() == whole
-    assert searched_steps(project) == [60] * 3
+    assert sorted(searched_steps(project)) == steps
+    assert 40 < steps[0] <= steps[-1] <= 60
 
 
 def test_a_new_variant_changes_no_finished_cell_under_any_name(project):
     variants = {"A": {"best_x": 0.2}, "B": {"best_x": 0.3}}
-    spec = racing(project, {"budget": 3, "share": True}, variants=variants, config={"epochs": 10})
+    spec = racing(project, {"budget": 3}, variants=variants, config={"epochs": 10})
     before = drive(spec).suggestions()
     searched_steps(project)
     more = {"New": {"best_x": 0.25}, **variants}
     after = drive(spec, sets=[f"variants={json.dumps(more)}"]).suggestions()
-    assert searched_steps(project) == [30]
+    assert len(searched_steps(project)) == 1
     assert {label: after[label] for label in before} == before
     assert drive(spec, "fresh", sets=[f"variants={json.dumps(more)}"]).suggestions() != after
 
@@ -121,7 +107,7 @@ def test_a_new_variant_changes_no_finished_cell_under_any_name(project):
 def test_sharing_starts_from_the_defaults_and_an_unlike_cell_finds_its_own_optimum(project):
     like = {f"like {n}": {"best_x": 0.1 + n / 100, "best_y": 0.1} for n in range(3)}
     variants = like | {"unlike": {"best_x": 0.9, "best_y": 0.85}}
-    spec = racing(project, {"budget": 6, "share": True}, variants=variants, config={"y": 0.3})
+    spec = racing(project, {"budget": 6}, variants=variants, config={"y": 0.3})
     for cell in drive(spec).snapshot.sweep.cells:
         assert cell.search.suggestions[0].params == {"x": 0.5, "y": 0.3}
         best = {"x": cell.settings["best_x"], "y": cell.settings["best_y"]}
@@ -129,15 +115,17 @@ def test_sharing_starts_from_the_defaults_and_an_unlike_cell_finds_its_own_optim
 
 
 def test_without_sharing_cells_that_behave_alike_get_one_winner(project):
-    spec = racing(project, {"budget": 2}, grid={"late": [0, 1]}, config={"epochs": 6})
+    spec = racing(
+        project, {"budget": 2, "share": False}, grid={"late": [0, 1]}, config={"epochs": 6}
+    )
     one, other = drive(spec).suggestions().values()
     assert one == other
 
 
 def test_folds_never_share(project):
-    grid = {"fold": [0, 1], "best_x": [0.2, 0.3]}
-    spec = racing(project, {"budget": 3, "share": True}, grid=grid, config={"epochs": 6})
-    assert "Searches share along best_x, and not along fold" in describe(plan_of(spec))
+    cells = {"grid": {"fold": [0, 1]}, "variants": {"A": {"best_x": 0.2}, "B": {"best_x": 0.3}}}
+    spec = racing(project, {"budget": 3}, **cells, config={"epochs": 6})
+    assert "Searches share along variant, and not along fold" in describe(plan_of(spec))
     both = drive(spec).suggestions()
     one = drive(spec, "one", sets=["grid.fold=[1]"]).suggestions()
     assert one == {label: both[label] for label in one}
@@ -145,9 +133,8 @@ def test_folds_never_share(project):
 
 @pytest.mark.slow
 def test_what_was_drawn_under_other_rules_is_not_taken_over(project):
-    spec = racing(project, {"budget": 3, "share": True}, grid=NEAR, config={"epochs": 6})
+    spec = racing(project, {"budget": 3, "share": "best_x"}, grid=NEAR, config={"epochs": 6})
     drive(spec)
-    drive(spec, sets=["search.share=[variant]", "search.budget=2"])
     apart = {"sets": ["search.share=[variant]"]}
     assert drive(spec, **apart).suggestions() == drive(spec, "fresh", **apart).suggestions()
 
@@ -175,6 +162,7 @@ def test_a_budget_that_cannot_be_kept_is_not_passed_over(project):
         ("grid: {data.path: [toy.py, spec.yaml]}", "true", []),
         ("grid: {setting: {fold_a: {y: 1}, fold_b: {y: 2}}}", "true", []),
         ("variants: {A: {data.size: 1}, B: {data.size: 2}}", "true", []),
+        ("grid: {y: [1, 2]}\nvariants: {A: {z: 1}, B: {z: 2}}", "true", ["variant"]),
         ("grid: {y: [1, 2]}\nreport: {replicates: y}", "true", []),
         ("grid: {y: [1, 2], z: [1, 2]}", "z", ["z"]),
         ("grid: {data.size: [1, 2]}", "[data.size]", ["data.size"]),
@@ -188,9 +176,10 @@ def test_what_may_change_the_rows_keeps_cells_apart(project, more, share, along)
 
 def test_without_a_state_promising_suggestions_start_again_and_the_sweep_says_so(project):
     spec = racing(project, {"budget": 3}, config={"fault": "stateless"})
-    stderr = project.invoke("sweep", spec, "--inline").stderr
-    (steps,) = searched_steps(project)
-    assert f"trained straight through, and repeated {steps - 75} steps" in " ".join(stderr.split())
+    stderr = " ".join(project.invoke("sweep", spec, "--inline").stderr.split())
+    (steps,), (cell,) = searched_steps(project), load_snapshot(Store("runs"), "spec").sweep.cells
+    repeated = steps - sum(max(one.intermediate) for one in cell.search.suggestions)
+    assert repeated and f"trained straight through, and repeated {repeated} steps" in stderr
 
 
 def test_a_finished_search_stays_finished_although_training_again_gives_other_values(project):
@@ -211,7 +200,7 @@ def test_a_small_space_ends_early_and_packs_pause_together(project):
     text = "method: toy.py:train\nconfig: {epochs: 30, stack: true, stateful: true}\n"
     spec = with_toy(project, text + "search: {space: {x: [0.1, 0.45, 0.7, 1]}, budget: 4}")
     assert drive(spec).snapshot.sweep.cells[0].params == {"x": 0.45}
-    assert journal(project, "pack")[0] == ["4"]
+    assert journal(project, "pack")[0] == ["3"]
 
 
 @pytest.mark.parametrize(

@@ -44,3 +44,13 @@ def test_what_they_recorded_still_counts(project, monkeypatch, change):
         monkeypatch.setenv("LAB_SHIFT", "1")
     sets = ["resources.workers=1"] * (change == "workers")
     assert drive("workers.yaml", cpus=2, sets=sets).counts.trained == 1
+
+
+def test_a_finished_budget_keeps_its_winner_until_its_search_or_code_changes(project):
+    def search(*sets):
+        return drive("budget.yaml", cpus=2, sets=sets).snapshot.sweep.cells[0].search
+
+    kept = search("seeds=3")
+    assert (len(kept.suggestions), kept.winner, kept) == (11, 8, search())
+    project.write("train.py", Path("train.py").read_text() + "\nprint('edited')")
+    assert search().suggestions[0].params == {"lr": 0.1}

@@ -47,7 +47,7 @@ _SUGGESTIONS = 7
 
 class BudgetSearch(Study):
     def __init__(self, problem: Problem, store: Store) -> None:
-        super().__init__(problem, store, digest([identity_of(problem), "stops that move"]))
+        super().__init__(problem, store, digest([identity_of(problem), waves.RULES]))
         search, self._steps = problem.search, problem.probes[0].steps or 0
         if search.budget and not all(probe.steps for probe in problem.probes):
             raise InputError(
@@ -88,6 +88,7 @@ class BudgetSearch(Study):
             "trainings": float(self._trainings) if search.budget else None,
             "sampler": search.sampler if search.names_sampler else "sampling near the best",
             "pruner": "halving" if self._stops else None,
+            "rules": waves.RULES,
             "shared_along": differing_axes([study.cells[0] for study in self.circle]),
         }
 

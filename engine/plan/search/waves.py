@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from engine.plan.search.standings import WHOLE, Standings
 
+RULES = 2
+"""Raise it when the same results would lead to other waves or draws."""
 CYCLE_ENDS = (3, 4)
 """In full trainings. Each later cycle takes two."""
 _PASSES_ALL = 0.7
