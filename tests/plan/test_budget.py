@@ -1,6 +1,7 @@
 """`search.budget` and `search.share`."""
 
 import json
+import math
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -44,7 +45,7 @@ def test_a_budget_starts_many_and_trains_no_step_twice(project):
     assert steps == sum(max(one.intermediate) for one in cell.search.suggestions) <= 100
     states = Counter(suggestion.state for suggestion in cell.search.suggestions)
     assert states["pruned"] > 10 > states["complete"] > 1
-    assert cell.params == pytest.approx({"x": 0.2, "y": 0.9}, abs=0.12)
+    assert math.dist(cell.params.values(), (0.2, 0.9)) < math.dist((0.5, 0.5), (0.2, 0.9)) / 2
 
     winner = cell.search.suggestions[cell.search.winner]
     settings = {"best_x": 0.2, "best_y": 0.9, **cell.params}

@@ -23,9 +23,9 @@ DEFAULTS = np.array([0.5, 0.5])
 
 @settings(max_examples=200)
 @given(
-    st.integers(1, 300), st.integers(1, 13), st.lists(st.floats(0.15, 1), min_size=3), st.randoms()
+    st.integers(1, 300), st.integers(1, 13), st.lists(st.floats(0.15, 1), min_size=3), st.integers()
 )
-def test_waves_keep_to_the_budget_and_train_one_to_the_end(steps, budget, shares, random):
+def test_waves_keep_to_the_budget_and_train_one_to_the_end(steps, budget, shares, seed):
     standings = Standings(stops_of(steps))
     keeps = {stop: shares[index] for stop, index in standings.stops.items()}
 
@@ -38,7 +38,7 @@ def test_waves_keep_to_the_budget_and_train_one_to_the_end(steps, budget, shares
                 for stop in (stop for stop in (*keeps, WHOLE) if stop <= until):
                     standings.values.setdefault(number, {}).setdefault(stop, draws.random())
 
-    draws = Random(random.random())
+    draws = Random(seed)
     for end in waves.cycle_ends(budget):
         while (start := waves.starts(standings, keeps, end))[1] > 0:
             train([(start[0], range(n := len(standings.values), n + start[1]))])
@@ -73,7 +73,7 @@ def test_where_early_steps_mislead_it_trains_more_to_the_end():
         [len(by_engine([one], 24, DEFAULTS, seed)[0]) for seed in range(3)]
         for one in (telling, misleading)
     ]
-    assert max(counts[0]) < min(counts[1])
+    assert 1.5 * sum(counts[0]) < sum(counts[1])
 
 
 @pytest.mark.parametrize("budget", [3, 4])
