@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 
 from engine.sandbox import doubts, guard
 from engine.sandbox.folder import Differences, Folder
+from engine.sandbox.preloads import Entry, Loaded, Preloads, Restart
 from engine.sandbox.reads import Seen
 from engine.sandbox.startup import engine_watch
 from engine.sandbox.watch import Guarding, Watch
@@ -33,16 +34,20 @@ _PIPE_BYTES = 2**20
 class Supervisor:
     """The parent's end."""
 
-    def __init__(self, trial: Connection) -> None:
-        self._trial = trial
+    def __init__(self, trial: Connection, preloads: Preloads) -> None:
+        self._trial, self._preloads = trial, preloads
         self._poll = select.poll()
         self._listener: guard.Listener | None = None
+        self._listeners: dict[int, guard.Listener] = {}
+        """The trial's own, and that of a preloader which an earlier trial has started."""
+        if preloads.listener:
+            self._listen_to(preloads.listener)
         self._watch: Watch | None = None
         self._journal, self._unended, self._folder = -1, b"", ""
         self._has_heard = False
 
     def serve(self, until: Collection[int]) -> int:
-        """Returns the first of these descriptors that is ready. Raises `Doubt` or `Unguarded`."""
+        """Returns the first of these descriptors that is ready. Raises what stops the trial."""
         for descriptor in (*until, *[self._trial.fileno()] * (not self._trial.closed)):
             self._poll.register(descriptor, select.POLLIN)
         calls = 0
@@ -51,8 +56,8 @@ class Supervisor:
             if not ready or (calls := calls + 1) % 1000 == 0:
                 self._catch_up()
             for descriptor, events in ready:
-                if self._listener and descriptor == self._listener.descriptor:
-                    self._hear(self._listener) if events & select.POLLIN else self._drop(descriptor)
+                if listener := self._listeners.get(descriptor):
+                    self._hear(listener) if events & select.POLLIN else self._drop(descriptor)
                 elif descriptor in until:
                     return descriptor
                 elif descriptor == self._journal:
@@ -68,8 +73,8 @@ class Supervisor:
             self._watch.end()
             os.close(self._journal)
             shutil.rmtree(self._folder, ignore_errors=True)
-        if self._listener:
-            self._listener.close()
+        for listener in self._listeners.values():
+            listener.forget() if listener is self._preloads.listener else listener.close()
         self._trial.close()
 
     def _drop(self, descriptor: int) -> None:
@@ -87,17 +92,22 @@ class Supervisor:
         else:
             if is_held:
                 self._drain()
+            is_preloaders = self._preloads.is_loading and not self._watch.is_muted(call.process)
+            facts = self._watch.facts() if is_preloaders else 0
             try:  # noqa: SIM105 - this runs for every call
                 error = self._watch.hear(call)
             except (FileNotFoundError, NotADirectoryError, PermissionError):
                 pass
+            if is_preloaders:
+                self._preloads.note(call, self._watch, self._watch.facts() != facts)
         if is_held:
             listener.answer(error)
 
     def _catch_up(self) -> None:
         self._drain()
         if self._listener and self._watch:
-            self._listener.forget()
+            for listener in self._listeners.values():
+                listener.forget()
             self._watch.forget_processes()
 
     def _drain(self) -> None:
@@ -110,7 +120,13 @@ class Supervisor:
             for entry in filter(None, os.fsdecode(entries).split("\0")):
                 with suppress(OSError, ValueError):
                     head, start, name = entry.split(engine_watch.BETWEEN, 2)
-                    self._watch.hear_python(head[0], int(head[1:]), start, name)
+                    self._hear_python(self._watch, (head[0], int(head[1:]), start, name))
+
+    def _hear_python(self, watch: Watch, entry: Entry) -> None:
+        facts = watch.facts() if self._preloads.is_loading else None
+        watch.hear_python(*entry)
+        if facts is not None:
+            self._preloads.note(entry, watch, watch.facts() != facts)
 
     def _answer(self) -> None:
         try:
@@ -123,9 +139,10 @@ class Supervisor:
         answer: tuple[Any, Exception | None]
         try:
             owner: dict[str, list[Any]] = {"Supervisor": [self], "Watch": [self._watch]}
+            owner["Preloads"] = [self._preloads]
             first = owner.get(getattr(function, "__qualname__", "").partition(".")[0], [])
             answer = function(*first, *arguments), None
-        except (doubts.Doubt, doubts.Unguarded):
+        except (doubts.Doubt, doubts.Unguarded, Restart):
             raise
         except Exception as error:
             answer = None, error
@@ -134,7 +151,23 @@ class Supervisor:
 
     def listen(self) -> None:
         self._listener = guard.Listener(recv_handle(self._trial))
-        self._poll.register(self._listener.descriptor, select.POLLIN)
+        self._listen_to(self._listener)
+
+    def _listen_to(self, listener: guard.Listener) -> None:
+        self._listeners[listener.descriptor] = listener
+        self._poll.register(listener.descriptor, select.POLLIN)
+
+    def find_preloader(self, command: Hashable) -> Loaded | None:
+        assert self._watch
+        return self._preloads.find(command, self._watch)
+
+    def keep_preloader(self, command: Hashable) -> None:
+        assert self._listener
+        self._preloads.keep(command, recv_handle(self._trial), self._listener)
+
+    def connect_preloader(self) -> None:
+        """It is handed a socket, and the pipes for the command's output."""
+        self._preloads.connect([recv_handle(self._trial) for _ in range(3)])
 
     def has_heard(self) -> bool:
         return self._has_heard
@@ -171,10 +204,8 @@ class Watched:
             if problem:
                 raise guard.Unavailable(problem)
             listener, allows_setuid = guard.install()
-            self._parent.send((Supervisor.listen, ()))
-            send_handle(self._parent, listener, os.getppid())
+            self.ask(Supervisor.listen, handing=[listener])
             os.close(listener)
-            self._parent.recv()
             os.close(os.open(os.devnull, os.O_RDONLY))
             if not self.ask(Supervisor.has_heard):
                 raise guard.Unavailable("a trial's memory cannot be read here")
@@ -193,8 +224,9 @@ class Watched:
             "above_links": {str(link.parent) for link in links},
             "live": "" if folder.project.in_place else str(folder.live),
             "top": str(folder.top),
+            "file": str(file := folder.own / "settings"),
         }
-        (file := folder.own / "settings").write_bytes(marshal.dumps(settings, 2))
+        file.write_bytes(marshal.dumps(settings, 2))
         self._journal = journal = engine_watch.Journal(settings)
         self._tell_state(watching=False, only_code=False)
         startup = str(Path(engine_watch.__file__).parent)
@@ -205,10 +237,16 @@ class Watched:
         if self._guarding.problem and not folder.project.in_place:  # a repository above is real
             os.environ["GIT_CEILING_DIRECTORIES"] = str(folder.top.parent)
 
-    def ask(self, function: Callable[..., T], *arguments: Any) -> T:
+    @property
+    def is_guarded(self) -> bool:
+        return bool(self._journal) and not self._guarding.problem
+
+    def ask(self, function: Callable[..., T], *arguments: Any, handing: Sequence[int] = ()) -> T:
         """Calls it in the parent: a method of `Watch`, or any function that pickles."""
         with self._lock:
             self._parent.send((function, arguments))
+            for descriptor in handing:
+                send_handle(self._parent, descriptor, os.getppid())
             answer, error = self._parent.recv()
         if error:
             raise error

@@ -102,6 +102,24 @@ class Watch:
 
     # What the kernel and the journal tell
 
+    def facts(self) -> int:
+        """How many files and libraries it has recorded."""
+        return len(self._seen.files) + sum(map(len, self._seen.libraries.values()))
+
+    def is_installed(self, path: str) -> bool:
+        return self._view.areas.of(self._view.real(path))[0] in (Area.SYSTEM, Area.LIBRARY)
+
+    def is_own(self, path: str) -> bool:
+        """Whether it is the journal or its settings, which are new for each trial."""
+        return "/engine-watch-" in path or path == f"{self._folder.own}/settings"
+
+    def is_muted(self, thread: int) -> bool:
+        return thread == self._view.muted[0]
+
+    def pass_over(self, processes: Collection[int]) -> None:
+        """They only described the machine, and have ended too long ago to be asked."""
+        self._view.silent.difference_update(processes)
+
     def forget_processes(self) -> None:
         self._view.programs.clear()
 

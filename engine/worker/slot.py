@@ -11,6 +11,7 @@ from typing import TypeVar
 from engine.method.command import Command
 from engine.sandbox.doubts import Doubt, Unguarded
 from engine.sandbox.folder import Folder, Workspace
+from engine.sandbox.preloads import Restart
 from engine.sandbox.supervisor import Watched
 from engine.store import Failure, Result, StoreError
 from engine.store.code import read_content
@@ -102,13 +103,20 @@ class Slot:
         return outcomes
 
     def _train(
-        self, pack: Sequence[SentTrial], context: Context, placement: Placement, reuse: bool
+        self,
+        pack: Sequence[SentTrial],
+        context: Context,
+        placement: Placement,
+        reuse: bool,
+        begun: log_sender.LogSender | None = None,
     ) -> tuple[Outcomes, Failure | None]:
         unguarded = pack[0].unguarded or self._unguarded.get(pack[0].reference, "")
         warm, workspace = self._forked(context, not reuse, unguarded, placement.gpus)
         folder, command = workspace.folder, Command.of(pack[0].reference)
         workspace.rewrite(command.rewrites(pack[0].values) if command else {})
-        notes = log_sender.LogSender(pack, context, placement.rank, folder.own, self._output)
+        notes = begun or log_sender.LogSender(
+            pack, context, placement.rank, folder.own, self._output
+        )
 
         def look() -> None:
             if eviction.is_coming():
@@ -121,6 +129,10 @@ class Slot:
             outcomes, cause, self.raised = warm.call(
                 *call, seconds=context.timeout, meanwhile=meanwhile
             )
+        except Restart:
+            workspace.put_right(folder.differences())
+            workspace.empty_own()
+            return self._train(pack, context, placement, reuse, notes)
         except (Doubt, Unguarded) as why:
             kind = "doubt" if isinstance(why, Doubt) else "unguarded"
             outcomes, cause = {}, failure(str(why), kind=kind)
@@ -158,7 +170,7 @@ class Slot:
 
     def _leave(self) -> None:
         if self._warm:
-            self._warm.end_fork()
+            self._warm.rest()
         if self._workspace:
             self._workspace.close()
         if self._output:
@@ -200,7 +212,7 @@ class Slot:
         if self._warm and self._warm.is_usable and self._warm.environment == variables:
             return self._warm
         if self._warm:
-            self._warm.end_fork()
+            self._warm.rest()
             self._spare.insert(0, self._warm)
         fitting = [w for w in self._spare if w.is_usable and w.environment == variables]
         self._warm = fitting[0] if fitting else WarmProcess(variables)

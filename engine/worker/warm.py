@@ -2,7 +2,7 @@
 
 The warm process is a new interpreter and not its owner, whose threads make it unsafe to fork. It
 imports libraries but never a user's code, and it serves its fork's watch. When a fork or the owner
-ends, all that the fork started is ended too.
+ends, all that the fork started is ended too. Only a command's preloader stays, until `rest`.
 """
 
 import ctypes
@@ -30,6 +30,7 @@ import psutil
 from engine.method import Config
 from engine.project.libraries import last_installed
 from engine.sandbox.doubts import Doubt, Unguarded
+from engine.sandbox.preloads import Preloads, Restart
 from engine.sandbox.supervisor import Supervisor, Watched
 from engine.worker import eviction
 
@@ -38,6 +39,7 @@ T = TypeVar("T")
 WORTH_PRELOADING = ("pandas", "sklearn", "torch", "torch._dynamo", "torchvision", "timm", "optuna")
 """torch imports `_dynamo`, which takes seconds, when the first optimizer is made."""
 
+_REST = "rest"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 _OF_A_TASK = re.compile(r"SLURM_(?!CONF|TMPDIR)|PMIX?_|OMPI_COMM_WORLD_")
@@ -68,6 +70,7 @@ class WarmProcess:
         self._fork: Connection | None = None
         self._preload: set[str] = set()
         self._stopped_by: Exception | None = None
+        self._preloader, self._has_worked = 0, False
 
     @property
     def is_usable(self) -> bool:
@@ -84,12 +87,13 @@ class WarmProcess:
         with suppress(psutil.Error):
             for process in psutil.Process(self._process.pid).children(recursive=True):
                 with suppress(psutil.Error):
-                    seconds += sum(process.cpu_times()[:4])
+                    seconds += sum(process.cpu_times()[:4]) * (process.pid != self._preloader)
         return seconds
 
     def signal_fork(self, number: int) -> None:
         with suppress(psutil.Error):
             children = psutil.Process(self._process.pid).children()
+            children = [child for child in children if child.pid != self._preloader]
             for process in sorted(children, key=lambda one: one.create_time())[:1]:
                 process.send_signal(number)
 
@@ -98,6 +102,7 @@ class WarmProcess:
     ) -> None:
         """It has this process's folder and environment. `streams` replace its standard ones."""
         self.end_fork()
+        self._has_worked = True
         self._preload.update(preload)
         self._fork, theirs = Pipe()
         inherited = {n: value for n, value in os.environ.items() if not _OF_A_TASK.match(n)}
@@ -116,7 +121,7 @@ class WarmProcess:
     ) -> T:
         """`function(watched, *arguments)` in the fork.
 
-        Raises `Died`, `Doubt`, `Unguarded`, or after `seconds` `TimeoutError`.
+        Raises `Died`, `Doubt`, `Unguarded`, `Restart`, or after `seconds` `TimeoutError`.
 
         `meanwhile` is how often to do something while waiting, and what.
         """
@@ -151,7 +156,7 @@ class WarmProcess:
         with fork, suppress(EOFError, OSError):
             self._control.poll(patience)
             self._control.send(None)
-            status, self._stopped_by = self._control.recv()
+            status, self._stopped_by, self._preloader = self._control.recv()
             return int(status)
         return -signal.SIGKILL
 
@@ -160,8 +165,17 @@ class WarmProcess:
         with suppress(OSError):
             self._control.send(None)
 
-    def close(self) -> None:
+    def rest(self) -> None:
+        """Ends the fork and the preloader."""
         self.end_fork()
+        has_worked, self._has_worked = self._has_worked, False
+        with suppress(EOFError, OSError):
+            if has_worked:  # or else it may still be starting
+                self._control.send(_REST)
+                self._preloader = self._control.recv()
+
+    def close(self) -> None:
+        self.rest()
         self._process.kill()
         self._process.wait()
         self._control.close()
@@ -175,9 +189,16 @@ def _serve(owner: Connection) -> None:
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    preloads = Preloads()
     while True:
         if (request := owner.recv()) is None:
             continue  # the fork had ended before it was told to
+        if request == _REST:
+            preloads.close()
+            preloads = Preloads()
+            _end_orphans(None)
+            owner.send(0)
+            continue
         preload, environment, folder, numbers = request
         connection = Connection(recv_handle(owner))
         streams = {number: recv_handle(owner) for number in numbers}
@@ -192,32 +213,36 @@ def _serve(owner: Connection) -> None:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             owner.close()
             child.close()
+            preloads.leave()
             _work(connection, Watched(parent), streams, environment, folder)
         for end in (connection, parent):
             end.close()
         for descriptor in streams.values():
             os.close(descriptor)
-        owner.send(_supervise(fork, Supervisor(child), owner, ended))
+        owner.send(_supervise(fork, Supervisor(child, preloads), preloads, owner, ended))
 
 
 def _supervise(
-    fork: int, supervisor: Supervisor, owner: Connection, ended: int
-) -> tuple[int, Exception | None]:
-    """Its exit code, and what its watch stopped it for."""
+    fork: int, supervisor: Supervisor, preloads: Preloads, owner: Connection, ended: int
+) -> tuple[int, Exception | None, int]:
+    """Its exit code, what its watch stopped it for, and the number of the preloader that stays."""
     found, cause = (0, 0), None
     try:
         while not (found := os.waitpid(fork, os.WNOHANG))[0]:
             if supervisor.serve([owner.fileno(), ended]) != ended:
                 break
             os.read(ended, 4096)
-    except (Doubt, Unguarded) as error:
+    except (Doubt, Unguarded, Restart) as error:
         cause = error
     except Exception as error:
         traceback.print_exc()
         cause = Unguarded(f"it failed with {error!r}")
+    if cause or preloads.is_loading:
+        preloads.drop()
     status = _end(fork, found[1] if found[0] else None)
+    _end_orphans(preloads.process)
     supervisor.close()
-    return status, cause
+    return status, cause, preloads.process.pid if preloads.process else 0
 
 
 def _end(fork: int, status: int | None) -> int:
@@ -226,13 +251,27 @@ def _end(fork: int, status: int | None) -> int:
     if status is None:
         os.kill(fork, signal.SIGKILL)
         status = os.waitpid(fork, 0)[1]
+    return os.waitstatus_to_exitcode(status)
+
+
+def _end_orphans(spared: psutil.Process | None) -> None:
+    """Those that had left the fork's process group."""
     with suppress(ChildProcessError):
         while True:
-            if not os.waitpid(-1, os.WNOHANG)[0]:  # some had left its process group
-                for process in psutil.Process().children(recursive=True):
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                others = set(psutil.Process().children(recursive=True)) - {spared}
+                if spared and all(_awaits(spared, process) for process in others):
+                    return
+                for process in others:
                     with suppress(psutil.Error):
                         process.kill()
-    return os.waitstatus_to_exitcode(status)
+
+
+def _awaits(parent: psutil.Process, process: psutil.Process) -> bool:
+    """Whether it has ended, and only `parent` can collect it."""
+    with suppress(psutil.Error):
+        return process.status() == psutil.STATUS_ZOMBIE and process.parent() == parent
+    return False
 
 
 def _work(

@@ -22,23 +22,39 @@ if TYPE_CHECKING:
 FOLDER, SEED, WANDB = "ENGINE_COMMAND", "ENGINE_COMMAND_SEED", "ENGINE_COMMAND_WANDB"
 SIGNALS, UNDRAWN = "signals", "undrawn"
 
+_awaited: dict[str, Callable[[Any], Any]] = {}
+
 
 def join() -> None:
     folder, given, spool = os.getenv(FOLDER), os.environ.pop(SEED, None), os.getenv(WANDB)
     if not folder:
         return
-    actions: dict[str, Callable[[Any], Any]] = {}
-    # Only the first process is seeded, or a pool's workers would all draw the same numbers.
     if given:
-        actions.update(_seeders(int(given), folder))
-        _tell_signals(folder)
+        lead(int(given), folder)
+    actions: dict[str, Callable[[Any], Any]] = {}
     actions["wandb"] = lambda wandb: _hear_wandb(wandb, spool, folder)
     actions["argparse"] = lambda argparse: engine_settings.check_argparse(argparse, folder)
     actions["click"] = lambda click: engine_settings.check_click(click, folder)
     actions["fire"] = lambda _: engine_settings.check_literals(folder, "Fire")
+    act_on(actions)
+    sys.meta_path.insert(0, _Awaited(_awaited))
+
+
+def lead(seed: int, folder: str) -> None:
+    """Only the first process is seeded, or a pool's workers would all draw the same numbers."""
+    _tell_signals(folder)
+    act_on(_seeders(seed, folder))
+
+
+def act_on(actions: dict[str, Callable[[Any], Any]]) -> None:
+    """Each on the module of its name, now or as soon as that is imported."""
+    _awaited.update(actions)
     for name in actions.keys() & sys.modules.keys():
-        actions.pop(name)(sys.modules[name])
-    sys.meta_path.insert(0, _Awaited(actions))
+        _awaited.pop(name)(sys.modules[name])
+
+
+def numpy_state(module: Any) -> list[Any]:
+    return [module.get_state()[1].tobytes(), *module.get_state()[2:]]
 
 
 def _seeders(seed: int, folder: str) -> dict[str, Callable[[Any], Any]]:
@@ -51,7 +67,7 @@ def _seeders(seed: int, folder: str) -> dict[str, Callable[[Any], Any]]:
         changes.append(lambda: state() != seeded)
 
     def seed_numpy(module: Any) -> None:
-        seed_one(module, lambda: [module.get_state()[1].tobytes(), *module.get_state()[2:]])
+        seed_one(module, lambda: numpy_state(module))
         os.register_at_fork(before=lambda: changes.append(lambda: True))  # a child may draw
 
     def seed_torch(torch: Any) -> None:

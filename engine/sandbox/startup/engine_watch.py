@@ -65,6 +65,7 @@ class Journal:
         self.above_links: set[str] = settings["above_links"]
         self.live: str = settings["live"]
         self.top: str = settings["top"]
+        self.settings_file: str = settings["file"]
         self.told: set[str] = set()
         self.opened = 0
         self._pipe = os.open(settings["journal"], os.O_RDWR)
@@ -109,6 +110,16 @@ def join() -> None:
     journal.tell(JOINED, f"{sys.executable}={sys.version.split()[0]}", os.getpid())
     sys.path[:] = map(journal.in_copy, sys.path)
     start(journal)
+
+
+def rejoin() -> None:
+    """In a process that outlives a trial, for the next one. What it has told stays told."""
+    assert current
+    with _open(current.settings_file, "rb") as file:
+        later = Journal(marshal.load(file))
+    os.dup2(later._pipe, current._pipe, inheritable=False)
+    os.close(later._pipe)
+    current.links, current.above_links = later.links, later.above_links
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:

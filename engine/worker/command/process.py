@@ -15,6 +15,7 @@ import psutil
 from engine.method import InputError
 from engine.method.pythons import NAMES
 from engine.reading.lines import as_shown
+from engine.worker.command.forking import Fork
 
 LAST_LINES = 30
 
@@ -45,16 +46,21 @@ def program_for(word: str, python: str, path: str) -> str:
     return str(program)
 
 
+def environment_with(variables: Mapping[str, str]) -> dict[str, str]:
+    return {**os.environ, "PYTHONUNBUFFERED": "1", **variables}
+
+
 class Process:
     """What it prints is passed on as it comes."""
 
-    def __init__(self, words: Sequence[str], variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, words: Sequence[str], environment: Mapping[str, str], fork: Fork | None
+    ) -> None:
+        """It starts the command, unless a `fork` already runs it."""
         self._earlier = set(psutil.Process().children())
-        self._popen = subprocess.Popen(
-            words,
-            env={**os.environ, "PYTHONUNBUFFERED": "1", **variables},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+        self._forks = {fork.process} if fork else set()
+        self._popen = fork or subprocess.Popen(
+            words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
         self._streams = selectors.DefaultSelector()
         for descriptor, name in enumerate(("stdout", "stderr"), 1):
@@ -115,7 +121,7 @@ class Process:
 
     def _tree(self) -> list[psutil.Process]:
         tree = []
-        for child in set(psutil.Process().children()) - self._earlier:
+        for child in set(psutil.Process().children()) - self._earlier | self._forks:
             with suppress(psutil.Error):
                 tree += [child, *child.children(recursive=True)]
         return tree

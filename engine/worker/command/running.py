@@ -30,7 +30,8 @@ from engine.reading.record import read
 from engine.sandbox.inside import LOG
 from engine.sandbox.startup import engine_command, engine_settings
 from engine.sandbox.watch import Watch
-from engine.worker.command.process import Process, is_python, program_for
+from engine.worker.command.forking import Forking
+from engine.worker.command.process import Process, environment_with, is_python, program_for
 from engine.worker.command.recording import Recording
 from engine.worker.failures import Failed, failure
 from engine.worker.ranks import distributed_variables
@@ -105,7 +106,10 @@ class _Running:
         if self._stops.pause or self._stops.starting_states:
             import_module("torch")  # for the checkpoint, and too slow to do between two steps
         print(f"$ {joined(words)}", file=sys.stderr, flush=True)
-        self._process = Process([program, *words[1:]], variables)
+        words, environment = [program, *words[1:]], environment_with(variables)
+        forking = Forking(self._around.watch, words, environment)
+        is_plain = placement.world_size == 1 and placement.launcher != "debug"
+        self._process = Process(words, environment, forking.start() if is_plain else None)
         with closing(self._process), suppress(Stopped):
             self._follow()
             self._process.end()

@@ -1,0 +1,153 @@
+"""Starting a Python command as a fork of its preloader, where that changes nothing but the time."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+
+from engine.sandbox.preloads import Loaded, Preloads
+from engine.sandbox.startup import engine_command, engine_forks
+from engine.sandbox.supervisor import Supervisor, Watched
+from engine.worker.command.imports import Import, Script, script_of
+
+SWITCH = "ENGINE_FORK"
+
+_STARTUP = str(Path(engine_forks.__file__).parent)
+_CHANGING_THE_START = ("PYTHONSAFEPATH", "PYTHONINSPECT")
+
+
+class Fork:
+    """What `Process` needs of a `Popen`. Its parent is the preloader."""
+
+    def __init__(self, own: socket.socket, number: int, pipes: Sequence[int]) -> None:
+        self._own, self._ending, self.process = own, os.pidfd_open(number), psutil.Process(number)
+        self.stdout, self.stderr = (os.fdopen(pipe, "rb") for pipe in pipes)
+        self._code: int | None = None
+
+    def poll(self) -> int | None:
+        return self.wait(0)
+
+    def wait(self, seconds: float | None = None) -> int | None:
+        if self._code is None and select.select([self._ending], [], [], seconds)[0]:
+            self._code = -signal.SIGKILL  # if the preloader is gone, nobody knows better
+            with suppress(EOFError, OSError):
+                engine_forks.send(self._own, (engine_forks.REAP,))
+                self._code = os.waitstatus_to_exitcode(engine_forks.receive(self._own)[0])
+        return self._code
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._ending)
+        for end in (self._own, self.stdout, self.stderr):
+            end.close()
+
+
+class Forking:
+    """One trial's dealings with the preloader."""
+
+    def __init__(self, watch: Watched, words: Sequence[str], environment: Mapping[str, str]):
+        self._watch, self._words, self._environment = watch, words, dict(environment)
+        self._seed = self._environment.pop(engine_command.SEED, None)
+
+    def start(self) -> Fork | None:
+        """None if the command must start cold."""
+        script = script_of(self._words) if self._is_possible() else None
+        if script is None or (limit := self._watch.ask(Preloads.limit, script)) == 0:
+            return None
+        self._script, wanted = script, script.imports[:limit]
+        command = script, str(Path.cwd()), tuple(sorted(self._environment.items()))
+        self._pipes, streams = zip(os.pipe(), os.pipe(), strict=True)
+        loaded = self._watch.ask(Supervisor.find_preloader, command)
+        loaded = loaded or self._start_preloader(script, command, streams)
+        self._own, theirs = socket.socketpair()
+        with theirs:
+            self._watch.ask(Supervisor.connect_preloader, handing=[theirs.fileno(), *streams])
+        for stream in streams:
+            os.close(stream)
+        if loaded.imports < len(wanted):
+            loaded = self._load(loaded, wanted)
+        arguments = list(self._words[len(script.words) :])
+        folder = self._environment[engine_command.FOLDER]
+        request = engine_forks.FORK, arguments, int(self._seed or 0), folder, loaded.printed
+        try:
+            engine_forks.send(self._own, request)
+            return Fork(self._own, engine_forks.receive(self._own)[0], self._pipes)
+        except (EOFError, OSError, psutil.Error):
+            self._restart(0, "its preloader could not fork")
+
+    def _is_possible(self) -> bool:
+        """Only the guard shows all that an import does, and forks share the seed of hashes."""
+        environment = self._environment
+        return (
+            self._watch.is_guarded
+            and self._seed is not None
+            and hasattr(os, "pidfd_open")
+            and environment.get(SWITCH) != "off"
+            and environment.get("PYTHONPATH", "").split(os.pathsep)[0] == _STARTUP
+            and environment.get("PYTHONHASHSEED", "").isdigit()
+            and not any(map(environment.get, _CHANGING_THE_START))
+            and _is_binary(self._words[0])
+        )
+
+    def _start_preloader(self, script: Script, command: Any, streams: Sequence[int]) -> Loaded:
+        kept, theirs = socket.socketpair()
+        with kept, theirs:
+            self._watch.ask(Supervisor.keep_preloader, command, handing=[kept.fileno()])
+            self._preloader = subprocess.Popen(
+                script.words,
+                env=self._environment | {engine_forks.CHANNEL: str(theirs.fileno())},
+                pass_fds=[theirs.fileno()],
+                stdout=streams[0],
+                stderr=streams[1],
+                start_new_session=True,  # the trial's own group is killed when it ends
+            )
+        return Loaded(self._preloader.pid)
+
+    def _load(self, loaded: Loaded, wanted: Sequence[Import]) -> Loaded:
+        self._watch.ask(Preloads.begin_loading)
+        done, printed = loaded.imports, [*loaded.printed]
+        for text, packages in wanted[done:]:
+            try:
+                engine_forks.send(self._own, (engine_forks.IMPORT, text, packages))
+                fault = self._answer(printed)
+            except (EOFError, OSError):
+                fault = "ends its process"
+            if fault is None:
+                self._watch.ask(Preloads.set_limit, self._script, done)
+                break
+            if fault := fault or self._watch.ask(Preloads.fault):
+                self._restart(done, f"`{text.strip()}` {fault}")
+            done += 1
+        loaded = Loaded(loaded.process, done, (printed[0], printed[1]))
+        self._watch.ask(Preloads.end_loading, loaded)
+        return loaded
+
+    def _answer(self, printed: list[bytes]) -> Any:
+        """What the preloader prints meanwhile is added to `printed`."""
+        while True:
+            ready = select.select([*self._pipes, self._own.fileno()], [], [])[0]
+            news = [os.read(pipe, 2**16) if pipe in ready else b"" for pipe in self._pipes]
+            printed[:] = map(bytes.__add__, printed, news)
+            if not any(news):
+                return engine_forks.receive(self._own)[0]
+
+    def _restart(self, imports: int, reason: str) -> NoReturn:
+        print(
+            f"engine starts it again, with less preloaded: {reason}.", file=sys.stderr, flush=True
+        )
+        self._watch.ask(Preloads.restart, self._script, imports)
+        raise AssertionError("the supervisor ends this process")
+
+
+def _is_binary(program: str) -> bool:
+    """A wrapper script may do anything before it starts Python."""
+    with suppress(OSError), Path(program).open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+    return False
