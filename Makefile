@@ -45,6 +45,7 @@ bench: install
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.command_overhead
+	$(BIN)/python -m benchmarks.short_scripts
 	$(BIN)/python -m benchmarks.loader
 	$(BIN)/python -m benchmarks.long_log
 	$(BIN)/python -m benchmarks.judging
