@@ -46,6 +46,7 @@ bench: install
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.verbs
 	$(BIN)/python -m benchmarks.command_overhead
+	$(BIN)/python -m benchmarks.short_scripts
 	$(BIN)/python -m benchmarks.loader
 	$(BIN)/python -m benchmarks.long_log
 	$(BIN)/python -m benchmarks.judging
