@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sysconfig
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -101,6 +102,9 @@ class Slurm:
                 node.start("slurmctld", "-D", **quiet)
             node.start("slurmd", "-D", **quiet)
             self.nodes.append(node)
+        # sbatch refuses every job until the nodes have registered.
+        states = partial(self.run, "sinfo", "-hNo", "%t", cwd="/")
+        wait_until(lambda: set(states().stdout.split()) == {"idle"})
 
     def run(self, *words, cwd="/mnt/project", **options):
         path = f"{sysconfig.get_path('scripts')}:"

@@ -75,7 +75,7 @@ class BudgetSearch(Study):
 
     @property
     def unspent(self) -> float:
-        return 0.0 if self.finished else float(max(0, self._trainings - self._standings.spent))
+        return 0.0 if self.finished else max(0, float(self._trainings - self._standings.spent))
 
     @property
     def finished(self) -> bool:
@@ -254,7 +254,8 @@ class BudgetSearch(Study):
             record.intermediate = record.intermediate | {int(until * self._steps): last}
         return True
 
-    def _draw(self, nearby: Nearby, index: int, size: int) -> Params | None:
+    def _draw(self, nearby: Nearby | None, index: int, size: int) -> Params | None:
+        assert nearby
         cell, number = self.cells[0], len(self._asked)
         told = [asked.record for asked in self._asked[: number - index]]
         is_told = self._search.names_sampler
