@@ -119,7 +119,8 @@ def repeat_notes(plan: Plan) -> Iterator[str]:
     if (overrun := plan.ledger.overrun) >= 0.5:
         yield (
             f"Suggestions ran past their stops by steps worth {overrun:.1f} full trainings, beyond "
-            "the budget. A stop waits for the objective, so report it at every step."
+            "the budget. A stop waits for the objective, and a command with very short steps "
+            "goes on until it is heard."
         )
     commands = {p.cell.method.name for p in plan.cells if p.cell.method.command}
     for method, steps in plan.ledger.repeated.items():

@@ -72,7 +72,7 @@ def spending_note(frame: Frame, searches: Iterable[tuple[Position, Progress]]) -
         for name, some in totals.items()
     ]
     if parts:
-        yield f"Full trainings spent on a cell's search: {'; '.join(parts)}."
+        yield f"Full trainings that a cell's search asked for: {'; '.join(parts)}."
 
 
 def improving_note(frame: Frame, searches: Iterable[tuple[Position, Progress]]) -> Iterator[str]:

@@ -153,6 +153,9 @@ def test_a_budget_that_cannot_be_kept_is_not_passed_over(project):
     search = {"space": {"x": {"low": 0.0, "high": 1.0}}, "budget": 2}
     with pytest.raises(InputError, match="reported once in its 50"):
         drive(racing(project, search, method="once.py:train", maximize="val"))
+    project.write("rare.py", "def train(x=0.5, epochs=12):\n    yield from [{'val': x}] * 3")
+    with pytest.raises(InputError, match="reported 3 times in its 12"):
+        drive(racing(project, search | {"budget": 4}, method="rare.py:train", maximize="val"))
     spec = racing(project, search, method="sparse.py:train", maximize="val")
     assert "Suggestions ran past their stops" in project.invoke("sweep", spec, "--inline").stderr
 

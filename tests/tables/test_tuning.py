@@ -67,7 +67,7 @@ def test_the_line_is_the_best_score_so_far(tmp_path, goal, best):
         assert list(map(best, worse, better)) == list(better) != list(worse)
     assert "80% interval" in drawing.caption and "independent" not in drawing.caption
     assert "Not searched: C." in drawing.caption
-    assert "Full trainings spent on a cell's search: A 20; B 20." in words(snapshot, store)
+    assert "Full trainings that a cell's search asked for: A 20; B 20." in words(snapshot, store)
     assert drawing.files("png", dpi=40)[0].startswith(b"\x89PNG")
 
 

@@ -194,6 +194,7 @@ class BudgetSearch(Study):
             running = numbers
             while running := [n for n in running if not self._settle(n, until, ledger)]:
                 yield []
+            self._refuse_rare_reports(ledger)
             self._see([[*standings.values.get(number, {}).values()] for number in numbers])
         self._publish(cycle)
 
@@ -223,11 +224,6 @@ class BudgetSearch(Study):
 
         def value(key: str, recipe: Recipe, stop: Fraction) -> tuple[float, bool] | None:
             """With whether it is the trial's last."""
-            if self._stops[1:] and key in whole and whole[key].steps == 1:
-                raise InputError(
-                    f"search.budget stops trials between their steps, but {recipe.method.name} "
-                    f"reported once in its {recipe.steps}. Report after each, or use search.trials."
-                )
             pause = self._pause(recipe, stop)
             if pause and (seen := ledger.value_at(pause, key)) is not None:
                 return seen, False
@@ -253,6 +249,24 @@ class BudgetSearch(Study):
         if self._stops:
             record.intermediate = record.intermediate | {int(until * self._steps): last}
         return True
+
+    def _refuse_rare_reports(self, ledger: Ledger) -> None:
+        """If one report stands for several steps, each stop costs several times its share."""
+        ended = (self._asked[number] for number in self._standings.order_at(WHOLE))
+        results = [self._results(asked, ledger)[0] for asked in ended]
+        counts = {result.steps for result in results}
+        is_regular = counts == {1} or (len(counts) == 1 and results[1:])
+        count, paused = (
+            max(counts, default=0),
+            map(self._standings.reached, self._standings.paused()),
+        )
+        is_furthest = all(stop * self._steps <= count for stop in paused)
+        if self._stops[1:] and is_regular and is_furthest and count <= self._steps / 2:
+            times = "once" if count == 1 else f"{count} times"
+            raise InputError(
+                f"search.budget stops trials between their steps, but {results[0].method} reported "
+                f"{times} in its {self._steps}. Report after each, or use search.trials."
+            )
 
     def _draw(self, nearby: Nearby | None, index: int, size: int) -> Params | None:
         assert nearby
