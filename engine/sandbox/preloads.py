@@ -59,6 +59,7 @@ class _Preloader:
     heard: list[guard.Call | Entry] = field(default_factory=list)
     marks: dict[tuple[str, bool], object] = field(default_factory=dict)
     """Each path that it has named, with whether it listed it, to what was there."""
+    looks: set[Hashable] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     programs: dict[int, str] = field(default_factory=dict)
     """What its children have run, by their numbers."""
@@ -70,6 +71,7 @@ class Preloads:
     def __init__(self) -> None:
         self._kept: _Preloader | None = None
         self._limits: dict[Hashable, int] = {}
+        self._compiling: set[Hashable] = set()
 
     @property
     def process(self) -> psutil.Process | None:
@@ -87,6 +89,12 @@ class Preloads:
 
     def set_limit(self, script: Hashable, imports: int) -> None:
         self._limits[script] = imports
+
+    def wants_compiler(self, script: Hashable) -> bool:
+        return script in self._compiling
+
+    def want_compiler(self, script: Hashable) -> None:
+        self._compiling.add(script)
 
     def restart(self, script: Hashable, imports: int) -> None:
         self._limits[script] = imports
@@ -160,6 +168,10 @@ class Preloads:
         if kind in (engine_watch.VARIABLE, engine_watch.JOINED):
             kept.heard.append(event)
             return
+        if kind in (guard.STAT, guard.LOOK) and not is_news and process not in kept.programs:
+            if (look := (kind, named[0], flags)) in kept.looks:
+                return
+            kept.looks.add(look)
         paths = [path for path in (absolute(*one) for one in named) if not watch.is_own(path)]
         is_open = kind == guard.OPEN
         writes = flags & guard.WRITING if is_open else kind not in _ONLY_READING

@@ -305,3 +305,62 @@ def test_any_python_is_forked(project, version):
     driven = drive("spec.yaml")
     assert flat(driven) == [random.Random(seed).random() + seed for seed in range(3)]
     assert imports_made(driven) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "shared", "expected"),
+    [
+        ("pass", 2, [0, 0, 0, 0]),
+        ("os.environ['MODE'] = '1'", 4, [0, 0, 1, 0]),
+        ("sys.path.insert(0, 'more')", 4, [0, 0, 2, 0]),
+        ("torch.PATCH = 3; import torch._dynamo; torch._dynamo.optimize()", 4, [0, 0, 3, 0]),
+    ],
+)
+def test_torchs_compiler_is_preloaded_until_the_script_changes_what_it_would_see(
+    project, install, change, shared, expected
+):
+    (torch := install("N = 0", "plugin").with_name("torch")).mkdir()
+    (torch / "__init__.py").write_text(
+        "import array\nmanual_seed = cuda = int\nget_rng_state = lambda: array.array('b')"
+    )
+    (torch / "_dynamo.py").write_text(
+        f"{NOTED}import os, plugin, torch\noptimize = int\n"
+        "N = int(os.getenv('MODE', 0)) + plugin.N + getattr(torch, 'PATCH', 0)"
+    )
+    project.write("more/plugin.py", "N = 2")
+    script = f"""
+    import os, sys, torch
+    if sys.argv[1] == "2":
+        {change}
+    import torch._dynamo
+    print(dict(at=torch._dynamo.AT, v=torch._dynamo.N))
+    """
+    write(project, script, "{seed}", "seeds: 4")
+    driven = drive("spec.yaml")
+    assert (flat(driven), imports_made(driven)) == (expected, shared)
+
+
+@pytest.mark.slow
+def test_torch_and_numpy_give_the_numbers_of_cold_commands(project, monkeypatch):
+    script = """
+    import os, random
+    import numpy as np
+    import torch
+
+    x = torch.from_numpy(np.random.rand(300, 300) @ np.random.rand(300, 300)).float()
+    model = torch.nn.Linear(300, 1)
+    optimizer = torch.optim.Adam(model.parameters())
+    for batch in torch.utils.data.DataLoader(x, 100, shuffle=True, num_workers=1):
+        (loss := model(batch + random.random()).square().mean()).backward()
+        optimizer.step()
+    print(dict(v=loss.item(), parent=os.getppid(), threads=torch.get_num_threads()))
+    """
+    write_command(project, "python t.py", script, "seeds: 3\nenv: {OPENBLAS_NUM_THREADS: '2'}")
+    forked, cold = both(monkeypatch)
+    assert (flat(forked), flat(forked, "threads")) == (flat(cold), flat(cold, "threads"))
+    assert (imports_made(forked, "parent"), len(set(flat(forked)))) == (1, 3)
+    assert "starts it again" not in log(project)
+    for ours, theirs in zip(reads(forked, "runs"), reads(cold, "cold"), strict=True):
+        assert ours.libraries == theirs.libraries
+        assert (ours.variables, ours.all_variables) == (theirs.variables, theirs.all_variables)
+        assert ours.files.items() >= theirs.files.items()

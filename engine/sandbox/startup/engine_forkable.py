@@ -29,7 +29,7 @@ _STATES: dict[str, Callable[[Any], Any]] = {
     ],
 }
 _PASSING_ON = (__name__, "random", "secrets", "uuid")
-_NAMING = ("tempfile", "multiprocessing", "torch")
+_NAMING = ("tempfile.", "multiprocessing.", "torch.", "sympy.core.symbol.")
 """What these draw from the system as they are imported becomes a name or a password."""
 _ALLOCATOR = "jemalloc_bg_thd\n"
 """Arrow's thread only gives memory back, and jemalloc provides for forks."""
@@ -170,8 +170,7 @@ def _is_harmless(frame: Any) -> bool:
             names.append(name)
         frame = frame.f_back
     return bool(names) and (
-        names[0].partition(".")[0] in _NAMING
-        or all(name.startswith("numpy.random") for name in names)
+        f"{names[0]}.".startswith(_NAMING) or all(name.startswith("numpy.random") for name in names)
     )
 
 

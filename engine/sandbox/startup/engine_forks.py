@@ -16,10 +16,16 @@ import sys
 
 try:
     import engine_command
+    import engine_compiler
     import engine_forkable
     import engine_watch
 except ImportError:  # in engine's own process
-    from engine.sandbox.startup import engine_command, engine_forkable, engine_watch
+    from engine.sandbox.startup import (
+        engine_command,
+        engine_compiler,
+        engine_forkable,
+        engine_watch,
+    )
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -129,9 +135,12 @@ class Preloader:
         except BaseException as error:
             return f"raises {type(error).__name__}"
 
-    def _become(self, arguments: list[str], seed: int, folder: str, printed: list[bytes]) -> None:
+    def _become(
+        self, arguments: list[str], seed: int, folder: str, printed: list[bytes], is_early: bool
+    ) -> None:
         self._channel.close()
         self._forkable.release()
+        engine_compiler.look_on(folder, is_early)
         del sys.path[0], vars(sys.modules["__main__"])["__file__"]  # the interpreter sets both
         sys.argv[1:] = arguments
         self._words += arguments

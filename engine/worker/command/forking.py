@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,12 +15,15 @@ from typing import Any, NoReturn
 import psutil
 
 from engine.sandbox.preloads import Loaded, Preloads
-from engine.sandbox.startup import engine_command, engine_forks
+from engine.sandbox.startup import engine_command, engine_compiler, engine_forks
 from engine.sandbox.supervisor import Supervisor, Watched
 from engine.worker.command.imports import Import, Script, script_of
 
 SWITCH = "ENGINE_FORK"
 
+_COMPILER = Import(f"import {engine_compiler.MODULE}", ("torch",))
+_SHORT_SECONDS = 30
+"""A longer trial gains little from an early compiler, and would lose much by starting again."""
 _STARTUP = str(Path(engine_forks.__file__).parent)
 _CHANGING_THE_START = ("PYTHONSAFEPATH", "PYTHONINSPECT")
 
@@ -55,13 +59,15 @@ class Forking:
     def __init__(self, watch: Watched, words: Sequence[str], environment: Mapping[str, str]):
         self._watch, self._words, self._environment = watch, words, dict(environment)
         self._seed = self._environment.pop(engine_command.SEED, None)
+        self._folder, self._began = self._environment[engine_command.FOLDER], 0.0
 
     def start(self) -> Fork | None:
         """None if the command must start cold."""
         script = script_of(self._words) if self._is_possible() else None
         if script is None or (limit := self._watch.ask(Preloads.limit, script)) == 0:
             return None
-        self._script, wanted = script, script.imports[:limit]
+        compiler = [_COMPILER] * self._watch.ask(Preloads.wants_compiler, script)
+        self._script, wanted = script, [*script.imports, *compiler][:limit]
         command = script, str(Path.cwd()), tuple(sorted(self._environment.items()))
         self._pipes, streams = zip(os.pipe(), os.pipe(), strict=True)
         loaded = self._watch.ask(Supervisor.find_preloader, command)
@@ -74,13 +80,25 @@ class Forking:
         if loaded.imports < len(wanted):
             loaded = self._load(loaded, wanted)
         arguments = list(self._words[len(script.words) :])
-        folder = self._environment[engine_command.FOLDER]
-        request = engine_forks.FORK, arguments, int(self._seed or 0), folder, loaded.printed
+        self._is_early, self._began = loaded.imports > len(script.imports), time.monotonic()
+        request = arguments, int(self._seed or 0), self._folder, loaded.printed, self._is_early
         try:
-            engine_forks.send(self._own, request)
+            engine_forks.send(self._own, (engine_forks.FORK, *request))
             return Fork(self._own, engine_forks.receive(self._own)[0], self._pipes)
         except (EOFError, OSError, psutil.Error):
             self._restart(0, "its preloader could not fork")
+
+    def end(self) -> None:
+        """Once the command has ended, and before anything is made of that."""
+        if not self._began:
+            return
+        is_short = time.monotonic() - self._began < _SHORT_SECONDS
+        if Path(self._folder, engine_compiler.UNSETTLED).exists():
+            if self._is_early:
+                reason = "the script compiles, or changes a variable, its folder or sys.path"
+                self._restart(len(self._script.imports), reason)
+        elif is_short and Path(self._folder, engine_compiler.USED).exists():
+            self._watch.ask(Preloads.want_compiler, self._script)
 
     def _is_possible(self) -> bool:
         """Only the guard shows all that an import does, and forks share the seed of hashes."""
@@ -122,10 +140,13 @@ class Forking:
             if fault is None:
                 self._watch.ask(Preloads.set_limit, self._script, done)
                 break
+            if done == len(self._script.imports) and tuple(printed) != loaded.printed:
+                fault = fault or "prints"
             if fault := fault or self._watch.ask(Preloads.fault):
                 self._restart(done, f"`{text.strip()}` {fault}")
             done += 1
-        loaded = Loaded(loaded.process, done, (printed[0], printed[1]))
+            loaded = Loaded(loaded.process, done, (printed[0], printed[1]))
+        loaded = loaded._replace(printed=(printed[0], printed[1]))
         self._watch.ask(Preloads.end_loading, loaded)
         return loaded
 

@@ -113,6 +113,7 @@ class _Running:
         with closing(self._process), suppress(Stopped):
             self._follow()
             self._process.end()
+            forking.end()
             self._hear(self._process.unread_lines(ended=True))
             self._check_ending()
         if self._run.rank or self._run.failure:
