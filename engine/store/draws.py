@@ -1,12 +1,15 @@
 """What searches have drawn, so that no later plan draws it again, or draws otherwise."""
 
 from contextlib import suppress
+from threading import Lock
 from typing import Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
 from engine.store.files import Store
 from engine.store.records import Record
+
+_adding = Lock()
 
 
 class Trust(NamedTuple):
@@ -54,5 +57,6 @@ def read_trust(store: Store, kind: str) -> dict[str, list[Trust]]:
 
 
 def write_trust(store: Store, kind: str, study: str, trust: list[Trust]) -> None:
-    every = Trusts(by_study=read_trust(store, kind) | {study: trust})
-    store.write(path_of(f"{kind}-trust"), every.model_dump_json().encode())
+    with _adding:  # a plan saves its studies side by side
+        every = Trusts(by_study=read_trust(store, kind) | {study: trust})
+        store.write(path_of(f"{kind}-trust"), every.model_dump_json().encode())
