@@ -70,9 +70,18 @@ def show(
 
 def _end_tidily(stack: ExitStack) -> None:
     """A closed terminal or a `kill` then counts as Ctrl-C, so that the database is saved."""
-    for number in (signal.SIGHUP, signal.SIGTERM):
+
+    def terminate(*_: object) -> None:
+        """uvicorn hears SIGTERM itself, and swallows an interrupt that is raised in a request."""
+        signal.raise_signal(signal.SIGTERM)
+
+    handlers: dict[int, Callable[..., object]] = {
+        signal.SIGHUP: terminate,
+        signal.SIGTERM: signal.default_int_handler,
+    }
+    for number, handler in handlers.items():
         if signal.getsignal(number) == signal.SIG_DFL:
-            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+            stack.callback(signal.signal, number, signal.signal(number, handler))
 
 
 def _written(store: Store) -> dict[str, int]:
