@@ -94,10 +94,11 @@ class ReadNetwork(Network):
 
 
 class SubsetMeans(Fitting):
-    def _labelled_losses(self, outputs, rows):
+    def _labelled_losses(self, outputs, targets):
+        rows = targets.rows
         edges = torch.tensor([self._network.classifier.out_features, self._lesson.uncertain])
         subset = torch.bucketize(rows, edges, right=True)
-        return super()._labelled_losses(outputs, rows) * len(rows) / subset.bincount()[subset]
+        return super()._labelled_losses(outputs, targets) * len(rows) / subset.bincount()[subset]
 
 
 def scores(trial):

@@ -1,7 +1,6 @@
 """Every built-in method on the device against the CPU, in fp64, where rounding hides no fault."""
 
 import math
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cache, partial
@@ -16,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.qualify.stage import Bench, Checks, Figures
 from engine.method import Run
 from engine.method.train import train_here
-from engine.methods.noisy_labels import devices
+from engine.methods import graphs
 from engine.store.values import dump_value, load_value
 
 TOLERANCE = 1e-6
@@ -45,6 +44,7 @@ CASES = {
     "stepwise, video": ("stepwise", _VIDEO),
     "spue_net, video": ("spue_net", _VIDEO | _ROUNDS),
 }
+REPLAYED = (*PACKED, "spue_net", "pl", "spue_net, video")
 
 
 def checks(bench: Bench) -> Checks:
@@ -53,8 +53,7 @@ def checks(bench: Bench) -> Checks:
         **{case: partial(agrees_and_resumes, case, bench) for case in CASES},
         **{f"{case}: fast path": partial(fast_path, case, bench) for case in fast},
         "spue_net, video: two workers": partial(two_workers, "spue_net, video", bench),
-        # Last, as a capture that fails can leave CUDA unusable.
-        **{f"{case}: graph capture": partial(replays, case, bench) for case in PACKED},
+        **{f"{case}: graph capture": partial(replays, case, bench) for case in REPLAYED},
     }
 
 
@@ -79,15 +78,14 @@ def fast_path(case: str, bench: Bench) -> Figures:
 
 
 def replays(case: str, bench: Bench) -> Figures:
-    with patch.dict(os.environ, {devices.GRAPHS_VARIABLE: "0"}):
+    with patch.object(graphs, "wanted", lambda _: False):
         plain = _train(case, bench.device)
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, {devices.GRAPHS_VARIABLE: "1"}))
         if bench.rehearsal:
             from tests.gpu.graphs import recorded_graphs
 
             stack.enter_context(recorded_graphs())
-        capture = stack.enter_context(patch.object(devices, "capture", wraps=devices.capture))
+        capture = stack.enter_context(patch.object(graphs, "capture", wraps=graphs.capture))
         figures = _within(from_uncaptured=_difference(plain, _train(case, bench.device)))
     return figures | {"graphs": capture.call_count, "holds": figures["holds"] and capture.called}
 

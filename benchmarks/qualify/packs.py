@@ -1,10 +1,8 @@
 """JoCoT's λ table in packs, against plain PyTorch, whose time is projected from a sample."""
 
 import multiprocessing
-import os
 from functools import cache, partial
 from itertools import product
-from unittest.mock import patch
 
 import torch
 
@@ -12,7 +10,6 @@ from benchmarks import plain_jocot
 from benchmarks.packs import train_in_packs
 from benchmarks.qualify.stage import Bench, Checks, Figures
 from benchmarks.qualify.timing import busy_seconds, seconds
-from engine.methods.noisy_labels.devices import GRAPHS_VARIABLE
 
 TARGET = 100
 EPOCHS, PAPERS_EPOCHS = 60, 300
@@ -24,8 +21,8 @@ def checks(bench: Bench) -> Checks:
     table = _Table(bench)
     plain, packed = cache(table.plain), cache(table.packed)
 
-    def speed_up(graphs: bool) -> Figures:
-        ours, theirs = packed(graphs), plain()
+    def speed_up() -> Figures:
+        ours, theirs = packed(), plain()
         ratio = theirs["seconds"] / ours["seconds"]
         return {
             "times_as_fast": ratio,
@@ -33,14 +30,11 @@ def checks(bench: Bench) -> Checks:
         } | bench.against(f"{TARGET}×", ratio >= TARGET)
 
     return {
-        "engine": partial(packed, False),
+        "engine": packed,
         "plain, one trial at a time (projected)": plain,
-        "engine against plain": partial(speed_up, False),
+        "engine against plain": speed_up,
         "plain, several processes (projected)": table.shared,
         "the paper's four methods (projected)": table.papers,
-        # A rehearsal has no graphs to time. The `methods` stage rehearses their capture.
-        **({} if bench.rehearsal else {"engine, graphs": partial(packed, True)}),
-        **({} if bench.rehearsal else {"graphs against plain": partial(speed_up, True)}),
     }
 
 
@@ -55,15 +49,14 @@ class _Table:
         # Epochs that are timed for the engine, timed for a projection, and profiled.
         self._epochs, self._sampled, self._profiled = (1, 1, 1) if toy else (EPOCHS, 10, 2)
 
-    def packed(self, graphs: bool) -> Figures:
+    def packed(self) -> Figures:
         def train(epochs: int) -> None:
             size = {"hidden": [128, 128], "lr": 1e-3, "epochs": epochs}
             trials = [t for one in self._lambdas for t in self._trials(size | {"lambda": one})]
             self._train("jocot", trials)  # its teachers are the table's other rows
 
-        with patch.dict(os.environ, {GRAPHS_VARIABLE: str(int(graphs))}):
-            busy = busy_seconds(partial(train, self._profiled), self._bench)  # it also warms up
-            wall = seconds(partial(train, self._epochs), self._device)
+        busy = busy_seconds(partial(train, self._profiled), self._bench)  # it also warms up
+        wall = seconds(partial(train, self._epochs), self._device)
         return {"seconds": wall, "busy_seconds": busy * self._epochs / self._profiled}
 
     def plain(self) -> Figures:

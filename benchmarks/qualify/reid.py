@@ -55,7 +55,7 @@ def image_checks(bench: Bench) -> Checks:
 
 
 def video_checks(bench: Bench) -> Checks:
-    trained, count, frames = (4, 8, 2) if bench.rehearsal else (96, 384, 16)
+    trained, count, frames = (4, 8, 2) if bench.rehearsal else (192, 384, 16)
     draw = partial(draw_tracklets, bench.scratch / "video", count, frames)
     return _checks(bench, MARS, trained, draw, frames=frames)
 

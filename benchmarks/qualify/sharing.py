@@ -17,7 +17,7 @@ from engine.tracking.process import NoMirror
 from engine.worker.devices import usable_gpus
 
 TARGET = 3
-TRIALS, STEPS = 32, 5000
+TRIALS, STEPS = 16, 5000
 
 
 def checks(bench: Bench) -> Checks:

@@ -16,6 +16,7 @@ import subprocess
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from importlib import import_module
@@ -207,7 +208,10 @@ def _serve(owner: Connection) -> None:
             with suppress(Exception):  # the trial's own import then says what is wrong
                 import_module(library)
         gc.freeze()  # or a fork's first full collection would copy most of the libraries' pages
-        if (fork := os.fork()) == 0:
+        # Python 3.12 warns of the thread of pyarrow's allocator, which is made for forks.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            fork = os.fork()
+        if fork == 0:
             gc.enable()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -6,7 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from engine.methods.noisy_labels import devices
+from engine.methods import graphs
 
 WAITS = ("_local_scalar_dense", "nonzero", "lift_fresh")
 
@@ -46,5 +46,5 @@ def capture_on_the_cpu(work, device):
 
 
 def recorded_graphs():
-    """A context in which every pack replays its epochs."""
-    return patch.multiple(devices, capture=capture_on_the_cpu, graphs_wanted=lambda *_: True)
+    """A context in which every method that can replays its work."""
+    return patch.multiple(graphs, capture=capture_on_the_cpu, wanted=lambda _: True)

@@ -1,5 +1,6 @@
 """Decoding ahead changes which thread waits, and nothing else."""
 
+import multiprocessing
 import pickle
 import threading
 from contextlib import nullcontext
@@ -10,7 +11,7 @@ import torch
 from engine.method import InputError
 from engine.methods.reid import frames
 from engine.methods.reid.batches import Batches
-from engine.methods.reid.decoding import Decoders
+from engine.methods.reid.decoding import Decoders, in_processes
 from tests.reid.test_layouts import video_tree
 from tests.reid.tiny import largest_difference, market_tree, tiny, train
 
@@ -34,6 +35,21 @@ def test_other_threads_decode_and_change_no_result(format, tree, tmp_path, monke
         in_turn = train("pl", config, checkpoints=checkpoints)
         assert in_turn.curve == ahead.curve
         assert largest_difference(in_turn.kept_weights(), ahead.kept_weights()) == 0
+
+
+def test_other_processes_change_no_result_and_end_with_the_round(tmp_path, monkeypatch):
+    config = tiny({"format": "dukemtmc_video", "path": video_tree(tmp_path)}, rounds=0, frames=2)
+    in_threads = train("pl", config)
+    monkeypatch.setattr(frames, "Frames", frames.ForkedFrames)
+    forked = train("pl", config)
+    assert forked.curve == in_threads.curve
+    assert largest_difference(forked.kept_weights(), in_threads.kept_weights()) == 0
+    assert not multiprocessing.active_children()
+
+
+def test_another_process_names_an_unreadable_image_without_a_traceback(tmp_path):
+    with pytest.raises(InputError, match=r"^cannot read the image .*Replace or remove it\.$"):
+        next(in_processes(frames.decode, [str(tmp_path / "gone.jpg")]))
 
 
 def test_only_a_few_jobs_are_ahead_and_an_error_waits_for_its_turn():

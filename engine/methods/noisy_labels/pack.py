@@ -9,8 +9,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from engine.methods.noisy_labels import devices
+from engine.methods import graphs
 from engine.methods.noisy_labels.batches import Features, Rows
+from engine.methods.noisy_labels.denormals import denormals_flushed
 from engine.methods.noisy_labels.member import Member
 from engine.methods.noisy_labels.networks import COMPUTE_TYPES, Stack
 from engine.methods.noisy_labels.optimizer import StackedAdam, State
@@ -21,6 +22,8 @@ from engine.methods.noisy_labels.workers import SharedStack
 from engine.methods.parallel import shard
 
 _SCORED_ROWS = {"cpu": 128, "cuda": 1024}
+
+_MOST_BATCHES_IN_A_GRAPH = 1000
 
 
 class StackedPack:
@@ -51,8 +54,8 @@ class StackedPack:
         self._total, self._kept = weights.new_zeros(len(members)), torch.zeros_like(self._rows.real)
         self._batches = np.ceil(np.array(self._rows.counts) / config.batch_size)
         self._right: list[np.ndarray] = []
-        self._graphs: dict[tuple[Rule, float], devices.Replayed] | None = None
-        if run.world_size == 1 and devices.graphs_wanted(run.device, self._batches.max()):
+        self._graphs: dict[tuple[Rule, float], graphs.Replayed] | None = None
+        if graphs.wanted(run) and self._batches.max() <= _MOST_BATCHES_IN_A_GRAPH:
             self._graphs = {}
             self.optimizer.keep_rates_on_device()
 
@@ -66,12 +69,12 @@ class StackedPack:
         rule = self._prepare(epoch, orders)
         self.optimizer.scale_rates(lr_factor(epoch, config.epochs, config.decay_from))
         self.optimizer.beta1 = beta1(epoch, config.epochs, config.decay_from, config.decay_beta1)
-        with devices.denormals_flushed():
+        with denormals_flushed():
             if self._graphs is None:
                 self._learn(rule)
             else:
                 frozen = rule, self.optimizer.beta1
-                graph = self._graphs.setdefault(frozen, devices.Replayed(self._run.device))
+                graph = self._graphs.setdefault(frozen, graphs.Replayed(self._run.device))
                 graph.run(partial(self._learn, rule))
 
         masks = [np.zeros(len(member.labels), dtype=bool) for member in members]

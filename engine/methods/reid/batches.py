@@ -36,20 +36,20 @@ class Order:
     """Endless shuffled passes over `count` rows. A pass's last partial batch is dropped."""
 
     def __init__(self, count: int, batch_size: int, run: Run, purpose: str) -> None:
-        self._count, self._size = count, min(count, batch_size)
+        self._count, self.size = count, min(count, batch_size)
         self._run, self._purpose = run, purpose
         self._shuffled: dict[int, Tensor] = {}
 
     @property
     def batches_per_pass(self) -> int:
-        return self._count // self._size
+        return self._count // self.size
 
     def rows(self, iteration: int) -> Tensor:
         number, batch = divmod(iteration, self.batches_per_pass)
         if number not in self._shuffled:
             generator = torch.Generator().manual_seed(self._run.rng(f"{self._purpose}/{number}"))
             self._shuffled = {number: torch.randperm(self._count, generator=generator)}
-        return self._shuffled[number][batch * self._size : (batch + 1) * self._size]
+        return self._shuffled[number][batch * self.size : (batch + 1) * self.size]
 
 
 class Batches:

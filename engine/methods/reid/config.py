@@ -79,7 +79,10 @@ class ReidConfig(Config):
     precision: Literal["fp32", "bf16", "fp64", "auto"] = "fp32"
     """The arithmetic. bf16 applies to the backbone only. auto is bf16 where the devices have it."""
     fast_gpu: bool = False
-    """Untested on a GPU: still images kept on the device, channels-last, autotuned convolutions."""
+    """Keeps still images on the GPU, decodes video in several processes, and uses channels-last.
+
+    cuDNN then chooses the fastest convolutions, whose results may not repeat exactly.
+    """
 
     @model_validator(mode="after")
     def _video_defaults(self) -> Self:

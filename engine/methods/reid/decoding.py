@@ -1,21 +1,24 @@
-"""Image files as pixels, and threads that do such work before it is wanted."""
+"""Image files as pixels, and threads or processes that do such work before it is wanted."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.utils import data
 
 from engine.method import InputError
 from engine.methods.reid.samples import Dataset
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+_MOST_PROCESSES = 8
 
 
 class Decoders:
@@ -38,6 +41,34 @@ class Decoders:
         while started:
             started.extend(islice(futures, 1))
             yield started.popleft().result()
+
+
+def in_processes(work: Callable[[Job], Tensor], jobs: Iterable[Job]) -> Iterator[Tensor]:
+    """As `Decoders.ahead`, in forks. Threads share the interpreter, and so starve a fast GPU."""
+    loader = data.DataLoader(
+        _Jobs(work),
+        batch_size=None,
+        sampler=jobs,
+        num_workers=min(torch.get_num_threads(), _MOST_PROCESSES),
+        pin_memory=torch.accelerator.is_available(),
+        multiprocessing_context="fork",
+        generator=torch.Generator(),  # or it would draw from the global one
+    )
+    for result in loader:
+        if isinstance(result, InputError):
+            raise result
+        yield result
+
+
+class _Jobs(data.Dataset[Tensor | InputError]):
+    def __init__(self, work: Callable[[Any], Tensor]) -> None:
+        self._work = work
+
+    def __getitem__(self, job: Any) -> Tensor | InputError:
+        try:
+            return self._work(job)
+        except InputError as error:  # a loader would put a traceback in its message
+            return error
 
 
 def decode(file: str) -> Tensor:

@@ -44,8 +44,8 @@ class Encoder(nn.Module):
         random = [m for m in self.backbone.modules() if isinstance(m, nn.Dropout | DropPath)]
         norms = [m for m in self.backbone.modules() if isinstance(m, nn.BatchNorm2d)]
         self._never_training = frozen + random + norms * config.freeze_norms
-        # Other backbones may fold patches into the rows that a batch norm sees.
-        self._norms_by_image = isinstance(self.backbone, ResNet)
+        self.is_resnet = isinstance(self.backbone, ResNet)
+        """Other backbones may fold patches into a batch norm's rows, or wait for the device."""
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -92,7 +92,7 @@ class Encoder(nn.Module):
 
     def pool_both(self, one: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
         """`pool` of each. A CPU takes them in one pass, and so fetches the weights once."""
-        if not (one.is_cpu and self._norms_by_image):
+        if not (one.is_cpu and self.is_resnet):
             return self.pool(one), self.pool(other)
         with TwoBatches(one.shape[0] * one.shape[1]):
             pooled = self.pool(torch.cat([one, other]))

@@ -1,19 +1,28 @@
 """A round of SPUE-Net, PL or EUG: Eq. 8, by SGD."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from engine.method import Run
+from engine.methods import graphs
 from engine.methods.parallel import gather_rows, shard
 from engine.methods.reid import losses
 from engine.methods.reid.batches import Lesson, Order
 from engine.methods.reid.config import ReidConfig
 from engine.methods.reid.frames import Frames
 from engine.methods.reid.loop import Loop
-from engine.methods.reid.network import Network, Outputs
+from engine.methods.reid.network import IdentityBatch, IndexBatch, Network, Outputs
+
+
+class Targets(NamedTuple):
+    """For this worker's share of a labelled batch."""
+
+    labels: Tensor
+    rows: Tensor
+    """Of the lesson."""
 
 
 class Fitting(Loop):
@@ -35,6 +44,8 @@ class Fitting(Loop):
         indexed = indexed if indexed > 1 else 0
         self._index_order = Order(indexed, config.batch_size, run, f"index order/{run.step}")
         self._memory = network.place(torch.zeros(indexed, 2 * config.head_width))
+        self._loss = network.place(torch.zeros(()))
+        self._graphs: dict[bool, graphs.Replayed] = {}
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"memory": self._memory}
@@ -50,32 +61,49 @@ class Fitting(Loop):
         return map(self._index_order.rows, iterations)
 
     def _step(self, rows: Tensor, late: bool) -> Tensor:
-        run, exclusive = self._run, len(self._memory) > 0 and not late
-        indices = self._index_order.rows(self._iteration) if exclusive else None
+        network, mine = self._network, rows[shard(len(rows), self._run)]
         labelled = self._batches.labelled(rows)
-        unselected = None if indices is None else self._batches.unselected(indices)
+        targets = Targets(network.send(self._lesson.labels[mine]), network.send(mine))
+        unselected = indices = None
+        if len(self._memory) > 0 and not late:
+            indices = self._index_order.rows(self._iteration)
+            unselected, indices = self._batches.unselected(indices), network.send(indices)
+        if graphs.wanted(self._run) and network.is_resnet:
+            # A graph holds the learning rates, which fall in the late epochs.
+            graph = self._graphs.setdefault(late, graphs.Replayed(self._run.device))
+            graph.run(self._learn, labelled, targets, unselected, indices)
+        else:
+            self._learn(labelled, targets, unselected, indices)
+        return self._loss
+
+    def _learn(
+        self,
+        labelled: IdentityBatch,
+        targets: Targets,
+        unselected: IndexBatch | None,
+        indices: Tensor | None,
+    ) -> None:
+        """The device's part of a step. `indices` are the whole batch's rows of the memory."""
         outputs: Outputs = self._forward(labelled, unselected)
-        loss = self._share_of_mean(self._labelled_losses(outputs, rows), len(rows))
+        loss = self._share_of_mean(self._labelled_losses(outputs, targets), self._order.size)
         features = outputs.index_features
         if indices is not None and features is not None:
-            indices = self._network.send(indices)
-            each = losses.exclusive_loss(features, self._memory, indices[shard(len(indices), run)])
+            mine = indices[shard(len(indices), self._run)]
+            each = losses.exclusive_loss(features, self._memory, mine)
             apart = self._share_of_mean(each, len(indices))
             loss = losses.total_loss(loss, apart, self._formulation.gamma)
         self._descend(loss)
         if indices is not None and features is not None:
-            features = gather_rows(features, len(indices), run)
+            features = gather_rows(features, len(indices), self._run)
             self._memory[indices] = losses.remembered(self._memory[indices], features)
-        return loss.detach()
+        self._loss.copy_(loss.detach())
 
-    def _labelled_losses(self, outputs: Outputs, rows: Tensor) -> Tensor:
-        rows = rows[shard(len(rows), self._run)]
-        labels = self._network.send(self._lesson.labels[rows])
-        identity = losses.identity_loss(outputs.logits, labels)
+    def _labelled_losses(self, outputs: Outputs, targets: Targets) -> Tensor:
+        identity = losses.identity_loss(outputs.logits, targets.labels)
         if outputs.log_variance is None:
             return identity
         kl = losses.kl_to_standard_normal(outputs.mean, outputs.log_variance)
-        uncertain = self._network.place(rows < self._lesson.uncertain)
+        uncertain = (targets.rows < self._lesson.uncertain).to(kl)
         return losses.uncertainty_loss(identity, kl, uncertain, self._formulation.kl_weight)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
 from engine.methods.reid.data import Data
-from engine.methods.reid.decoding import Decoders, decode
+from engine.methods.reid.decoding import Decoders, decode, in_processes
 from engine.methods.reid.device import upload
 from engine.methods.reid.synthetic import draw
 
@@ -83,14 +83,22 @@ class ResidentFrames(Frames):
         return map(self.load, batches)
 
 
+class ForkedFrames(Frames):
+    """Keeps nothing, and decodes in other processes."""
+
+    def load_each(self, batches: Iterable[Sequence[str]], decoders: Decoders) -> Iterator[Tensor]:
+        return in_processes(self.load, batches)
+
+
 def open_frames(data: Data, size: tuple[int, int], device: torch.device | None = None) -> Frames:
     """The loader that the last trial in this process used, unless its files have changed since.
 
-    With a `device`, still images are kept on it, if they take no more than 4 GiB.
+    With a `device`, still images are kept on it, if they take no more than 4 GiB. For a GPU,
+    a video's frames are decoded in other processes.
     """
     drawn = data.format == "synthetic"
     if data.video and not drawn:
-        return Frames(decode, size, 0)
+        return (ForkedFrames if device and device.type == "cuda" else Frames)(decode, size, 0)
     files = "" if drawn else f"{data.path}/{data.contents()['path']}"
     names = () if device is None else tuple(file for _, file in data.read().labelled_files())
     if len(names) * 3 * size[0] * size[1] > _KEPT_BYTES:
