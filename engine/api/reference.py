@@ -30,9 +30,8 @@ def describe_method(reference: str) -> str:
     lines = [f"{method.name}: {_summary(method)}".removesuffix(": ")]
     lines += [f"Objective: {method.config.objective}"] if method.config.objective else []
     lines.append("")
-    for key, default, field in _keys(method.config):
-        kinds = (kind for kind in types_of(field.annotation) if get_origin(kind) is Literal)
-        choices = " | ".join(str(choice) for kind in kinds for choice in get_args(kind))
+    for key, default, field in keys_of(method.config):
+        choices = " | ".join(choices_of(field))
         lines.append(f"{key}: {default}" + (f"  ({choices})" if choices else ""))
         lines += [f"    {' '.join(field.description.split())}"] if field.description else []
     return "\n".join(lines)
@@ -48,7 +47,13 @@ def _summary(method: Method) -> str:
     return " ".join((inspect.getdoc(method.train) or "").partition("\n\n")[0].split())
 
 
-def _keys(model: type[BaseModel]) -> Iterator[tuple[str, str, FieldInfo]]:
+def choices_of(field: FieldInfo) -> list[str]:
+    kinds = (kind for kind in types_of(field.annotation) if get_origin(kind) is Literal)
+    return [str(choice) for kind in kinds for choice in get_args(kind)]
+
+
+def keys_of(model: type[BaseModel]) -> Iterator[tuple[str, str, FieldInfo]]:
+    """Each setting's dotted key, its default as JSON, and its field."""
     fields = fields_of(model)
     defaults: dict[str, Any] = {}
     for key, field in fields.items():
