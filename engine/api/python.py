@@ -1,4 +1,4 @@
-"""The verbs as Python calls. Bad input raises `engine.InputError`.
+"""The commands as Python calls. Bad input raises `engine.InputError`.
 
 Each imports what it uses when it runs, so that reading a table loads no driver.
 """
@@ -23,7 +23,7 @@ Assignments = Mapping[str, Any] | Sequence[str]
 
 
 class Incomplete(RuntimeError):
-    """Some of a sweep's trials failed. `table` holds those that did not.
+    """Some of a sweep's trials failed, or were left undone.
 
     >>> try:
     ...     table = engine.sweep("paper.yaml")
@@ -34,6 +34,7 @@ class Incomplete(RuntimeError):
     def __init__(self, message: str, table: pa.Table) -> None:
         super().__init__(message)
         self.table = table
+        """The table of the trials that finished."""
 
 
 @seldom_collecting()
@@ -55,6 +56,9 @@ def sweep(
     """Trains what `spec` still needs, and returns its table as `report` does.
 
     It runs where `engine sweep` would: on a cluster, if `RAY_ADDRESS` or `./cluster.yaml` has one.
+    To resume, to add seeds or to recover from a fault, call it again. Sweeps that use one store
+    share their trials. The store is the only record: MLflow mirrors it, at `MLFLOW_TRACKING_URI`
+    or else in a SQLite file, and is filled again from it.
 
     Args:
         spec: The spec's file.
@@ -62,6 +66,7 @@ def sweep(
         set: Overlays, as a mapping from keys such as `config.epochs`, or as `KEY=VALUE` texts.
         where: Only these cells, by axis or `variant`, in either of those forms.
         storage: The store's folder or URI. By default `ENGINE_STORAGE`, a cluster's, or `./runs`.
+            It must be new, empty or a store. If `./runs` holds files of yours, it is `runs/engine`.
         data_root: What data paths start at. By default `ENGINE_DATA`, or `./data`.
         rerun: Trains the chosen cells again.
         local: Uses this machine, whatever `./cluster.yaml` says.
@@ -72,7 +77,7 @@ def sweep(
 
     Raises:
         InputError: The spec or its data is wrong.
-        Incomplete: Some trials failed.
+        Incomplete: Some trials failed, or were left undone.
 
     >>> engine.sweep("ablations/table3.yaml", profile="demo", set={"config.epochs": 2})
     """
@@ -118,7 +123,8 @@ def report(
 ) -> pa.Table:
     """A row for each cell and metric of a sweep, given by name or by spec file.
 
-    It is an Arrow table, with the columns of `engine report --format json`. Nothing is trained.
+    Nothing is trained. A name gives the sweep as it was swept, or `NAME@TAG` a frozen table. A spec
+    file gives the layout that the file has now, and is refused if its settings have changed.
 
     Args:
         sweep: A sweep's name, or its spec's file.
@@ -126,6 +132,19 @@ def report(
         storage, local, cluster: Where the results are, as for `sweep`.
 
     >>> engine.report("paper").to_pandas()[["variant", "metric", "mean", "sd"]]
+
+    The Arrow table is unrounded and unscaled, with the columns of `engine report --format json`:
+
+    - `variant`, `grid`, `params`, `metric`: the cell, what its search chose, and the metric.
+    - `n`, `values`, `mean`, `sd`: its results. The sd is the sample's.
+    - `diff`: its mean difference from the baseline, over the seeds that both have.
+    - `verdict`, `p`, `low`, `high`: the test of that difference, and its 95% interval. The verdict
+      is null if no test could run, or if a metric without a direction differs.
+    - `published`: the figure of the method's paper.
+    - `components`: under `ablate`, whether the variant has each.
+    - `quoted`, `source`: with quoted rows, whether this is one, and where it is from.
+    - `covers`: under `report.examples`, `seeds and examples` or `seeds`.
+    - `code_diff`: where variants differ in code, its diff against the baseline.
     """
     from engine.tables import arrow_table
 
@@ -183,7 +202,7 @@ def studies(
     local: bool = False,
     cluster: str | Path | None = None,
 ) -> "dict[str, optuna.Study]":
-    """Each searched cell's study, by the cell's label.
+    """Each searched cell's study, by the cell's label, for Optuna's own plots.
 
     Args:
         sweep, profile, storage, local, cluster: Which sweep, as for `report`.

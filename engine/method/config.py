@@ -22,6 +22,8 @@ _TEST_WORD = re.compile(
 class Need(NamedTuple):
     """An upstream trial, with the same seed as the trial that needs it.
 
+    It trains once for all the trials that ask for the same config. If it fails, they are blocked.
+
     Args:
         method: A training function, or a name as a spec gives it.
         config: A mapping of that method's keys, or any Config, of which it takes the keys that it
@@ -140,15 +142,17 @@ def spec_key(field: str) -> str:
 class Config(BaseModel):
     """A method's settings: a frozen pydantic model whose fields are the keys of a spec's `config`.
 
-    A field that is itself a Config is a section (`data.path`). The key `lambda` is the field
-    `lambda_`. Everything below is an optional hook. Planning calls these for every cell, so they
-    should be quick and import nothing heavy. A field may have a hook's name: it is then a setting
-    like any other, and no hook, apart from `select`.
-
     >>> class Config(engine.Config):
     ...     objective = "minimize val_loss"
     ...     lr: float = 1e-3
     ...     data: engine.DataPath = "digits.csv"
+
+    A field that is itself a Config is a section (`data.path`). The key `lambda` is the field
+    `lambda_`. `engine methods` prints each field's docstring.
+
+    Everything below is an optional hook. Planning calls these for every cell, so they should be
+    quick and import nothing heavy. A field may have a hook's name: it is then a setting like any
+    other, and no hook, apart from `select`.
     """
 
     model_config = ConfigDict(
@@ -163,15 +167,22 @@ class Config(BaseModel):
     )
 
     version: ClassVar[int | str | None] = None
-    """Raise it when results change. Without one, a change to a file that a trial read does."""
+    """Raise it when results change. With one, no edit of the code retrains a trial.
+
+    Without one, a change to a file that a trial read does. Two files with the same name, version
+    and settings must not share a store.
+    """
     objective: ClassVar[str | None] = None
     """The default for a spec's `maximize` or `minimize`, such as `"minimize val_loss"`."""
     primary: ClassVar[str | tuple[str, ...] | None] = None
-    """The metric, or metrics, that the table shows."""
+    """The metric, or metrics, that the table shows. A trial fails if one is not finite."""
     metric_directions: ClassVar[Mapping[str, Literal["maximize", "minimize"] | Metric]] = {}
     """Which way each metric is better, or a `Metric` that says more. Tables bold only these."""
     reuse_process: ClassVar[bool] = False
-    """Lets trials follow each other in one process, and so see each other's global state."""
+    """Lets trials follow each other in one process, and so see each other's global state.
+
+    Otherwise each is a fresh fork of a process that has made the imports.
+    """
     added: ClassVar[Mapping[str, Any]] = {}
     """Keys added since results were stored, each with the value that behaves as before.
 
@@ -201,7 +212,15 @@ class Config(BaseModel):
         return ()
 
     def stack_key(self) -> Hashable | None:
-        """Trials with equal stack keys may go to their method's `train_pack` together."""
+        """Trials with equal stack keys may train as one computation, which is a pack.
+
+        They go together to the method's `train_pack(configs, runs)`, all at the same step, and it
+        reports them in order. A member's company may change only its rounding, which `engine check`
+        tests to 1e-4.
+
+        >>> def train_pack(configs: list[Config], runs: list[engine.Run]) -> None: ...
+        >>> train.train_pack = train_pack  # needed only if the module has several methods
+        """
         return None
 
     def pack_limit(self, device: Literal["cpu", "cuda"]) -> int:
@@ -213,7 +232,7 @@ class Config(BaseModel):
         return 1
 
     def steps(self) -> int | None:
-        """How many steps a trial reports, if known. Pruning then compares equal fractions."""
+        """How many steps a trial reports, if known, in place of the spec's `length`."""
         return None
 
     def step_work(self) -> Sequence[float]:
@@ -223,7 +242,9 @@ class Config(BaseModel):
     def for_hardware(self, hardware: Hardware) -> Mapping[str, Any]:
         """The values that settings such as `precision: auto` stand for, by key.
 
-        They take those settings' place in trials' keys and configs, and tables name them.
+        They take those settings' place in trials' keys and configs, and tables name them. A sweep
+        keeps its first choice, so its results are reused on any machine. `--rerun` of the whole
+        sweep chooses again.
         """
         return {}
 
@@ -231,7 +252,8 @@ class Config(BaseModel):
         """Digests that stand for fields in a trial's key, by field name.
 
         A `DataPath` is digested without this. Use it where only part of a folder counts, or for
-        data that no field names. It may raise `MissingData`. Sections are asked too, once a plan.
+        data that no field names. It may raise `engine.method.MissingData`, and a dry run then plans
+        without the data. Sections are asked too, once a plan.
         """
         return {}
 

@@ -17,7 +17,9 @@ from engine.method.made import Made, cache_folder
 class DataPath(PosixPath):
     """A config field that names a file or folder of data.
 
-    It is resolved under the data root, and a trial's key holds its contents, not its place.
+    A trial's key holds its contents, not its place. It starts at the data root, which is
+    `--data-root`, `ENGINE_DATA` or `./data`, and may be a bucket. Digests are cached in
+    `~/.cache/engine`, so unchanged data is read once.
 
     >>> class Config(engine.Config):
     ...     table: engine.DataPath = "digits.csv"  # ./data/digits.csv, or under --data-root

@@ -77,18 +77,22 @@ class Pack:
 class Run:
     """One trial's seed, device, inputs and checkpoint, and the place that it reports to.
 
-    With several workers every rank has a Run, and rank 0's reports, outputs and checkpoints are
-    the trial's. No call here waits for another rank.
-
-    Attributes:
-        seed: The trial's seed. The global generators already start from it.
-        inputs: Its upstream trials, by the names in `Config.needs`.
-        rank, world_size: Its place among the trial's workers.
-
     >>> def train(config: Config, run: engine.Run):
     ...     model = build(config).to(run.device)
-    ...     for epoch in range(config.epochs):
-    ...         run.report({"val_loss": one_epoch(model)})
+    ...     if run.state is not None:  # after an interruption
+    ...         model.load_state_dict(run.state)
+    ...     for epoch in range(run.step, config.epochs):
+    ...         run.report({"val_loss": one_epoch(model)}, state=model.state_dict())
+
+    A trial that reports its state gets a checkpoint every 120 seconds
+    (`ENGINE_CHECKPOINT_SECONDS`). Any other starts again after an interruption, and so does one
+    whose code or data has changed since. `engine check` tests that resuming changes nothing.
+
+    With several workers, the function runs on each, and torch's process group is already up: NCCL
+    on GPUs, and gloo on CPUs. Wrap the model in `DistributedDataParallel`. Rank 0's reports,
+    outputs and checkpoints are the trial's, and no call here waits for another rank. The number of
+    workers is not in a method's key, so keep the batch size global, and slice each batch by rank. A
+    rank that returns while another waits for it in a collective fails the trial.
     """
 
     def __init__(
@@ -123,15 +127,28 @@ class Run:
         self._check_storable = check_storable
         self._state_checked = self._has_reported = False
         self.seed = seed
+        """The trial's seed. The global generators of Python, NumPy and torch start from it."""
         self.rank = rank
+        """Its place among the trial's workers, from 0."""
         self.world_size = world_size
+        """How many workers the trial has."""
         self.inputs = inputs or {}
+        """Its upstream trials, by the names in `Config.needs`.
+
+        Each has `config`, `metrics`, `outputs`, `weights`, and `dir`, a copy of the files that it
+        wrote. `run.inputs["teacher"]["labels"]` is one of its outputs.
+        """
         self.failure: str | None = None
+        """Why the trial has failed, if it has."""
         self.pruned = False
+        """Whether a search has stopped it."""
         resumed = checkpoint or {}
         self.curve: Curve = list(resumed.get("curve", []))
+        """The metrics of each step so far."""
         self.outputs: dict[str, Any] = dict(resumed.get("outputs", {}))
+        """What `output` has kept so far."""
         self.chosen_step: int | None = resumed.get("chosen_step")
+        """The step that is the result so far, counted from 0."""
         self._weights = copy.deepcopy(resumed.get("weights"))
         self._state = resumed.get("state")
         self._random = dict.fromkeys(("state", "step"), resumed.get("random"))
@@ -147,13 +164,18 @@ class Run:
 
     @property
     def device(self) -> "torch.device":
+        """Where this worker should compute."""
         import torch
 
         return torch.device(self._device)
 
     @property
     def state(self) -> Any:
-        """The state in the last checkpoint, on the CPU, or None if the trial starts afresh."""
+        """The state in the last checkpoint, on the CPU, or None if the trial starts afresh.
+
+        On resuming, the global generators are put back when you read this, and again when you read
+        `step`. A generator of your own belongs in the state.
+        """
         self._restore_random("state")
         return self._state
 
@@ -188,9 +210,9 @@ class Run:
             state: All that is needed to go on from here. It is saved when a checkpoint is due.
             weights: What is kept if this step is the trial's result. By default, `state`.
 
-        `state` and `weights` may be functions without arguments, called only if the value is
-        wanted: at the latest just after the training function returns. What is kept is copied to
-        the CPU.
+        `state` and `weights` may hold tensors, NumPy arrays, Arrow tables and plain Python values.
+        They may also be functions without arguments, called only if the value is wanted: at the
+        latest just after the training function returns. What is kept is copied to the CPU.
 
         >>> run.report({"val_loss": 0.31}, state={"model": model.state_dict()})
         """
@@ -230,7 +252,11 @@ class Run:
 
         `step` is a count of your own, such as of batches. By default it goes up by one each call.
 
-        >>> Run(seed=0).log({"batch_loss": 0.31}, step=120)
+        >>> run.log({"batch_loss": 0.31}, step=120)
+
+        A trial's own `mlflow.log_*` and `mlflow.set_tag` calls land in its MLflow run too, also
+        from child processes. To log elsewhere, call `mlflow.set_tracking_uri`, or put
+        `MLFLOW_TRACKING_URI` under the spec's `env` or `pass_env`.
         """
         values = {name: _number(name, value, "log") for name, value in metrics.items()}
         if step is not None and not hasattr(step, "__index__"):
@@ -296,8 +322,8 @@ class Run:
     def would_choose(self, metrics: Mapping[str, float]) -> bool:
         """Whether a step with these metrics, reported next, would be the result so far.
 
-        >>> Run(seed=0).would_choose({"val_loss": 0.31})
-        True
+        >>> if run.would_choose(metrics):
+        ...     run.output("right", predicted == labels)  # for the spec's `report.examples`
         """
         if self._best_by is None:
             return True

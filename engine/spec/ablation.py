@@ -17,10 +17,25 @@ Design = Literal["leave_one_out", "add_one", "cumulative", "factorial"]
 
 
 class Ablation(kinds.Part):
-    """Variants that lack some of a method's components."""
+    """Variants that lack some of a method's components.
+
+    ```yaml
+    ablate:
+      components:
+        dropout: {dropout: 0}
+        EMA: {ema: false}
+    ```
+
+    This makes `Full`, `w/o dropout` and `w/o EMA`. The table gets a ✓ column for each component,
+    and Δ beside each score. `Full` is the baseline, unless `baseline` names another. Any `variants`
+    come after these.
+    """
 
     components: dict[str, kinds.Settings] = Field(default={})
-    """Each component's name, to the settings that remove it."""
+    """Each component's name, to the settings that remove it.
+
+    Two components may not set one key to different values.
+    """
     design: Annotated[
         list[Design],
         BeforeValidator(
@@ -28,7 +43,21 @@ class Ablation(kinds.Part):
         ),
         Field(min_length=1),
     ] = Field(default=["leave_one_out"])
-    """`leave_one_out`, `add_one`, `cumulative` or `factorial`, or a list of them."""
+    """`leave_one_out`, `add_one`, `cumulative` or `factorial`, or a list of them.
+
+    For the components A, B and C, these are the variants beside `Full`:
+
+    - `leave_one_out`: `w/o A`, `w/o B` and `w/o C`.
+    - `add_one`: `w/o A, B, C`, and each component alone.
+    - `cumulative`: `w/o A, B, C`, `w/o B, C` and `w/o C`.
+    - `factorial`: every combination, of up to 12 components.
+
+    For a factorial design, `engine report --effects` gives three kinds of figure. A main effect is
+    the mean score with a component minus the mean without it. The interaction A × B is what A is
+    worth with B, minus what it is worth without. A Shapley value is what a component adds, averaged
+    over all orders of adding them. Each has a 95% t interval over the seeds that all combinations
+    have, not corrected for their number.
+    """
 
     def removals(self) -> list[tuple[str, ...]]:
         """The components that each variant lacks, fewest first."""

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, FiniteFloat, Tag
+from pydantic import AfterValidator, Discriminator, Field, FiniteFloat, Tag
+
+from engine.spec.kinds import Part
 
 
 class Value(Protocol):
@@ -26,15 +28,21 @@ Members = list[Any] | Literal["all"]
 Bounds = Annotated[list[FiniteFloat], AfterValidator(_rising)]
 
 
-class Average(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
-
+class Average(Part):
     of: Members = "all"
     """A list of the values that it covers, or `all`."""
     statistic: Literal["mean", "iqm"] = "mean"
-    """`iqm` is the interquartile mean of all runs, with a stratified bootstrap interval."""
-    bounds: dict[str, dict[str, Bounds]] = {}
-    """A metric, to each value of the axis, to the scores `[low, high]` that become 0 and 1."""
+    """`iqm` is the interquartile mean of all runs, with a stratified bootstrap interval.
+
+    It is the mean of the middle half of all runs on all tasks (Agarwal et al., 2021). Its 95%
+    percentile interval, from 20,000 seeded resamples, is too narrow with few seeds. So an IQM gets
+    no p, verdict or bold. It does not go with `replicates`.
+    """
+    bounds: dict[str, dict[str, Bounds]] = Field(default={})
+    """A metric, to each value of the axis, to the scores `[low, high]` that become 0 and 1.
+
+    Other metrics get no such average, and `scale` and `margin` do not apply to it.
+    """
 
     def covers(self, point: Value) -> bool:
         return self.of == "all" or point.value in self.of or point.text in self.of

@@ -29,17 +29,66 @@ def is_own_key(key: str) -> bool:
 
 
 class Metrics(Part):
-    """Where a command's metrics are read."""
+    """Where a command's metrics are read. By default, from what it prints.
+
+    ```yaml
+    metrics: {from: "logs/**/metrics.csv"}
+    ```
+
+    In lines of text, engine reads JSON objects, pairs such as `name=value`, `name: value` and
+    `name value`, and rows of values under a header.
+
+    - `50%` is 50, `98/100` is 98, and `950,000` is 950000. `950 K` and `12ms` are not read.
+    - A name takes the words that tell it from others, as in `train_loss` and `val_loss`.
+      `best acc: 3` is `best_acc`.
+
+    Each value of the objective is a step. Other values join it by their `epoch` or `step` number,
+    or else by the order in which the script prints them. One that comes only after training joins
+    whichever step is the result. Without an objective, each metric's result is its last value.
+
+    Where a value that the table or a search needs has two readings, the sweep stops with exit
+    code 2. It prints each reading with the `choose`, `runs` or `accept` that picks it. Answering
+    trains nothing. `engine explain` shows the line that each number came from.
+    """
 
     source: str = Field("stdout", alias="from")
-    """`stdout`, `stderr`, `tensorboard`, `mlflow`, `wandb`, or a file in the trial's folder."""
+    """`stdout`, `stderr`, `tensorboard`, `mlflow`, `wandb`, or a file in the trial's folder.
+
+    - `tensorboard` reads the scalars in the event files that the trial writes in its folder.
+    - `mlflow` reads what the script logs, unless it sets a tracking URI of its own.
+    - `wandb` reads `wandb.log` and the run's summary, with no account or network. `wandb.config`
+      has the cell's settings.
+    - A `.csv` or `.tsv` file has a header, and a row for each step.
+    - A `.json` file has a list of objects, an object of lists, or one object of numbers.
+    - Any other file is read line by line, as `stdout` is.
+
+    A path may have placeholders, `*` and `**`. A file of that name that came with the project is
+    removed from the trial's folder first, so old numbers are never read. Sources are read while the
+    command runs, so append to a file if every step counts. Prefer a logger to a progress bar, which
+    rounds.
+    """
     pattern: Annotated[list[str] | None, _Several] = None
-    """A regular expression, or a list of them. Each named group is a metric. They replace the
-    default rules, unless `default` is among them."""
+    r"""A regular expression, or a list of them. Each named group is a metric.
+
+    ```yaml
+    metrics: {pattern: 'train loss (?P<train_loss>\S+), val loss (?P<val_loss>\S+)'}
+    ```
+
+    They replace the default rules, unless `default` is among them. They are for lines of text, and
+    not for loggers, CSV or JSON files.
+    """
     choose: dict[str, Annotated[list[str], _Several]] | None = None
-    """A metric to the words that choose among its readings, as a doubt offers them."""
+    """A metric to the words that choose among its readings, as a doubt offers them.
+
+    ```yaml
+    metrics: {choose: {test_acc: before}}
+    ```
+    """
     runs: Literal["first", "last", "mean", "all"] | None = None
-    """Which counts, where one log holds several whole runs."""
+    """Which counts, where one log holds several whole runs, such as folds.
+
+    `mean` is their mean, and `all` joins them as one curve.
+    """
     accept: Annotated[list[Literal["traceback", "short"]] | None, _Several] = None
     """What is no sign of a crash: a traceback, or fewer steps than `length`."""
 

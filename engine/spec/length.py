@@ -10,12 +10,30 @@ from engine.spec.settings import CLAIMS
 
 
 class Length(Part):
-    """How many steps a trial reports."""
+    """How many steps a trial reports.
+
+    ```yaml
+    length: {key: epochs, continues: true}
+    grid: {epochs: [5, 10, 20]}
+    ```
+
+    It sets the scale of a search's budget, of pruning and of cost estimates. A Config that has
+    `steps()` needs it only for `continues`.
+
+    Steps are saved by going on from a stored state. So a method must give `state` to `run.report`
+    at every step, and a command needs `resume` and a checkpoint at every step. Without a state, a
+    trial trains straight through, and the sweep says how many steps were repeated.
+    """
 
     key: str | None = None
     """The setting that says so, such as `epochs`."""
     continues: bool = False
-    """Whether the first n steps are the same for any value of that key."""
+    """Whether the first n steps are the same for any value of that key.
+
+    A grid of 5, 10 and 20 epochs then costs 20, and a later sweep of 30 goes on from there. It is
+    false under a cosine or linear schedule, so test it with `engine check`. The claim is part of
+    its trials' keys, so adding it retrains.
+    """
 
 
 class StepRules(NamedTuple):

@@ -9,7 +9,21 @@ from engine.spec.kinds import Count, Part
 
 
 class AdaptiveSeeds(Part):
-    """More seeds only for the cells whose difference from the baseline is still open."""
+    """A range gives more seeds only to cells whose difference from the baseline is still open.
+
+    ```yaml
+    seeds: {min: 3, max: 20, within: 0.5}
+    ```
+
+    A cell gets more while, for any of the table's metrics, its difference has no verdict and its
+    interval is wider than ±`within`. The baseline keeps up with its busiest rival. A cell can stop
+    only at counts that are fixed beforehand, here 3, 6, 11 and 20. Each of these looks gets an
+    equal share of the error rate, in tests and in intervals.
+
+    Adding seeds by hand until p < 0.05 finds gaps that are not there, and so does raising `max`
+    again and again. A cell that stopped early because it was far ahead tends to overstate its lead
+    a little. A range needs two variants or more, and does not go with `report.replicates`.
+    """
 
     min: Annotated[Count, Field(ge=2)] = 3
     """The seeds that every cell gets."""

@@ -33,19 +33,41 @@ Scripts = Annotated[
 
 
 class Stage(Part):
-    """A command that runs first. Later ones find its files in `{NAME.dir}`."""
+    """Later commands find a copy of the files that a stage wrote in `{NAME.dir}`.
+
+    ```yaml
+    stages:
+      pre: {command: "python pretrain.py --out {dir} --mask {mask}"}
+    command: python finetune.py --init {pre.dir}/best.pt {args}
+    config: {mask: 0.75}
+    grid: {lr: [0.1, 0.01]}
+    ```
+
+    A stage trains once for all cells that give its keys the same values and leave its code alone.
+    When it changes, they retrain. It may use earlier stages. `{args}` leaves out a key that another
+    of the commands names, so if both need it, name it in both.
+    """
 
     command: Words | None = None
+    """Its command line, with the placeholders of `command`."""
     metrics: Metrics | None = None
+    """Where its metrics are read. A stage needs none, and has no objective."""
     resume: Words | None = None
+    """Its own `resume`."""
     resources: Resources | None = None
     """Over the spec's own."""
     seeds: Count | None = None
-    """How many runs all seeds share. By default each has its own, if the seed reaches anything."""
+    """How many runs all seeds share. By default each has its own, if the seed reaches anything.
+
+    With 1, no interval includes the stage's noise. By default, a stage without `{seed}` runs for
+    one seed, and for the rest only if it drew from Python's seeded generators or imported torch.
+    """
     python: str | None = None
+    """By default, the spec's."""
     base_config: str | None = None
+    """By default, the spec's."""
     constants: Scripts | None = None
-    """These three are by default the spec's."""
+    """By default the spec's, less those that are another command's own script."""
 
 
 class Commands:

@@ -20,7 +20,8 @@ from engine.spec.kinds import MAX_TRIALS
 from engine.spec.layout import check_layout
 from engine.spec.overlay import Spec
 from engine.spec.resources import Resources
-from engine.spec.schema import Overlay, Search
+from engine.spec.schema import Overlay
+from engine.spec.search import Search
 from engine.spec.seeds import AdaptiveSeeds
 from engine.spec.settings import Settings, fields_of, flatten, knows, over
 from engine.spec.sharing import Circle, Tuners, circles_of

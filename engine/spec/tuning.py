@@ -7,7 +7,7 @@ from engine.method import nearest
 from engine.spec.cell import Cell
 from engine.spec.grid import matches
 from engine.spec.overlay import Spec
-from engine.spec.schema import Search
+from engine.spec.search import Search
 from engine.spec.settings import flatten
 from engine.spec.source import Node
 

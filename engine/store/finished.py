@@ -17,6 +17,8 @@ from engine.store.trials import output_names, read_curve, read_output, read_weig
 class Trial:
     """One seed of one cell. Whatever is large is read from the store when it is first used.
 
+    `engine.trials` returns these, and `engine eval` gives each to your function.
+
     Attributes:
         cell: The cell's label, as in `engine status`.
         variant: Its variant's label.
@@ -26,8 +28,9 @@ class Trial:
         metrics: What the table shows of it.
         key: Its name in the store.
 
-    >>> for trial in engine.trials("table3-demo", where={"variant": "SPUE-Net"}):
-    ...     print(trial.seed, trial.curve[-1], list(trial.files))
+    >>> for trial in engine.trials("paper", where={"variant": "Full"}):
+    ...     model.load_state_dict(trial.weights)
+    ...     print(trial.seed, trial.curve[-1], trial.files["confusion.png"])
     """
 
     def __init__(self, store: Store, cell: CellRecord, result: Result) -> None:

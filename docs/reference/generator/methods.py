@@ -20,12 +20,12 @@ def page() -> str:
             families[method.module].append(method)
     blocks = [_ABOUT]
     for module in sorted(families, key=lambda module: module.__name__):
-        blocks += [f"## {module.__name__.rpartition('.')[2]}", summary(inspect.getdoc(module))]
-        blocks += _family(families[module])
+        name = module.__name__.rpartition(".")[2]
+        blocks += [f"## {name}", summary(inspect.getdoc(module)), *_family(name, families[module])]
     return document("Built-in methods", blocks)
 
 
-def _family(methods: Sequence[Method]) -> Iterator[str]:
+def _family(family: str, methods: Sequence[Method]) -> Iterator[str]:
     yield table(["Method", "Trains", "Objective"], map(_row, methods))
     having = defaultdict(list)
     for method in methods:
@@ -39,7 +39,7 @@ def _family(methods: Sequence[Method]) -> Iterator[str]:
         groups[tuple(names)].append(row)
     every = [method.name for method in methods]
     for some in sorted(groups, key=lambda some: (-len(some), some)):
-        yield f"### Keys of {_who(some, every)}"
+        yield f"### Keys of {_who(some, every, family)}"
         yield table(["Key", "Default", "Meaning"], groups[some])
 
 
@@ -49,8 +49,8 @@ def _row(method: Method) -> tuple[str, str, str]:
     return f"`{method.name}`", trains, f"`{objective}`" if objective else ""
 
 
-def _who(some: Sequence[str], every: Sequence[str]) -> str:
+def _who(some: Sequence[str], every: Sequence[str], family: str) -> str:
     others = [name for name in every if name not in some]
     if not others:
-        return "all of these"
+        return f"every method of {family}"
     return f"all but {others[0]}" if len(others) == 1 else ", ".join(some)

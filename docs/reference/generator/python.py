@@ -13,15 +13,19 @@ from textwrap import dedent
 
 import engine
 from docs.reference.generator.markdown import described, document, fenced, link, one_line
-from engine.api import python as verbs
 
+_ABOUT = """The functions run sweeps and read their results. Bad input raises `engine.InputError`.
+A method of your own is written against `Config` and `Run`.
+
+A project may have its own `engine.py` or package `engine`. `from engine import evaluate` then finds
+the project's name, unless it is one of these. `from engine import *` does not."""
 _WIDTH = 100
 _SECTIONS = ("Args:", "Attributes:", "Raises:")
 
 
 def page() -> str:
     names = sorted(engine.__all__, key=lambda name: (name[0].isupper(), name))
-    blocks = [verbs.__doc__ or "", "Names: " + ", ".join(map(link, names)) + "."]
+    blocks = [_ABOUT, "Names: " + ", ".join(map(link, names)) + "."]
     for name in names:
         node = ast.parse(inspect.getsource(getattr(engine, name))).body[0]
         assert isinstance(node, ast.FunctionDef | ast.ClassDef)

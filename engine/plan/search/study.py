@@ -20,7 +20,7 @@ from engine.plan.search.waves import CYCLE_ENDS
 from engine.plan.trial import Want
 from engine.spec import Cell
 from engine.spec.cell import differing_axes
-from engine.spec.schema import Search
+from engine.spec.search import Search
 from engine.spec.settings import problems_of
 from engine.store import Result, SearchRecord, Store, Suggestion
 from engine.store.draws import Draws, Trust, read_draws, write_draws
