@@ -70,7 +70,7 @@ def sweep(
         data_root: What data paths start at. By default `ENGINE_DATA`, or `./data`.
         rerun: Trains the chosen cells again.
         local: Uses this machine, whatever `./cluster.yaml` says.
-        cluster: A file for `ray up`.
+        cluster: A file for `ray up`, or for Slurm.
         address: A running Ray cluster.
         inline: Trains on this machine, without Ray.
         flags: The command's other flags, such as `dry_run`, `debug` and `same_results`.

@@ -78,11 +78,14 @@ class Run:
     """One trial's seed, device, inputs and checkpoint, and the place that it reports to.
 
     >>> def train(config: Config, run: engine.Run):
-    ...     model = build(config).to(run.device)
+    ...     model, optimizer = build(config, run.device)
     ...     if run.state is not None:  # after an interruption
-    ...         model.load_state_dict(run.state)
+    ...         model.load_state_dict(run.state["model"])
+    ...         optimizer.load_state_dict(run.state["optimizer"])
     ...     for epoch in range(run.step, config.epochs):
-    ...         run.report({"val_loss": one_epoch(model)}, state=model.state_dict())
+    ...         loss = one_epoch(model, optimizer)
+    ...         state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+    ...         run.report({"val_loss": loss}, state=state)
 
     A trial that reports its state gets a checkpoint every 120 seconds
     (`ENGINE_CHECKPOINT_SECONDS`). Any other starts again after an interruption, and so does one
@@ -292,6 +295,8 @@ class Run:
 
     def output(self, name: str, value: Any) -> None:
         """Keeps a value for later trials: tensors, arrays, plain Python, or an Arrow table.
+
+        An Arrow table is also there for `engine.outputs`.
 
         >>> run.output("labels", predicted)  # downstream, run.inputs["teacher"]["labels"]
         """

@@ -170,7 +170,8 @@ class Layout(Part):
 
     Intervals, p values, verdicts and marks then cover both seeds and examples, by a crossed
     random-effects model. The sd stays that of the seeds. With two seeds, intervals cover less often
-    than they should. It does not go with `replicates`, and an IQM and a range of `seeds` ignore it.
+    than they should. It does not go with `replicates`.
+    An IQM's interval ignores it, and a range of `seeds` adds seeds by their own variance alone.
 
     It names a kept file, a `run.output` or, for a built-in method, `test_scores`. A file is CSV,
     TSV, JSON, JSON lines, `.npy`, Parquet or one number a line, and its path may have `*`.

@@ -299,7 +299,8 @@ class Overlay(Part):
     """The objective: the validation metric that chooses. By default, the method's own.
 
     It picks a search's winner and, under `select: best_val`, each trial's step. A metric that uses
-    test data is refused for that: see `declare`. A trial fails if its objective is not finite.
+    test data or hidden labels is refused: see `declare`. A trial fails if its objective is not
+    finite.
     """
     minimize: str | None = None
     """In place of `maximize`, for an objective of which less is better."""

@@ -13,7 +13,7 @@ _TYPES = {
     "string": "text",
     "integer": "whole number",
     "number": "number",
-    "boolean": "true or false",
+    "boolean": "boolean",
     "object": "mapping",
 }
 
@@ -32,7 +32,7 @@ def _keys(part: Schema, prefix: str, parts: Schema, homes: dict[str, str]) -> It
     for name, schema in part["properties"].items():
         key, inner = prefix + name, list(_parts(schema))
         own = [(parts[one], infix) for one, infix in inner if homes.get(one, key) == key]
-        facts = f"*Type: {' or '.join(_types(schema))}.*"
+        facts = f"*Type: {_types(schema)}.*"
         if name in part.get("required", ()):
             facts += " *Required.*"
         elif schema.get("default") not in (None, {}):
@@ -66,7 +66,7 @@ def _parts(schema: Schema, infix: str = ".") -> Iterator[tuple[str, str]]:
             yield from _parts(arm["items"], infix)
 
 
-def _types(schema: Schema) -> list[str]:
+def _types(schema: Schema) -> str:
     names = []
     for arm in _arms(schema):
         if "enum" in arm or "const" in arm:
@@ -75,7 +75,8 @@ def _types(schema: Schema) -> list[str]:
             names.append("list")
         else:
             names.append(_TYPES[arm.get("type", "object")])
-    return list(dict.fromkeys(names))
+    *others, last = dict.fromkeys(names)
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def _yaml(value: Any) -> str:
