@@ -5,8 +5,8 @@
 #   engine sweep ablations/table3.yaml
 #   ray down cluster.yaml
 #
-# The whole of Table 3 is estimated at 470 hours of these GPUs: see docs/gpus.md.
-# While any placeholder is left, engine ignores this file. docs/clusters.md has the details.
+# The whole of Table 3 is estimated at 470 hours of these GPUs: see docs/results.md.
+# While any placeholder is left, engine ignores this file. docs/guides/aws.md has the steps.
 metadata:
   aws:
     region: &region FILL-IN-REGION

@@ -21,7 +21,7 @@ report:
       LR-Avg: [0.1, 0.2, 0.3, 0.4, 0.5]
       HR-Avg: [0.6, 0.7, 0.8]
 profiles:
-  # The skeletons that Ramirez et al. released. docs/jocot.md says where they are.
+  # The skeletons that Ramirez et al. released. docs/papers/jocot.md says where they are.
   ramirez:
     config:
       data: {path: features_no_repeated.csv, label_path: labels_no_repeated.csv}

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../spec.schema.json
 # The MNIST table of the JoCoR paper (Wei et al., CVPR 2020), which checks JoCoT's baselines.
-# docs/jocot-mnist.md says how to get the data.
+# docs/papers/jocot-mnist.md says how to get the data.
 method: jocor
 config:
   data: {format: mnist, val_rows: 0, divide_by: 255}

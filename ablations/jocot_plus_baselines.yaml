@@ -33,7 +33,8 @@ profiles:
   demo: &demo
     search: {space: {lambda: [0.3, 0.7]}}
   ddp: *demo
-  # Other data. docs/results.md says how to make the files.
+  # Other data. benchmarks/upfall.py says how to make its file. For digits, with scikit-learn:
+  #   load_digits(as_frame=True).frame.to_csv("data/digits.csv", index=False)
   upfall:
     config:
       data: {format: table, path: upfall.parquet, group: recording}

@@ -2,7 +2,10 @@
 
     python -m benchmarks.upfall upfall.parquet
 
-docs/your-tables.md has the command that makes the table.
+The skeletons are Activity{1,3,4,5,9}.json of APARNAGADHIYA/Fall-Activity-Recognition_UP-Fall on
+GitHub. UP-Fall is by Martínez-Villaseñor et al. (2019). This makes the table:
+
+engine data import alphapose Activity{1,3,4,5,9}.json --label={1,3,4,5,9} -o upfall.parquet
 """
 
 import argparse

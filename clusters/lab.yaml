@@ -5,7 +5,7 @@
 #   engine sweep ablations/table3.yaml
 #
 # Each machine needs rsync, and the same Python (3.11 or later) as `python3`. `ray up` and
-# `ray down` end every Ray process of this user on them. docs/clusters.md has the details.
+# `ray down` end every Ray process of this user on them. See docs/reference/clusters.md.
 provider:
   type: local
   head_ip: FILL-IN-HEAD-IP

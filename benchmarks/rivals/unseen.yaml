@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../spec.schema.json
 # jocot_plus and its rivals where the validation labels are wrong too, on data that took no part
-# in its development. docs/results.md says how to make the tables.
+# in its development. benchmarks/rivals/tables.py makes them.
 method: jocot_plus
 config: {hidden: [128, 128], lr: 3e-3, epochs: 60, noise.val: true}
 variants:

@@ -43,7 +43,7 @@ _KINDS = (
         "the head lacks a permission",
         r"UnauthorizedOperation|AuthFailure|AccessDenied|OptInRequired|locate credentials",
         True,
-        "Give the head's instance profile the policy in docs/clusters.md",
+        "Give the head's instance profile the policy in clusters/aws-iam.yaml",
     ),
     _Kind(
         "the cloud refuses its node_config",

@@ -1,25 +1,17 @@
-"""The commands and specs that the docs show."""
+"""The commands, files and specs that the docs name, and their links."""
 
 import re
-import shlex
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
-from engine.api.starter import init
 from engine.spec.schema import SpecFile, well_shaped
 from engine.spec.source import parse_yaml
 from tests.commands import COMMANDS, flags_of
 from tests.conftest import ROOT
-from tests.driver import plan_of
+from tests.install.manual import PAGES, blocks, name_of
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-
-
-def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 @each_page
@@ -34,7 +26,7 @@ def test_commands_files_and_links_exist(page):
     folders = "ablations|benchmarks|clusters|engine|examples|search_spaces|tests"
     for path in re.findall(rf"(?<![\w/~.-])((?:{folders})/[\w/]+\.\w+)", text):
         assert (ROOT / path).exists(), path
-    for module in re.findall(r"-m (benchmarks(?:\.\w+)+)", text):
+    for module in re.findall(r"(?:-m |`)(benchmarks(?:\.[a-z_]\w*)+)", text):
         assert find_spec(module), module
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
@@ -44,32 +36,17 @@ def test_commands_files_and_links_exist(page):
         assert not anchor or anchor in slugs, f"{target}#{anchor}"
 
 
-@each_page
-def test_specs_are_well_shaped(page):
-    for text in blocks(page, "yaml"):
-        root = parse_yaml(text, page.name)
+def test_specs_are_well_shaped():
+    specs = {file.name: file.read_text() for file in ROOT.glob("examples/*/*.yaml")}
+    for page in PAGES:
+        specs |= {f"{page} {n}": text for n, (_, text) in enumerate(blocks(page, "yaml"))}
+    for name, text in specs.items():
+        root = parse_yaml(text, name)
         assert {"metadata", "provider"} & {*root.value} or well_shaped(root, SpecFile)[1] == []
 
 
-def test_the_guides_spec_plans(project):
-    spec = project.write("teachers.yaml", blocks(ROOT / "docs/specs.md", "yaml")[0])
-    assert len(plan_of(spec, profile="quick").cells) == 10
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["reports", "revisiting", "running", "searching", "your-method"])
-def test_a_guides_commands_run(project, name):
-    """These guides keep `sh` blocks for what needs no data and no cluster."""
-    init(Path())
-    lines = [line for text in blocks(ROOT / f"docs/{name}.md", "sh") for line in text.splitlines()]
-    assert lines
-    for line in lines:
-        program, *words = shlex.split(line, comments=True)
-        assert program == "engine"
-        if words[0] == "sweep" and "--debug" not in words:
-            words.append("--inline")
-            if "demo" in words:  # test_shipped.py trains these demos at their full length
-                words += ["--set", "config.epochs=2", "--set", f"name={Path(words[1]).stem}"]
-        done = project.invoke(*words)
-        if "nothing retrained" in line:
-            assert "\n0 trained" in done.stderr
+def test_code_names_only_pages_that_exist():
+    files = ["cluster.yaml", "Makefile", "ablations/*", "clusters/*", "benchmarks/**/*.py"]
+    for file in (file for pattern in (*files, "engine/**/*.py") for file in ROOT.glob(pattern)):
+        for page in re.findall(r"docs/[\w/-]+\.md", file.read_text(encoding="utf-8")):
+            assert (ROOT / page).exists(), f"{file}: {page}"
