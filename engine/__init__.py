@@ -43,6 +43,11 @@ __all__ = [
 
 _VERBS = ("Incomplete", "best", "outputs", "report", "studies", "sweep", "Trial", "trials")
 
+_NEEDS_WSL = (
+    "engine does not run on Windows itself, and needs WSL. Run `wsl --install`, and then install "
+    "and use engine in that Linux."
+)
+
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use: `engine --help` pays for nothing, and a method needs no Ray.
@@ -51,4 +56,6 @@ def __getattr__(name: str) -> Any:
         if finder and hasattr(theirs := finder.namesake(), name):
             return getattr(theirs, name)
         raise AttributeError(f"module 'engine' has no attribute {name!r}")
+    if sys.platform == "win32":
+        raise OSError(_NEEDS_WSL)
     return getattr(import_module("engine.api.python" if name in _VERBS else "engine.method"), name)

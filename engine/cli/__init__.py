@@ -7,9 +7,11 @@ import gc
 import os
 import re
 import sys
+from typing import Annotated
 
 import typer
 
+from engine import _NEEDS_WSL
 from engine.api.garbage import seldom_collecting
 from engine.cli import (
     best,
@@ -30,8 +32,6 @@ from engine.cli import (
 )
 
 app = typer.Typer(
-    help="Turns a YAML file into an ablation table.\n\n"
-    "Example: engine sweep ablations/single_teacher.yaml --profile demo",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -59,7 +59,40 @@ app.add_typer(data.app, name="data")
 app.add_typer(store.app, name="store")
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"engine {version('engine')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Prints engine's version."
+        ),
+    ] = False,
+) -> None:
+    """Turns a YAML file into an ablation table.
+
+    Example: engine sweep ablations/single_teacher.yaml --profile demo
+
+    Standard output holds only a command's result. Progress and errors go to standard error.
+
+    The exit code is 0 when the work is done, and 1 when trials failed or were left undone, or the
+    store or the cluster failed. It is 2 for bad input or a question that you must answer, and 130
+    after Ctrl-C.
+
+    On Windows, engine needs WSL.
+    """
+
+
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit(f"error: {_NEEDS_WSL}")
     # On a descriptor of its own, so that a sweep can send descriptor 2 to its log.
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
