@@ -101,7 +101,9 @@ def _with_spec(record: SweepRecord, code: CodeSnapshot, root: Path, launch: Path
         launch.mkdir(parents=True, exist_ok=True)
         file.write_text(spec_text(spec, f"The spec of: {record.command}"), encoding="utf-8")
     command = shlex.join(["engine", "sweep", os.path.relpath(file, launch), *options])
-    return record.model_copy(update={"owner": "", "root": None, "spec": spec, "command": command})
+    return record.model_copy(
+        update={"owner": "", "root": None, "spec": spec, "command": command, "flags": []}
+    )
 
 
 def _relocated(value: Any, places: dict[str, str]) -> Any:

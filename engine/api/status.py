@@ -1,15 +1,17 @@
 """`status`: what is done, running, waiting and failed, with causes."""
 
+import shlex
 from collections import Counter, defaultdict
 
 from engine.api.lookup import trial_names
 from engine.api.progress import progress_of
 from engine.cluster.launch import has_launches
 from engine.plan.summary import Counts
-from engine.store import Snapshot, Store
+from engine.store import Snapshot, Store, SweepRecord
 from engine.store.activity import Activity
 from engine.store.claims import why_given_up
 from engine.store.sweeps import load_snapshot, sweep_names
+from engine.tables.numbers import counted
 
 STATES = ("done", "pruned", "running", "waiting", "failed", "blocked")
 
@@ -47,6 +49,17 @@ def counts_of(snapshot: Snapshot, store: Store) -> Counts:
     return Counts(len(snapshot.sweep.cells), states.total(), ended, 0, *lost, states["pruned"])
 
 
+def command_to_go_on(record: SweepRecord) -> str:
+    return " ".join([record.command, *map(shlex.quote, record.flags)])
+
+
+def describe_causes(snapshot: Snapshot) -> list[str]:
+    """For under a table, which has named the cells."""
+    causes = Counter(failure.reason for failure in snapshot.failures.values())
+    lines = [f"Cause of {counted(n, 'failure')}: {reason}" for reason, n in causes.items()]
+    return [*lines, *_refusals(snapshot)]
+
+
 def describe_failures(
     snapshot: Snapshot, states: dict[str, str] | None = None, tracebacks: bool = False
 ) -> list[str]:
@@ -67,11 +80,16 @@ def describe_failures(
             lines.append(f"  Not run, since they need it: {_some(waiting)}")
         if tracebacks:
             lines += [f"  {line}" for line in snapshot.failures[keys[0]].traceback.splitlines()]
-    for cell in snapshot.sweep.cells:
-        for suggestion in cell.search.suggestions if cell.search else ():
-            if suggestion.refusal:
-                lines.append(f"Refused in {cell.label}: {suggestion.params}: {suggestion.refusal}")
-    return lines
+    return [*lines, *_refusals(snapshot)]
+
+
+def _refusals(snapshot: Snapshot) -> list[str]:
+    return [
+        f"Refused in {cell.label}: {suggestion.params}: {suggestion.refusal}"
+        for cell in snapshot.sweep.cells
+        for suggestion in (cell.search.suggestions if cell.search else ())
+        if suggestion.refusal
+    ]
 
 
 def _look(store: Store) -> Activity:
@@ -110,7 +128,7 @@ def _headline(snapshot: Snapshot, store: Store, activity: Activity) -> str:
     if not drivers and "waiting" in states.values():
         if cause := why_given_up(store, name):
             line = f"{line}. Its driver gave up waiting for nodes. {cause}"
-        return f"{line}. No driver is running; to go on: {snapshot.sweep.command}"
+        return f"{line}. No driver is running; to go on: {command_to_go_on(snapshot.sweep)}"
     return ". ".join([line, *(driver.waiting_for for driver in drivers if driver.waiting_for)])
 
 

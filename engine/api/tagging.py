@@ -13,7 +13,8 @@ from engine.tables.numbers import counted
 
 def freeze(snapshot: Snapshot, store: Store, tag: str) -> str:
     """Returns what to tell the user."""
-    record = snapshot.sweep
+    record = snapshot.sweep.model_copy(update={"flags": []})  # they are no part of the table
+    snapshot = snapshot.model_copy(update={"sweep": record})
     name = f"{record.name}@{tag}"
     if not re.fullmatch(r"\w[\w.-]{0,39}", tag) or tag.lower().endswith((".yaml", ".yml")):
         raise InputError(

@@ -23,6 +23,7 @@ from engine.cli.options import (
     SpecFile,
     Storage,
     Where,
+    typed,
 )
 from engine.cli.output import emit
 
@@ -82,7 +83,10 @@ def compare(
         raise InputError(f"-o takes a file that ends in {' or '.join(suffixes[1:])}.")
     as_json = as_json or bool(output and output.suffix == ".json")
     request = Request(spec, profile, sets or (), where or (), storage, data_root, inline=inline)
-    request = replace(request, same_data=same_data)
+    flags = typed(
+        local=local, cluster=cluster, storage=storage, address=address, data_root=data_root
+    )
+    request = replace(request, same_data=same_data, place_flags=flags)
     place, watcher = choose_place(local, cluster, address), Watcher()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

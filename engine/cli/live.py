@@ -36,7 +36,7 @@ class LiveWatcher(Watcher):
         self._counts: Counts | None = None
         self._lines: list[str] = []
 
-    def notice(self, text: str) -> None:
+    def show(self, text: str) -> None:
         self._console.print(Text(text), soft_wrap=True)
 
     def progress(

@@ -19,6 +19,15 @@ def stored_sweeps(incomplete: str) -> list[str]:
     return [name for name in names if name.startswith(incomplete)]
 
 
+def typed(**options: str | Path | bool | None) -> list[str]:
+    """The words that give these options to another command."""
+    words = []
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        words += [] if not value else [flag] if value is True else [flag, str(value)]
+    return words
+
+
 SweepName = Annotated[
     str,
     Argument(

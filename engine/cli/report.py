@@ -38,10 +38,12 @@ def report(
     """
     from engine.api.lookup import find_results, find_store
     from engine.api.reporting import laid_out, write_figures
-    from engine.cli.terminal import for_terminal
+    from engine.cli.terminal import screen
     from engine.cluster.place import choose_place
     from engine.tables import FORMATS, render
     from engine.tables.notes import caveats
+    from engine.tables.report import Report
+    from engine.tables.text import as_text
 
     store = find_store(storage, choose_place(local, cluster))
     snapshot = find_results(store, sweep, profile, sets or ())
@@ -50,7 +52,7 @@ def report(
     format = format or next((known for known in FORMATS if known == extension), "text")
     is_shown = format == "text" and output is None
     if is_shown:
-        emit(for_terminal(snapshot, effects=effects), output)
+        emit(as_text(Report(snapshot, effects=effects), *screen()), output)
     else:
         emit(render(snapshot, format, store, effects=effects), output)
     record = snapshot.sweep

@@ -29,8 +29,10 @@ def eval(
     """
     from engine.api.evaluating import evaluate, forget
     from engine.api.lookup import find_results, find_store, sweep_name
-    from engine.cli.terminal import for_terminal
+    from engine.cli.terminal import screen
     from engine.cluster.place import choose_place
+    from engine.tables.report import Report
+    from engine.tables.text import in_brief
 
     store = find_store(storage, choose_place(local, cluster))
     given = (
@@ -40,7 +42,7 @@ def eval(
     )
     done = forget(*given, function) if remove else evaluate(*given, function, rerun)
     print(*done.failures, done.summary, sep="\n", file=sys.stderr)
-    emit(for_terminal(done.snapshot), None)
+    emit(in_brief(Report(done.snapshot), *screen()), None)
     if done.failures:
         raise Exit(1)
 

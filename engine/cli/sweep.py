@@ -1,17 +1,10 @@
 """`engine sweep`."""
 
-import json
-import shlex
-import signal
-import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
 from typer import Option
 
+from engine.cli.ending import show_how_it_ends
 from engine.cli.options import (
     Address,
     AsJson,
@@ -24,11 +17,8 @@ from engine.cli.options import (
     SpecFile,
     Storage,
     Where,
+    typed,
 )
-
-if TYPE_CHECKING:
-    from engine.driver.sweep import Outcome
-    from engine.driver.watcher import Watcher
 
 
 def sweep(
@@ -70,6 +60,7 @@ def sweep(
     from engine.cluster.place import choose_place
     from engine.driver.request import Request
 
+    lookup = typed(local=local, cluster=cluster, storage=storage)
     request = Request(
         spec,
         profile,
@@ -83,69 +74,9 @@ def sweep(
         debug=debug,
         inline=inline,
         probe=probe,
+        place_flags=[*lookup, *typed(address=address, data_root=data_root)],
     )
     place = choose_place(local, cluster, address)
-    show_how_it_ends(lambda watcher: sweep_at(place, request, watcher, detach), as_json, debug)
-
-
-def show_how_it_ends(
-    sweep: "Callable[[Watcher], Outcome]", as_json: bool, debug: bool = False
-) -> None:
-    from engine.cli.live import watching
-    from engine.cluster import RESUME, Detached, Left
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        # A method's prints are not the result.
-        with watching() as watcher, redirect_stdout(sys.stderr):
-            outcome = sweep(watcher)
-    except Left as left:
-        name = shlex.quote(str(left))
-        watcher.notice(
-            f"You can log out. `engine wait {name}` follows it, and `engine stop {name}` stops it."
-        )
-        if as_json:
-            print(json.dumps({"sweep": str(left), "detached": True}, ensure_ascii=False))
-        return
-    except KeyboardInterrupt as cause:
-        watcher.notice(str(cause) if isinstance(cause, Detached) else f"Interrupted. {RESUME}")
-        raise typer.Exit(130) from None
-    _show(outcome, as_json, watcher)
-    finished_its_trial = debug and not outcome.counts.failed
-    raise typer.Exit(0 if outcome.complete or finished_its_trial else 1)
-
-
-def _show(outcome: "Outcome", as_json: bool, watcher: "Watcher") -> None:
-    from engine.api.status import describe_failures
-    from engine.cli.terminal import for_terminal
-    from engine.tables import render
-    from engine.tracking.server import link_lines
-
-    snapshot, counts = outcome.snapshot, outcome.counts
-    if as_json:
-        result = {
-            "sweep": outcome.name,
-            **asdict(counts),
-            "left": counts.left,
-            "plan": outcome.plan,
-            "estimate": outcome.estimate,
-        }
-        if snapshot:
-            result["table"] = json.loads(render(snapshot, "json", outcome.store, outcome.cells))
-        print(json.dumps(result, ensure_ascii=False), flush=True)
-    elif snapshot:
-        print(for_terminal(snapshot, outcome.cells), flush=True)
-    else:
-        print("\n".join(outcome.plan))
-    if snapshot is None:
-        return
-    tally = {name: getattr(counts, name) for name in ("pruned", "failed", "blocked", "left")}
-    parts = [f"{counts.trained} trained", f"{counts.reused} reused"]
-    lines = [", ".join(parts + [f"{n} {name}" for name, n in tally.items() if n]) + "."]
-    if failures := describe_failures(snapshot):
-        lines += [
-            *failures,
-            f"`engine status {outcome.name}` has the tracebacks. Run again to retry.",
-        ]
-    lines += [*outcome.mirrored.warnings, *link_lines(outcome.store, outcome.mirrored)]
-    watcher.notice("\n".join(lines))
+    show_how_it_ends(
+        lambda watcher: sweep_at(place, request, watcher, detach), lookup, as_json, debug
+    )

@@ -1,7 +1,17 @@
 """`engine wait`."""
 
-from engine.cli.options import Address, AsJson, Cluster, Local, Profile, Sets, Storage, SweepName
-from engine.cli.sweep import show_how_it_ends
+from engine.cli.ending import show_how_it_ends
+from engine.cli.options import (
+    Address,
+    AsJson,
+    Cluster,
+    Local,
+    Profile,
+    Sets,
+    Storage,
+    SweepName,
+    typed,
+)
 
 
 def wait(
@@ -23,4 +33,5 @@ def wait(
     from engine.cluster.place import choose_place
 
     place, name = choose_place(local, cluster, address), sweep_name(sweep, profile, sets or ())
-    show_how_it_ends(lambda watcher: wait_for(place, storage, name, watcher), as_json)
+    lookup = typed(local=local, cluster=cluster, storage=storage)
+    show_how_it_ends(lambda watcher: wait_for(place, storage, name, watcher), lookup, as_json)

@@ -33,6 +33,7 @@ class Recorder:
         self.forecast = Forecast(plan, timings)
         self.on_news: Callable[[], None] = lambda: None
         self.borrowed: dict[str, BorrowedTable] = {}
+        self.flags: list[str] = []
         self._plan = plan
         self._store = store
         self._command = command
@@ -109,4 +110,4 @@ class Recorder:
         notes += [f"Withheld: {len(doubted)} in doubt. `engine explain` says why."] * bool(doubted)
         return record_of(
             plan, owner(), self._command, self._previous, notes, doubts.withheld | {*doubted}
-        ).model_copy(update={"borrowed": self.borrowed})
+        ).model_copy(update={"borrowed": self.borrowed, "flags": self.flags})

@@ -12,6 +12,7 @@ from engine.method.data import full_data_root
 from engine.schedule.capacity import NodeType
 from engine.spec import Spec, Sweep, read_spec
 from engine.spec.sides import WORKING_TREE, expand_any, read_sides
+from engine.store.files import redact
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Request:
     nodes: NodeType | None = None
     job_seconds: float | None = None
     """Where workers are a scheduler's jobs: what each has, and for how long."""
+    place_flags: Sequence[str] = ()
+    """As the user typed them, since the fields above come to hold what a head makes of them."""
 
     def sweep(self) -> Sweep:
         cells = partial(expand_any, data_root=full_data_root(self.data_root))
@@ -61,6 +64,10 @@ class Request:
         words += ["--same-data"] * self.same_data
         words += ["--profile", self.profile] if self.profile else []
         return shlex.join([*words, *(word for text in self.sets for word in ("--set", text))])
+
+    def flags(self) -> list[str]:
+        """What `command` lacks, to go on where this request left off."""
+        return [*["--inline"] * self.inline, *map(redact, self.place_flags)]
 
 
 def owner() -> str:

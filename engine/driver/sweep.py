@@ -142,7 +142,7 @@ def run_sweep(
         raise InputError(str(error)) from None
     store.patience = OUTAGE_SECONDS
     recorder = Recorder(plan, store, request.command(), watcher, timings)
-    recorder.borrowed = borrowed
+    recorder.borrowed, recorder.flags = borrowed, request.flags()
     recorder.begin()
     if context and hand_over:
         recorder.save()

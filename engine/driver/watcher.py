@@ -2,23 +2,37 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from engine.plan.summary import Counts
 from engine.schedule.cost import duration
 from engine.store import Snapshot
+from engine.tables.notes import unplaced
 
 LINE_SECONDS = 30
 
 
 class Watcher:
-    """Prints a plain line to standard error now and then."""
+    """Prints a plain line to standard error now and then, and no warning twice."""
 
     def __init__(self) -> None:
         self._stream = sys.stderr  # while Ray runs, sys.stderr is the log file
         self._said_at = time.monotonic()
+        self._told: set[str] = set()
 
     def notice(self, text: str) -> None:
+        """Lines other than warnings may come again, since what they tell of may recur."""
+        lines = text.split("\n")
+        if lines := [one for one in lines if self.untold([one]) or not one.startswith("Warning")]:
+            self.show("\n".join(lines))
+
+    def untold(self, notes: Iterable[str]) -> list[str]:
+        """Those that the user has yet to see. From now on they count as seen."""
+        news = [note for note in dict.fromkeys(notes) if not self._told & {note, unplaced(note)}]
+        self._told.update(news)
+        return news
+
+    def show(self, text: str) -> None:
         print(text, file=self._stream, flush=True)
 
     def begun(self) -> None:

@@ -293,6 +293,8 @@ class SweepRecord(Record):
     revision: str
     command: str
     """What reproduces it."""
+    flags: list[str] = []
+    """Those that said where its latest command was to run and to store, and where its data is."""
     bf16: bool | None = None
     """Whether its devices had bf16 when a setting that is `auto` first asked."""
     spec: dict[str, Any]

@@ -10,7 +10,7 @@ from engine.tables.entries import search_failed
 from engine.tables.frame import Frame, Position, is_number
 from engine.tables.numbers import alike, value_text
 from engine.tables.pivot import NOTHING
-from engine.tables.table import EDGE, Row, Section, Table, Text
+from engine.tables.table import EDGE, MethodNote, Row, Section, Table, Text
 from engine.tables.tuning import improving_note, progress_of, spending_note
 
 EDGE_SHARE = 0.05
@@ -59,11 +59,12 @@ def choices(frame: Frame, cells: Mapping[Position, CellRecord]) -> Section | Non
         for key, values in search.space.items()
     )
     notes = [
-        f"Ranges: {'; '.join(ranges)}. A winner's score is from the search's own seeds, and is "
-        "optimistic because it was chosen as the best."
+        MethodNote(f"Ranges: {'; '.join(ranges)}."),
+        "A winner's score is from the search's own seeds, and is optimistic because it was chosen "
+        "as the best.",
     ]
     progress = [(at, own) for at, cell, _ in searched if (own := progress_of(cell))]
-    notes += spending_note(frame, progress)
+    notes += map(MethodNote, spending_note(frame, progress))
     notes += (f"{EDGE} {note}" for note in edge_note(frame, [cell for _, cell, _ in searched]))
     return Section([table], [*notes, *improving_note(frame, progress)])
 

@@ -16,7 +16,7 @@ from engine.tables.entries import GAPS, Entry, search_failed
 from engine.tables.examples import coverage, example_warnings, sums_for
 from engine.tables.frame import Frame, Position
 from engine.tables.numbers import counted
-from engine.tables.table import TIED
+from engine.tables.table import TIED, MethodNote
 
 _BY_HAND = (
     " Fix the number beforehand, or give seeds a min and a max: adding seeds by hand until "
@@ -26,6 +26,8 @@ _IQM = (
     "the interquartile mean of all runs on {over}, with its 95% interval from a stratified "
     f"bootstrap of {RESAMPLES:,} resamples, which is too narrow with few seeds. It is not ranked."
 )
+_UNRANKED = "Cells that lost seeds, or have only one, are not ranked."
+_APPLIES = " This applies to: "
 _GAP_NAMES = {
     "failed": "Failed",
     "blocked": "Blocked by a failed trial upstream",
@@ -36,14 +38,38 @@ _GAP_NAMES = {
 
 def key_to_marks(frame: Frame, entries: Sequence[Entry], best: str) -> str:
     standings = {entry.standing for entry in entries}
-    rivals = "variant" if frame.compared == "variant" else frame.label(frame.compared or "")
     parts = {
-        "best": f"{best}: the best {rivals}.",
+        "best": f"{best}: the best {_rivals(frame)}.",
         "tied": f"{TIED}: not shown to be behind it ({_test(frame)}, p ≥ 0.05 when corrected over "
         "all pairs), which is no sign that they are equal.",
-        "unranked": "Cells that lost seeds, or have only one, are not ranked.",
+        "unranked": _UNRANKED,
     }
     return " ".join(part for standing, part in parts.items() if standing in standings)
+
+
+def legend(frame: Frame, entries: Sequence[Entry]) -> str:
+    """What a table without its method notes must still say."""
+    seeds, standings = frame.sweep.seeds, {entry.standing for entry in entries}
+    runs = "n seeds" if frame.adaptive else counted(len(seeds), "seed")
+    runs += f" × {len(frame.splits)} splits" * (len(frame.splits) > 1)
+    spread = (
+        f"Mean ± sd over {runs}{'' if _is_seeded(frame) else ', in repeats that no seed reached'}."
+    )
+    if len(seeds) * len(frame.splits) == 1:
+        spread = "One seed, so there is no sd, interval or test."
+    elif len(frame.splits) == 1:
+        covered = conditional(frame) if frame.examples else "cover the seeds only."
+        spread += f" Intervals {covered}"
+    marks = {
+        "best": f"*: the best {_rivals(frame)}.",
+        "tied": f"{TIED}: not shown to be behind it.",
+        "unranked": _UNRANKED,
+    }
+    return " ".join([spread, *(text for standing, text in marks.items() if standing in standings)])
+
+
+def _rivals(frame: Frame) -> str:
+    return "variant" if frame.compared == "variant" else frame.label(frame.compared or "")
 
 
 def conditional(frame: Frame) -> str:
@@ -82,21 +108,25 @@ def value_notes(
     if frame.components:
         spread += f" Δ is the difference from {frame.label(frame.sweep.baseline)}."
     return [
-        " ".join([spread, *_steps(frame, shown), *_budgets(frame, shown)]),
+        MethodNote(" ".join([spread, *_steps(frame, shown), *_budgets(frame, shown)])),
+        *_late(frame, shown),
         *_averages(frame, entries),
         *_gaps(frame, cells, entries),
         *_evaluations(frame, shown),
-        *_sources(frame, entries),
+        *map(MethodNote, _sources(frame, entries)),
         *_seedless(frame, cells),
         *example_warnings(frame),
-        *_code(frame, shown),
+        *map(MethodNote, _code(frame, shown)),
         *caveats(frame.sweep, shown),
     ]
 
 
 def pairing(frame: Frame) -> str:
-    is_seeded = all(result.is_seeded for result in frame.snapshot.results.values())
-    return ", paired by seed" if is_seeded else ", in repeats that no seed reached"
+    return ", paired by seed" if _is_seeded(frame) else ", in repeats that no seed reached"
+
+
+def _is_seeded(frame: Frame) -> bool:
+    return all(result.is_seeded for result in frame.snapshot.results.values())
 
 
 def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Entry]) -> list[str]:
@@ -109,11 +139,11 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
         sizes[entry.is_average][entry.metric] += 1
     warnings = list(example_warnings(frame))
     if not sizes[False] and warnings:
-        return [lead, *warnings]
+        return [MethodNote(lead), *warnings]
     if not sizes[False]:
         is_fixed = frame.seedless or any(entry.is_constant for entry in whole)
         lack = "The seeds have no effect, so" if is_fixed else "With one seed"
-        return [f"{lead} {lack} there is no interval."]
+        return [MethodNote(f"{lead} {lack} there is no interval.")]
     cells, averages = (max(found.values(), default=0) for found in sizes.values())
     most = "up to " if len(set(sizes[False].values())) > 1 else ""
     apart = f", and apart from them over its {counted(averages, 'average')}" if averages else ""
@@ -122,15 +152,14 @@ def difference_notes(frame: Frame, entries: Sequence[Entry], whole: Sequence[Ent
         for metric in frame.metrics
         if (margin := frame.layout.of("margin", metric))
     ]
-    return [
+    test = (
         f"{lead} p is from a two-sided {_test(frame)}, corrected over each metric's {most}"
         f"{counted(cells, 'comparison')} in the whole table{apart}. The 95% intervals are not "
         f"corrected for that, and {conditional(frame)}"
-        + (f" Equivalent: shown to lie within {', '.join(margins)}." if margins else ""),
-        *_apart(frame, entries),
-        *_undecided(frame, entries),
-        *warnings,
-    ]
+        + (f" Equivalent: shown to lie within {', '.join(margins)}." if margins else "")
+    )
+    method = [test, *_apart(frame, entries), *_undecided(frame, entries)]
+    return [*map(MethodNote, method), *warnings]
 
 
 def _apart(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
@@ -187,7 +216,7 @@ def quoted_note(sources: Mapping[str, Sequence[str]]) -> str:
     """`sources` are by label."""
     cited = (f"{label}: {'; '.join(dict.fromkeys(own))}" for label, own in sources.items() if own)
     lead = "Quoted rows were not trained here, and enter no test or ranking."
-    return " ".join([lead, *(text.removesuffix(".") + "." for text in cited)])
+    return MethodNote(" ".join([lead, *(text.removesuffix(".") + "." for text in cited)]))
 
 
 def borrowed_note(sweep: SweepRecord, name: str, table: BorrowedTable) -> str:
@@ -217,7 +246,12 @@ def _placed(caveat: str, cells: Sequence[CellRecord]) -> str:
     others = (c for c in cells if c.method in about.values() or caveat.startswith("Warning"))
     if all(cell.variant in about for cell in others):
         return caveat
-    return f"{caveat} This applies to: {listed(list(about), 6, '; ')}."
+    return f"{caveat}{_APPLIES}{listed(list(about), 6, '; ')}."
+
+
+def unplaced(note: str) -> str:
+    """A caveat as its method gave it."""
+    return note.partition(_APPLIES)[0]
 
 
 def _seedless(frame: Frame, cells: Mapping[Position, CellRecord]) -> Iterator[str]:
@@ -266,12 +300,19 @@ def _steps(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
     ]
     if parts:
         yield f"Each result is from {' or '.join(parts)}."
-    chosen = [cell for cell in cells if cell.select == "best_val"]
-    results = [frame.snapshot.results.get(key) for cell in chosen for key in cell.keys or ()]
-    last = {metric for cell in chosen for metric in cell.last_step or ()}
-    late = {metric for result in results if result for metric in result.late} - last
+    last = _of_last_step(cells)
     if names := [frame.label(metric) for metric in frame.metrics if metric in last]:
         yield f"From the last {step} instead: {', '.join(names)}."
+
+
+def _of_last_step(cells: Sequence[CellRecord]) -> set[str]:
+    return {m for cell in cells if cell.select == "best_val" for m in cell.last_step or ()}
+
+
+def _late(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
+    chosen = [cell for cell in cells if cell.select == "best_val"]
+    results = [frame.snapshot.results.get(key) for cell in chosen for key in cell.keys or ()]
+    late = {m for result in results if result for m in result.late} - _of_last_step(cells)
     if names := [frame.label(metric) for metric in frame.metrics if metric in late]:
         yield f"Reported after training, and so perhaps of the last weights: {', '.join(names)}."
 
@@ -310,7 +351,7 @@ def _protocol(frame: Frame, cell: CellRecord, search: SearchRecord) -> str:
 
 
 def _averages(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
-    parts, others = [], []
+    parts, others, is_partial = [], [], False
     for place, axis in enumerate(frame.dimensions):
         points = frame.points[axis]
         for index in sorted({entry.position[place] for entry in entries}):
@@ -318,6 +359,7 @@ def _averages(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
                 values = ", ".join(points[member].label for member in point.members)
                 lack = f" (this sweep lacks {', '.join(map(str, point.absent))})"
                 over = f"{frame.label(axis)} {values}{lack if point.absent else ''}"
+                is_partial |= bool(point.absent)
                 if average.statistic == "mean":
                     parts.append(f"{point.label}: {over}")
                 else:
@@ -326,12 +368,14 @@ def _averages(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:
                 for metric, bounds in average.bounds.items():
                     members = (points[member] for member in point.members)
                     ranges = ("{}: {:g} to {:g}".format(p.label, *bounds[p.text]) for p in members)
-                    others.append(
+                    normalised = (
                         f"{point.label} is of {frame.label(metric)} normalised, so that these "
                         f"ranges become 0 to 1. {'; '.join(ranges)}."
                     )
+                    others.append(MethodNote(normalised))
     if parts:
-        yield f"Averages are taken within each seed first. {'; '.join(parts)}."
+        note = f"Averages are taken within each seed first. {'; '.join(parts)}."
+        yield note if is_partial else MethodNote(note)
     yield from others
 
 
@@ -364,7 +408,9 @@ def _gaps(
     if not frame.adaptive and any(
         0 < len(entry.runs) < len(frame.sweep.seeds) for entry in entries
     ):
-        yield "n is the number of seeds, where some are lacking. Pairs use seeds that both have."
+        yield MethodNote(
+            "n is the number of seeds, where some are lacking. Pairs use seeds that both have."
+        )
 
 
 def _evaluations(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
@@ -373,11 +419,9 @@ def _evaluations(frame: Frame, cells: Sequence[CellRecord]) -> Iterator[str]:
     for evaluation in frame.snapshot.evaluations:
         names, lacking = map(frame.label, evaluation.metrics), attempts - evaluation.values.keys()
         if lacking or not set(evaluation.metrics).isdisjoint(frame.metrics):
-            yield f"Computed after training, by {evaluation.function}: {', '.join(names)}." + (
-                f" Warning: {len(lacking)} of {len(attempts)} trials lack that. Run `engine eval`."
-                if lacking
-                else ""
-            )
+            note = f"Computed after training, by {evaluation.function}: {', '.join(names)}."
+            lack = f"{len(lacking)} of {len(attempts)} trials lack that. Run `engine eval`."
+            yield f"{note} Warning: {lack}" if lacking else MethodNote(note)
 
 
 def _sources(frame: Frame, entries: Sequence[Entry]) -> Iterator[str]:

@@ -73,6 +73,8 @@ class Report:
             section = effects_section(self.frame, self.effects, self._formats)
             return [Section(section.tables, [*section.notes, *repeated], name="effects")]
         notes = difference_notes(self.frame, self.entries, self._whole)
+        if not apart:
+            notes = [note for note in notes if note not in self.values.notes]
         others = {
             "differences": Section(self._pivot.differences(), notes),
             "searches": choices(*self.unpooled),

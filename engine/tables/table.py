@@ -99,6 +99,10 @@ class Table:
         return replace(self, heads=self.heads[start:end], rows=rows)
 
 
+class MethodNote(str):
+    """It says how numbers were made, and casts no doubt on them. Only these are ever left out."""
+
+
 @dataclass(frozen=True)
 class Section:
     """Tables of one kind, and the notes that each must be read with."""

@@ -1,11 +1,12 @@
 """A report for the terminal."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from engine.tables.notes import legend
 from engine.tables.pivot import WIDTH
 from engine.tables.report import Report
-from engine.tables.table import Table, Text, printable, width_of
+from engine.tables.table import MethodNote, Table, Text, printable, width_of
 
 
 def as_text(report: Report, width: int = WIDTH, ansi: bool = False) -> str:
@@ -15,6 +16,21 @@ def as_text(report: Report, width: int = WIDTH, ansi: bool = False) -> str:
         blocks += ["\n".join(table_lines(table, width, ansi)) for table in section.tables]
         blocks.append(_wrapped(section.all_notes("*"), min(width, WIDTH)))
     return "\n\n".join([*blocks, _wrapped(report.advice, width)]).rstrip()
+
+
+def in_brief(
+    report: Report,
+    width: int = WIDTH,
+    ansi: bool = False,
+    untold: Callable[[list[str]], list[str]] = list,
+) -> str:
+    """Without the method notes. The others come last, as far as `untold` lets them."""
+    blocks, notes = [], list[str]()
+    for section in report.sections():
+        blocks += ["\n".join(table_lines(table, width, ansi)) for table in section.tables]
+        notes += (note for note in section.notes if not isinstance(note, MethodNote))
+    notes = [legend(report.frame, report.entries), *untold([*notes, *report.advice])]
+    return "\n\n".join([*blocks, _wrapped(notes, min(width, WIDTH))])
 
 
 def table_lines(table: Table, width: int, ansi: bool = False) -> Iterator[str]:

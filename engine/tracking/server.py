@@ -20,14 +20,17 @@ from engine.tracking.passes import Mirrored
 PORT = 5000
 
 
-def link_lines(store: Store, mirrored: Mirrored) -> list[str]:
-    """What `engine sweep` prints: the link to its cells, whose page links to the other views."""
+def link_lines(store: Store, mirrored: Mirrored, ui: str) -> list[str]:
+    """What `engine sweep` prints: the link to its cells, whose page links to the other views.
+
+    `ui` is the command that serves this store.
+    """
     if mirrored.is_left_to_ui:
-        return ["`engine ui` shows it in MLflow."]
+        return [f"`{ui}` shows it in MLflow."]
     uri = mirrored.server or tracking_uri(store)
     if not (link := links_at(address(uri, PORT), mirrored).get("Runs")):
         return []
-    return ["In MLflow:" if is_server(uri) else "In MLflow, once `engine ui` is running:", link]
+    return ["In MLflow:" if is_server(uri) else f"In MLflow, once `{ui}` is running:", link]
 
 
 def links_at(base: str, mirrored: Mirrored) -> dict[str, str]:

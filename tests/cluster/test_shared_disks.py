@@ -80,7 +80,7 @@ def test_two_nodes_share_a_tmpdir_and_the_head_remembers_misses(project, tmp_pat
     )
     assert done.returncode == 0, done.stderr
     assert "4 trained, 0 reused" in done.stderr
-    assert "`engine ui` shows it in MLflow." in done.stderr
+    assert "` shows it in MLflow." in done.stderr
     results = load_snapshot(Store(str(disk / "runs")), "spec").results.values()
     assert [r.metrics["val_acc"] - r.config["lr"] for r in results] == pytest.approx([2] * 4)
     assert list((disk / "runs").glob("mlflow*")) == []

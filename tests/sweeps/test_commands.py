@@ -56,7 +56,9 @@ def test_a_sweep_trains_once_and_mirrors(project, database):
     )
     assert "16 trained, 0 reused" in first.stderr
     assert "own words" not in first.stderr + first.stdout
-    assert first.stdout == project.invoke("report", "spec").stdout
+    assert project.invoke("report", "spec").stdout.startswith(
+        first.stdout.partition("Mean ±")[0][:-1]
+    )
     assert len({pid for *_, pid in journal(project)}) < len(journal(project))
     assert len({pid for (pid,) in journal(project, "parent")}) in (1, 2)  # actors are reused
     (isolated,) = (row for row in project.report("spec.yaml") if row["variant"] == "Isolated")
