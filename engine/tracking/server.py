@@ -16,6 +16,7 @@ from engine.tracking.database import artifact_folder, quiet_environment, trackin
 from engine.tracking.names import short_digest
 from engine.tracking.pages import amend
 from engine.tracking.passes import Mirrored
+from engine.tracking.visitors import for_own_user
 
 PORT = 5000
 
@@ -90,4 +91,6 @@ def serve(uri: str, listener: socket.socket) -> None:
 
     logging.getLogger("mlflow.server.handlers").disabled = True  # an error for each artifact shown
     amend(pages)
-    uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
+    # Or a header could give another port as the visitor's.
+    config = uvicorn.Config(for_own_user(app), log_level="critical", proxy_headers=False)
+    uvicorn.Server(config).run([listener])
