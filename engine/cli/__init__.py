@@ -82,9 +82,16 @@ def _options(
 
     Standard output holds only a command's result. Progress and errors go to standard error.
 
-    The exit code is 0 when the work is done, and 1 when trials failed or were left undone, or the
-    store or the cluster failed. It is 2 for bad input or a question that you must answer, and 130
-    after Ctrl-C.
+    The exit code is 0 when the work is done. It is 1 when trials failed or were left undone, or
+    when the store or the cluster failed. It is 2 for bad input or a doubt that you must answer, and
+    130 after Ctrl-C.
+
+    SWEEP is a sweep's name, `NAME@TAG` for a frozen table, or a spec file with the `--profile` and
+    `--set` that it was swept with.
+
+    The store is `./runs`, or `./runs/engine` if `./runs` holds files of yours. Another folder or
+    bucket must be new, empty or a store. Everyone who uses a store shares its trials. A sweep's
+    name belongs to the first person who used it, known by `ENGINE_OWNER` or else by user name.
 
     On Windows, engine needs WSL.
     """

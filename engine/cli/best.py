@@ -31,6 +31,16 @@ def best(
     """Writes a spec that runs each cell's best config.
 
     Example: engine best jocot-demo -o final.yaml
+
+    By default it takes each cell's search winner. The spec has no search, and a comment says where
+    each value came from. Sweeping it gives the same table with nothing retrained, so it is the file
+    to publish, or to give more seeds.
+
+    `--over` takes the value of an axis with the best mean objective, for each variant and each
+    point of the other axes. That is chosen on the table's own seeds. The scores of a `--front` are
+    from the search's seeds, so train that spec before you quote them.
+
+    Where there is no store, it reads the MLflow at `MLFLOW_TRACKING_URI`.
     """
     from engine.api.best import best_spec
     from engine.api.lookup import find_results, find_store

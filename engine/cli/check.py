@@ -17,9 +17,17 @@ def check(
 ) -> None:
     """Tests that a spec's methods repeat, resume, share steps and pack without changing results.
 
-    It trains each variant several times on this machine's CPU, so give it a small config.
-
     Example: engine check examples/distil.yaml --set config.epochs=4
+
+    It trains each variant's first cell several times on this machine's CPU, so give it a small
+    config. Searched keys take the low end of their ranges.
+
+    A seed must give the same result twice, and a resumed run must equal an unbroken one. A pack
+    must equal its members alone, to 1e-4. The exit code is 1 if a promise is broken.
+
+    It also tests the spec's `length.continues` and `starts_at`, so run it before you trust them.
+    They usually fail because a schedule depends on the number of epochs, a restored optimizer
+    brings back the other trial's rate, or the state lacks a random generator.
     """
     from engine.api.checking import check_methods
     from engine.driver.request import Request

@@ -66,6 +66,37 @@ def compare(
     """Says whether a change of the code helped, from as few runs as that takes.
 
     Example: engine compare spec.yaml main
+
+    It judges the working tree, or each CANDIDATE, against BASELINE on the spec's objective, which
+    must be a validation metric. It takes no search and ignores the spec's `seeds`. Its intervals
+    cover seeds, and not test examples.
+
+    The verdict is `better` or `worse` if the interval of the difference leaves out 0. It is
+    `equivalent` if no trial reads what changed, if three seeds give the very same scores, or if the
+    interval lies within `report.margin`. Otherwise it is `undecided`. The error rate of 5% covers
+    all the candidates and cells of one command.
+
+    A candidate is judged after 1, 2, 3, 5 and 8 runs, and dropped as soon as it is not promising.
+    The baseline's runs are reused, and asking again gives the same answer. Runs that all score the
+    same count as one, so a lucky seed in the code wins nothing. A candidate that you keep was
+    chosen partly for its luck, so as the next baseline it trains on fresh seeds.
+
+    Untracked files are part of your edit. Files that git ignores, and the data root, are the same
+    on both sides.
+
+    It refuses an edit of the objective, of how metrics are read, or of a file that may be data,
+    which is any but code and settings. Commit such a change by itself, or add `--same-data` if the
+    file is the idea, as a prompt may be. It cannot see that your script now computes its metric in
+    another way.
+
+    `--history` lists every candidate with its commit, diff, verdict and cost. It then trains the
+    first baseline and your present files on fresh seeds. Report that total, and never the sum of
+    the kept differences. With `-o history.html` it writes a page with a figure.
+
+    `--json` prints `verdict`, `diff`, `low`, `high`, `p`, `seeds`, `trained`, `baseline`,
+    `candidate`, `cell`, `commit`, `objective`, `sd`, `runs`, `seconds`, `changes` and `notes`.
+    Several answers are listed under `comparisons`, and `--history` adds `total`. If a trial did not
+    finish, its candidate has no verdict and the exit code is 1.
     """
     from engine.api import comparing
     from engine.api.status import describe_failures

@@ -51,6 +51,11 @@ def check(
     """Describes a spec's data as the engine reads it.
 
     Example: engine data check ablations/table3.yaml --where dataset=Market-1501
+
+    It prints what the method's `describe()` gives, and trains nothing. For a table, that is the
+    rows in each split, the classes, the features and the skipped columns, with warnings of leaks,
+    near-duplicates across the split and rare classes. For re-ID data, it is the counts, what was
+    skipped, and anything that would spoil the scores.
     """
     from engine.api.data import describe_data
     from engine.driver.request import Request
@@ -76,6 +81,15 @@ def upload(
     """Puts a folder in a bucket as one archive, which nodes fetch when they need it.
 
     Example: engine data upload data/MARS
+
+    The folder `X` becomes `X.zip` in the data root. Specs do not change, and a trial has the same
+    key as with the unpacked folder. An archive as it was published needs no upload through engine:
+    copy it there. It stands for the folder of its name, and may be a `.zip`, `.tar`, `.tar.gz`,
+    `.tgz`, `.tar.bz2` or `.tar.xz`.
+
+    A node fetches a data set once, when its first trial needs it, and that time counts towards
+    `resources.timeout`. Copies lie in `~/.cache/engine/data`, or under `XDG_CACHE_HOME`. Unpacking
+    needs room for the archive and its files, and an old copy stays until you delete it.
     """
     from engine.api.data import upload_data
     from engine.cluster.place import choose_place

@@ -37,14 +37,26 @@ SweepName = Annotated[
     ),
 ]
 SpecFile = Annotated[Path, Argument(metavar="SPEC", help="A spec file.")]
-Profile = Annotated[str | None, Option(metavar="NAME", help="One of the spec's profiles.")]
+Profile = Annotated[
+    str | None,
+    Option(metavar="NAME", help="One of the spec's profiles. The sweep's name gains -NAME."),
+]
 Sets = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Overlays the spec, such as config.epochs=20."),
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Overlays the spec, such as config.epochs=20. Changing a config adds a digest to "
+        "the sweep's name, unless you set name too.",
+    ),
 ]
 Where = Annotated[
     list[str] | None,
-    Option(metavar="AXIS=VALUE", help="Only these cells, such as noise.rate=0.4 or variant=PL."),
+    Option(
+        metavar="AXIS=VALUE",
+        help="Only these cells, such as noise.rate=0.4 or variant=PL. An axis given twice "
+        "means either value.",
+    ),
 ]
 Storage = Annotated[
     str | None,
@@ -63,7 +75,12 @@ Cluster = Annotated[
 ]
 Address = Annotated[
     str | None,
-    Option("--address", metavar="ADDRESS", help="A running Ray cluster. [default: RAY_ADDRESS]"),
+    Option(
+        "--address",
+        metavar="ADDRESS",
+        help="A running Ray cluster, by its dashboard's URL or its own address. [default: "
+        "RAY_ADDRESS]",
+    ),
 ]
 DataRoot = Annotated[
     str | None,
@@ -72,5 +89,7 @@ DataRoot = Annotated[
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Prints one JSON object.")]
-Inline = Annotated[bool, Option("--inline", help="Trains on this machine, without Ray.")]
+Inline = Annotated[
+    bool, Option("--inline", help="Trains on this machine without Ray, and so starts sooner.")
+]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Writes to a file.")]

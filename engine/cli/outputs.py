@@ -22,6 +22,9 @@ def outputs(
     """Prints, as CSV, a table that a sweep's trials output.
 
     Example: engine outputs single_teacher-demo rejected --where variant=JoCoT -o rejected.csv
+
+    NAME is what the method gave `run.output` with an Arrow table. The rows of all the table's
+    finished trials come together, after the columns `cell` and `seed`.
     """
     from engine.api.lookup import find_results, find_store
     from engine.api.outputs import output_table

@@ -35,6 +35,45 @@ def report(
     """Prints a sweep's table from its stored results.
 
     Example: engine report table3-demo -o table3.tex --figures figures
+
+    It trains nothing, and works while the sweep runs. A name gives the sweep as it was swept. A
+    spec file gives it with the file's present `report:`. That is refused if the spec's settings
+    have changed, and it warns if code that the trials read has. Where there is no store, it reads
+    the MLflow at `MLFLOW_TRACKING_URI`.
+
+    `text` and `md` have the table, the differences from the baseline, what the searches chose, and
+    all notes. `html` is one file that adds the figures, the failures, the compute used and the
+    command that reproduces it.
+
+    `tex` needs booktabs and graphicx. Input it, or compile it alone. Its labels are `tab:SWEEP` and
+    `tab:SWEEP:differences`, with `:2` and so on for further tables. A character that pdflatex's
+    default fonts lack appears as its code.
+
+    `json` has an unrounded, unscaled object for each cell and metric. `variant`, `grid` and
+    `metric` name it, and `params` is what its search chose. `n`, `values`, `mean` and the sample's
+    `sd` are its results, and `published` is the paper's figure. `diff` is its mean difference from
+    the baseline over the seeds that both have, with its `verdict`, its `p`, and the 95% interval
+    from `low` to `high`. Caveats go to standard error.
+
+    Some tables add fields: `components` under `ablate`, `quoted` and `source` with quoted rows,
+    `code_diff` where variants differ in code, and `covers` under `report.examples`, which is `seeds
+    and examples`, `seeds` or null. `csv` has the same rows, and also the averages, the seeds that
+    are lacking and the caveats.
+
+    `--effects` gives each component's main effect, each pair's interaction and the Shapley values,
+    from the seeds that all combinations have. Their 95% t intervals are not corrected for their
+    number. In JSON a row has `term`, `grid`, `metric`, `n`, `effect`, `ci_low` and `ci_high`, and a
+    main effect's also has `shapley`, `shapley_low` and `shapley_high`.
+
+    `--figures` writes figures one column wide, and `captions.txt`. They are curves with seed bands,
+    each metric along a numeric axis, a forest plot of the differences, the effects and the
+    `scatter`. A search adds its best score against compute, the objective against each key,
+    parallel coordinates, importances and any Pareto front. A curve is drawn through at most 1,000
+    evenly spaced steps.
+
+    In the figure `tuning`, the band is a pointwise 80% interval for the median best score of
+    repeated searches. That level holds only for independent draws, which `sampler: random` without
+    a pruner comes nearest to.
     """
     from engine.api.lookup import find_results, find_store
     from engine.api.reporting import laid_out, write_figures

@@ -10,10 +10,13 @@ from engine.cli.options import Output
 from engine.cli.output import emit
 
 
-def init(folder: Annotated[Path, Argument(metavar="[DIR]")] = Path()) -> None:
+def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="The folder.")] = Path()) -> None:
     """Copies the shipped specs, examples and cluster files into a folder. It overwrites nothing.
 
     Example: engine init my-study
+
+    They include the JSON Schema of specs, and `SKILL.md`, which teaches `engine compare` to a
+    coding agent. The cluster files are set to send this installation of engine to their nodes.
     """
     from engine.api import starter
 
@@ -40,6 +43,9 @@ def methods(
     """Lists the methods, or one method's keys with their defaults and meanings.
 
     Example: engine methods jocot
+
+    The list has the built-in methods, and those that a package offers under the entry point
+    `engine.methods`. A key's meaning is its field's docstring.
     """
     from engine.api.reference import describe_method, list_methods
 
@@ -50,6 +56,10 @@ def schema(output: Output = None) -> None:
     """Prints the JSON Schema of specs, for editors.
 
     Example: engine schema -o spec.schema.json
+
+    An editor with a YAML language server completes and checks a spec that starts with `#
+    yaml-language-server: $schema=spec.schema.json`. The schema leaves `config` open, since its keys
+    depend on the method.
     """
     from engine.api.reference import spec_schema
 

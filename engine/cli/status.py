@@ -21,6 +21,13 @@ def status(
     """Shows what is done, running, waiting and failed, with causes.
 
     Example: engine status table3-demo
+
+    For one sweep it lists each cell, the latest step and value of each running trial, and the
+    failures' tracebacks. It says what a waiting sweep waits for, in the cloud's or Slurm's own
+    words. If trials are left and nothing drives them, it gives the command to go on.
+
+    A trial counts as waiting until it has a worker. It is quiet, and may hang, when it uses no core
+    and has printed and reported nothing for 30 seconds and for three times its longest recent step.
     """
     from engine.api.lookup import find_snapshot, find_store, sweep_name
     from engine.api.status import status_of_store, status_of_sweep

@@ -17,6 +17,10 @@ def stop(
     """Stops a sweep that runs detached, or on a cluster.
 
     Example: engine stop table3-demo
+
+    It returns once the sweep has ended, and on Slurm it cancels all of its jobs. Finished trials
+    stay, and the same `engine sweep` resumes. Only the sweep's owner can stop it. For a sweep that
+    has a terminal on this machine, press Ctrl-C there.
     """
     from engine.api.lookup import sweep_name
     from engine.api.waiting import stop

@@ -22,6 +22,9 @@ def show(storage: Storage = None, local: Local = False, cluster: Cluster = None)
     """Lists the store's sweeps and their sizes.
 
     Example: engine store show
+
+    Tags are listed too, and each has the size that nothing else shares. Below come the trials that
+    `engine store clean` would remove.
     """
     from engine.api.housekeeping import describe_store
     from engine.api.lookup import find_store
@@ -43,6 +46,10 @@ def remove(
     """Removes a sweep, and those of its trials that no other sweep uses.
 
     Example: engine store remove table3-demo
+
+    It removes only a sweep or a tag of yours, and spares the trials of other sweeps' earlier
+    revisions too. It says what would go and asks first. It refuses while a sweep runs on the store.
+    MLflow keeps its runs.
     """
     from engine.api.housekeeping import remove_sweep
     from engine.api.lookup import find_store, sweep_name
@@ -68,6 +75,13 @@ def clean(
     """Removes the trials that belong to no sweep or, with --weights, what makes trials large.
 
     Example: engine store clean --outdated
+
+    It says what would go and asks first. It refuses while a sweep runs on the store, and removes
+    only files that engine has named.
+
+    With `--weights`, every table, curve and log stays. It spares tags, the trials that other
+    people's sweeps use, and the checkpoints of unfinished trials. A freed trial is trained again
+    only if a new trial needs its weights or files.
     """
     from engine.api import housekeeping
     from engine.api.lookup import find_store

@@ -28,6 +28,12 @@ def logs(
     """Prints what a sweep's trials, and their child processes, printed.
 
     Example: engine logs single_teacher-demo --where variant=JoCoT --seed 0
+
+    That is both standard output and standard error. A failed trial's traceback follows its log. A
+    resumed trial has a part for each start, and a trial with several workers has one for each rank.
+    The trials of a pack share one log.
+
+    The values of `pass_env` are masked. What a trial prints under `--debug` is not kept.
     """
     from engine.api import logs
     from engine.api.lookup import find_store, sweep_name
@@ -60,6 +66,10 @@ def files(
     """Lists or copies out the files and weights of a sweep's finished trials.
 
     Example: engine files single_teacher-demo --where variant=JoCoT --seed 0 -o kept
+
+    Each is named `CELL/seed-N/PATH`. They are what the table's trials wrote, the artifacts that
+    they logged, under `mlflow/`, and `weights.pt`, which holds the weights or the state that
+    `run.report` was given. Search trials keep no weights.
     """
     from engine.api.lookup import find_results, find_store
     from engine.api.trials import list_or_copy
@@ -84,6 +94,10 @@ def explain(
     """Shows the step and the line that each value of a table came from.
 
     Example: engine explain single_teacher-demo --where variant=JoCoT --seed 0
+
+    It also lists what it left out of a command's output, and works on a trial that is in doubt or
+    still running. Without `--where` it shows one trial: the first in doubt, or else the first that
+    has begun.
     """
     from engine.api import explaining
     from engine.api.lookup import find_snapshot, find_store, sweep_name

@@ -27,6 +27,9 @@ def wait(
     """Follows a sweep to its end, and gives its table and its exit code.
 
     Example: engine wait table3-demo
+
+    It ends as `engine sweep` does, also if the sweep has ended already. Ctrl-C only lets go, and
+    the sweep goes on.
     """
     from engine.api.lookup import sweep_name
     from engine.api.waiting import wait_for

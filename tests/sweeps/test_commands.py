@@ -56,9 +56,8 @@ def test_a_sweep_trains_once_and_mirrors(project, database):
     )
     assert "16 trained, 0 reused" in first.stderr
     assert "own words" not in first.stderr + first.stdout
-    assert project.invoke("report", "spec").stdout.startswith(
-        first.stdout.partition("Mean ±")[0][:-1]
-    )
+    *tables, _ = first.stdout.split("\n\n")
+    assert tables and {*tables} < {*project.invoke("report", "spec").stdout.split("\n\n")}
     assert len({pid for *_, pid in journal(project)}) < len(journal(project))
     assert len({pid for (pid,) in journal(project, "parent")}) in (1, 2)  # actors are reused
     (isolated,) = (row for row in project.report("spec.yaml") if row["variant"] == "Isolated")
