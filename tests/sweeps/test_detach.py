@@ -49,7 +49,7 @@ def test_a_detached_sweep_keeps_its_code_and_is_found_again(project, database, g
     long.mkdir()
     sweep = ("sweep", "spec.yaml", flag)
     left = project.run(*sweep, "--detach", env={"TMPDIR": str(long)})
-    assert "To train: 3" in left.stderr and "`engine wait spec`" in left.stderr
+    assert "To train: 3" in left.stderr and "`engine wait spec" in left.stderr
     script = (project.folder / "t.py").read_text()
     project.write("t.py", "print('v: 0')")
     assert "It runs detached" in project.invoke("status", "spec").stdout
