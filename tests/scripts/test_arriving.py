@@ -76,7 +76,7 @@ def test_other_parsers_that_take_false_for_true_stop_the_sweep(project, script):
 def test_only_a_seed_that_reached_something_pairs(project, words, is_paired):
     spec = "variants: {A: {x: 1}, B: {x: 2}}\nseeds: 2"
     write_command(project, f"sh run.sh {words}", "echo v: $1$$", spec)
-    assert ("paired by seed" in said(project)) == is_paired
+    assert ("that no seed reached" in said(project)) != is_paired
 
 
 @pytest.mark.slow

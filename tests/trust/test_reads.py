@@ -135,7 +135,8 @@ def test_under_a_version_an_edit_is_reused_and_told(project):
     drive("spec.yaml")
     write_method(project, "run.report({'v': 5})", "version = 1")
     note = "m.py changed after 1 trial of m:train, reused under its version 1."
-    assert said(project).count(note) == 2  # by the plan, and under the table
+    assert said(project).count(note) == 1
+    assert note in project.invoke("report", "spec").stdout
     assert note in project.invoke("report", "spec", "--format", "json").stderr
     assert scores() == [1]
 
