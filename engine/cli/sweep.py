@@ -1,17 +1,10 @@
 """`engine sweep`."""
 
-import json
-import shlex
-import signal
-import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
 from typer import Option
 
+from engine.cli.ending import show_how_it_ends
 from engine.cli.options import (
     Address,
     AsJson,
@@ -24,11 +17,8 @@ from engine.cli.options import (
     SpecFile,
     Storage,
     Where,
+    typed,
 )
-
-if TYPE_CHECKING:
-    from engine.driver.sweep import Outcome
-    from engine.driver.watcher import Watcher
 
 
 def sweep(
@@ -37,24 +27,46 @@ def sweep(
     sets: Sets = None,
     where: Where = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Prints the plan and trains nothing.")
+        bool, Option("--dry-run", help="Prints the plan and trains nothing. It needs no data.")
     ] = False,
     as_json: AsJson = False,
     rerun: Annotated[
-        bool, Option("--rerun", help="Trains the chosen cells again, and what depends on them.")
+        bool,
+        Option(
+            "--rerun",
+            help="Trains the chosen cells again, with what depends on them and the upstream trials "
+            "that only they use. No table shows their old results meanwhile, and the plan "
+            "names the other sweeps that this changes. If it is interrupted, the plain "
+            "command finishes it and --same-results calls it off.",
+        ),
     ] = False,
     same_results: Annotated[
-        bool, Option("--same-results", help="Keeps finished trials across an edit of their code.")
+        bool,
+        Option(
+            "--same-results",
+            help="Keeps finished trials across a change that you know alters no result. The table "
+            "says so.",
+        ),
     ] = False,
     debug: Annotated[
-        bool, Option("--debug", help="Trains the first missing trial with the terminal, for pdb.")
+        bool,
+        Option(
+            "--debug",
+            help="Trains only the first missing trial, here and with your terminal, so that "
+            "breakpoint() works and an error opens pdb.",
+        ),
     ] = False,
     inline: Inline = False,
     probe: Annotated[
         bool, Option("--probe", help="Trains briefly where the plan's cost is unknown, to time it.")
     ] = False,
     detach: Annotated[
-        bool, Option("--detach", help="Returns once it has begun. It goes on after you log out.")
+        bool,
+        Option(
+            "--detach",
+            help="Returns once it has begun, and goes on after you log out. Where systemd ends "
+            "your processes at logout, run `loginctl enable-linger` first.",
+        ),
     ] = False,
     local: Local = False,
     cluster: Cluster = None,
@@ -65,11 +77,49 @@ def sweep(
     """Trains what a spec still needs, and prints its table.
 
     Example: engine sweep ablations/table3.yaml --profile demo
+
+    Run the same command again to resume, to retry failed trials, or after adding seeds or variants.
+    A finished trial is reused while all that it used is as it was, and the plan says why one is
+    retrained. Trials run from a snapshot of the project, so you can edit meanwhile.
+
+    It ends with the table, the verdicts, any warnings, a link to MLflow and the next command.
+    `engine report` has the method notes. Ray's and MLflow's own output goes to `runs/logs/`.
+
+    If a change would retrain over ten minutes of finished work, it stops and asks for `--rerun` or
+    `--same-results`. It also stops, with exit code 2, where it cannot know that a result is sound.
+    What has trained is kept, and the results in doubt enter no table.
+
+    A trial that raises, or whose objective is not finite, fails alone and enters no mean. Those
+    that need it are blocked, and the exit code is 1. If MLflow is down, training goes on. If a
+    bucket is down, results wait for up to ten minutes. Two sweeps on one store wait for each
+    other's trials, and train none twice.
+
+    It runs where `--local`, `--cluster` or `--address` says. With none of them, that is
+    `RAY_ADDRESS`, else `./cluster.yaml` once no `FILL-IN` is left in it, else this machine.
+
+    On this machine, Ctrl-C loses the work since the last checkpoint. On a cluster, it only lets go:
+    the same command attaches again, and `engine stop` ends the sweep.
+
+    A cluster is sent the spec and the snapshot, up to 100 MB, and no libraries. The exit code is 2,
+    with nothing stored, if the head does not answer in 20 seconds, if no node type can hold a
+    trial, or if the nodes differ in their store, data or versions. A node that joins later refuses
+    a trial whose code or data differs.
+
+    The plan's cost comes from stored trials that differ only in their seed, their real-valued
+    settings or their length. Without any it is unknown. `--probe` then trains a few epochs of each
+    kind of trial, at least five steps, and extrapolates. On a cluster that launches a node, and on
+    Slurm it is refused.
+
+    `--json` prints `sweep`, the counts `cells`, `trials`, `reused`, `trained`, `failed`, `blocked`,
+    `pruned` and `left`, the `plan` as lines, and its `estimate`, which is null or has
+    `device_hours` and `wall_seconds`. Unless it is a dry run, `table` has the rows of `engine
+    report --format json`. A sweep that has detached prints only `sweep` and `detached`.
     """
     from engine.api.sweeping import sweep_at
     from engine.cluster.place import choose_place
     from engine.driver.request import Request
 
+    lookup = typed(local=local, cluster=cluster, storage=storage)
     request = Request(
         spec,
         profile,
@@ -83,69 +133,9 @@ def sweep(
         debug=debug,
         inline=inline,
         probe=probe,
+        place_flags=[*lookup, *typed(address=address, data_root=data_root)],
     )
     place = choose_place(local, cluster, address)
-    show_how_it_ends(lambda watcher: sweep_at(place, request, watcher, detach), as_json, debug)
-
-
-def show_how_it_ends(
-    sweep: "Callable[[Watcher], Outcome]", as_json: bool, debug: bool = False
-) -> None:
-    from engine.cli.live import watching
-    from engine.cluster import RESUME, Detached, Left
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        # A method's prints are not the result.
-        with watching() as watcher, redirect_stdout(sys.stderr):
-            outcome = sweep(watcher)
-    except Left as left:
-        name = shlex.quote(str(left))
-        watcher.notice(
-            f"You can log out. `engine wait {name}` follows it, and `engine stop {name}` stops it."
-        )
-        if as_json:
-            print(json.dumps({"sweep": str(left), "detached": True}, ensure_ascii=False))
-        return
-    except KeyboardInterrupt as cause:
-        watcher.notice(str(cause) if isinstance(cause, Detached) else f"Interrupted. {RESUME}")
-        raise typer.Exit(130) from None
-    _show(outcome, as_json, watcher)
-    finished_its_trial = debug and not outcome.counts.failed
-    raise typer.Exit(0 if outcome.complete or finished_its_trial else 1)
-
-
-def _show(outcome: "Outcome", as_json: bool, watcher: "Watcher") -> None:
-    from engine.api.status import describe_failures
-    from engine.cli.terminal import for_terminal
-    from engine.tables import render
-    from engine.tracking.server import link_lines
-
-    snapshot, counts = outcome.snapshot, outcome.counts
-    if as_json:
-        result = {
-            "sweep": outcome.name,
-            **asdict(counts),
-            "left": counts.left,
-            "plan": outcome.plan,
-            "estimate": outcome.estimate,
-        }
-        if snapshot:
-            result["table"] = json.loads(render(snapshot, "json", outcome.store, outcome.cells))
-        print(json.dumps(result, ensure_ascii=False), flush=True)
-    elif snapshot:
-        print(for_terminal(snapshot, outcome.cells), flush=True)
-    else:
-        print("\n".join(outcome.plan))
-    if snapshot is None:
-        return
-    tally = {name: getattr(counts, name) for name in ("pruned", "failed", "blocked", "left")}
-    parts = [f"{counts.trained} trained", f"{counts.reused} reused"]
-    lines = [", ".join(parts + [f"{n} {name}" for name, n in tally.items() if n]) + "."]
-    if failures := describe_failures(snapshot):
-        lines += [
-            *failures,
-            f"`engine status {outcome.name}` has the tracebacks. Run again to retry.",
-        ]
-    lines += [*outcome.mirrored.warnings, *link_lines(outcome.store, outcome.mirrored)]
-    watcher.notice("\n".join(lines))
+    show_how_it_ends(
+        lambda watcher: sweep_at(place, request, watcher, detach), lookup, as_json, debug
+    )

@@ -16,18 +16,22 @@ from engine.tracking.database import artifact_folder, quiet_environment, trackin
 from engine.tracking.names import short_digest
 from engine.tracking.pages import amend
 from engine.tracking.passes import Mirrored
+from engine.tracking.visitors import for_own_user
 
 PORT = 5000
 
 
-def link_lines(store: Store, mirrored: Mirrored) -> list[str]:
-    """What `engine sweep` prints: the link to its cells, whose page links to the other views."""
+def link_lines(store: Store, mirrored: Mirrored, ui: str) -> list[str]:
+    """What `engine sweep` prints: the link to its cells, whose page links to the other views.
+
+    `ui` is the command that serves this store.
+    """
     if mirrored.is_left_to_ui:
-        return ["`engine ui` shows it in MLflow."]
+        return [f"`{ui}` shows it in MLflow."]
     uri = mirrored.server or tracking_uri(store)
     if not (link := links_at(address(uri, PORT), mirrored).get("Runs")):
         return []
-    return ["In MLflow:" if is_server(uri) else "In MLflow, once `engine ui` is running:", link]
+    return ["In MLflow:" if is_server(uri) else f"In MLflow, once `{ui}` is running:", link]
 
 
 def links_at(base: str, mirrored: Mirrored) -> dict[str, str]:
@@ -87,4 +91,6 @@ def serve(uri: str, listener: socket.socket) -> None:
 
     logging.getLogger("mlflow.server.handlers").disabled = True  # an error for each artifact shown
     amend(pages)
-    uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
+    # Or a header could give another port as the visitor's.
+    config = uvicorn.Config(for_own_user(app), log_level="critical", proxy_headers=False)
+    uvicorn.Server(config).run([listener])
