@@ -1,35 +1,28 @@
-"""Makes the README's table and figure from the real skeletons.
+"""Makes the README's picture: its example's trials in MLflow. It needs Chromium.
 
 python -m benchmarks.readme
 """
 
-import re
-import shutil
-import subprocess
-import sys
 import tempfile
+import time
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
-TABLE = ("ablations/jocot_plus.yaml", "--profile=demo", "--set=seeds=[100, 101, 102, 103, 104]")
-FIGURE = ("ablations/single_teacher.yaml", "--profile=poses", "--set=grid.noise.type=[symmetric]")
-
-
-def engine(*words: str) -> str:
-    command = [sys.executable, "-m", "engine", *words, "--local"]
-    return subprocess.check_output(command, cwd=ROOT, encoding="utf-8")
+from engine.api.starter import init
+from tests.browser import browser_in, engine_ui
+from tests.conftest import ROOT, Project
 
 
 def main() -> None:
-    engine("sweep", *TABLE)
-    engine("sweep", *FIGURE)
-    with tempfile.TemporaryDirectory() as figures:
-        engine("report", *FIGURE, f"--figures={figures}")
-        shutil.copy(Path(figures, "trend-test_accuracy.png"), ROOT / "docs/accuracy.png")
-    table = engine("report", *TABLE, "--format=md").partition("\n\n**")[0]
-    readme = ROOT / "README.md"
-    before, _, after = re.split(r"<!-- (?:table|end) -->", readme.read_text("utf-8"))
-    readme.write_text(f"{before}<!-- table -->\n{table}\n<!-- end -->{after}", "utf-8")
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as profile:
+        init(Path(folder))
+        project = Project(Path(folder))
+        project.run("sweep", "examples/digits.yaml", "--inline")
+        with engine_ui(project) as (_, links), browser_in(profile) as browser:
+            browser.resize(1500, 900)
+            browser.open(links["Trials"])
+            browser.until(browser.charts)
+            time.sleep(3)  # the lines are drawn one after another
+            browser.screenshot(ROOT / "docs/mlflow.png")
 
 
 if __name__ == "__main__":

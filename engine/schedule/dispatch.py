@@ -103,8 +103,10 @@ class Dispatcher:
         if self._pool:
             self._look_at_gpus(self._pool)
         if self._notice and self._plan.ledger.is_in_doubt and self.running:
-            doubt = next(iter(self._plan.ledger.doubted.values()))
-            self._notice(f"The sweep stops once its running trials have ended, as {doubt}")
+            self._notice(
+                "A result is in doubt, so the sweep stops once its running trials have ended. "
+                "`engine explain` says why meanwhile."
+            )
             self._notice = None
         if self._notice and self.elsewhere and not (self.running or self._claimed or self._queue):
             self._notice("Waiting for trials that another sweep on this store has claimed.")

@@ -34,7 +34,7 @@ class Resources(Part):
     resources: {gpus: 1, timeout: 6h}
     ```
 
-    Nothing here has been run on a real GPU or with NCCL.
+    Only one GPU has been tried, so NCCL is untested.
     """
 
     workers: Count | Literal["auto"] = 1

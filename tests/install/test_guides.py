@@ -1,4 +1,4 @@
-"""The README, the tutorial and the guides: every spec is planned, and every command run or parsed."""
+"""The README, the tutorial and the guides: each spec is planned, each command run or parsed."""
 
 import json
 import re
