@@ -48,7 +48,7 @@ def test_commands_for_a_cluster_parse_and_their_sweeps_plan(project, page):
             given = COMMANDS[verb].make_context("engine", words[len(verb) :]).params
             if verb == ("sweep",):
                 wheres = [f"--where={where}" for where in given["where"] or ()]
-                assert "To train" in project.invoke(*words[:2], *wheres, "--dry-run").stdout
+                assert " cells × " in project.invoke(*words[:2], *wheres, "--dry-run").stdout
         elif program == "ray":
             schema = json.loads(files("ray.autoscaler").joinpath("ray-schema.json").read_text())
             jsonschema.validate(YAML(typ="safe").load(Path(words[1])), schema)
