@@ -24,7 +24,7 @@ def init(folder: Annotated[Path, Argument(metavar="[DIR]", help="The folder.")] 
     for file in kept:
         print(f"Kept your {file}, which differs from the shipped one.", file=sys.stderr)
     print(f"Wrote {len(written)} files to {folder.absolute()}. From there, try:", file=sys.stderr)
-    print("  engine sweep ablations/single_teacher.yaml --profile demo", file=sys.stderr)
+    print("  engine sweep examples/digits.yaml", file=sys.stderr)
 
 
 def _installed(incomplete: str) -> list[str]:

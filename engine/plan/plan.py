@@ -354,7 +354,8 @@ def _refusal(sweep: Sweep, hooks: Config | type[Config], objective: Objective) -
     if said is None and objective.on_test_data:
         return (
             f"{name} is test data, which no choice may see. Use a validation metric; the table "
-            "still shows the test ones. If only its name says so, write "
+            "still shows the test ones. Without one, leave out maximize, minimize and select. "
+            f"If {name} is really scored on validation data, write "
             f"`declare: {{{name}: {{true_labels: false}}}}`."
         )
     return None

@@ -145,6 +145,8 @@ class Changes:
             return holds and self._project.is_shared(path)
         if then == now != prints.CHANGING:
             return True
+        if now == prints.ABSENT and self._began_with(path, then):
+            return False
         if now == prints.ABSENT and (wrote or not is_comparable):
             return True
         is_copy = current_shipment() or path.startswith(("/usr/", "/bin/"))  # another machine's
@@ -159,6 +161,14 @@ class Changes:
         ):
             return True  # an output that has gone, or a folder that it made for them
         return wrote and path in self._made and not now.startswith(prints.NAMES)
+
+    def _began_with(self, path: str, then: str) -> bool:
+        """Whether it was an input in the trial's copy, even if the trial then wrote over it."""
+        project, inside = self._project, path.removeprefix(f"{self._project.root}/")
+        if inside == path or project.is_shared(path) or f"{inside}/".startswith(self._links):
+            return False
+        was_read = then.startswith((prints.STORED, prints.MEANING, prints.SIZE_AND_TIME))
+        return was_read or self._is_private(path)
 
     def _fingerprint(self, path: str, then: str, is_listing: bool) -> str:
         """Of the same kind as `then`, and equal to it if only comments differ."""

@@ -47,7 +47,7 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         if not self.timed:
-            return "Cost: unknown, since no like trial is stored. --probe measures it."
+            return "Cost: unknown, since no similar trial is stored. --probe measures it."
         hours = self.device_seconds / 3600
         amount = f"{hours:,.0f}" if hours >= 10 else f"{max(hours, 1e-4):.2g}"
         cost = (

@@ -38,7 +38,7 @@ def difference_of(one: Comparison) -> str:
 def notes_of(one: Comparison) -> list[str]:
     is_same = one.values == one.baseline_values[: one.seeds]
     notes = {
-        "No trial reads what differs.": not one.values,
+        "No trial reads what differs, comments aside.": not one.values,
         "It gives the very same scores.": one.values and is_same,
         "Files that git ignores are the same on both sides.": is_same,
         "The seed changes no score of one side, which may only be lucky.": any(

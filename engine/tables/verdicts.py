@@ -147,8 +147,17 @@ def _rank(frame: Frame, entries: list[Entry], values: np.ndarray, rules: Rules) 
         seedless = [index for index in rivals if entries[index].is_seedless]
         family = Family(sign * values, groups, rules, seedless, examples_of(frame, entries))
         behind = family.behind(pairs)
-        for (index, _), is_behind in zip(pairs, behind, strict=True):
+        for (index, best), is_behind in zip(pairs, behind, strict=True):
+            is_behind = is_behind or _has_lost(frame, entries[index], entries[best])
             entries[index].standing = None if is_behind else "tied"
+
+
+def _has_lost(frame: Frame, entry: Entry, best: Entry) -> bool:
+    """By their verdict, which is corrected for fewer pairs. No mark may contradict it."""
+    return frame.compared == "variant" and (
+        (best.position[0] == frame.baseline and entry.verdict == "worse")
+        or (entry.position[0] == frame.baseline and best.verdict == "better")
+    )
 
 
 def _set_aside(rivals: list[Entry]) -> None:

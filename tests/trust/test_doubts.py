@@ -60,6 +60,17 @@ def test_a_leftover_checkpoint_is_asked_about(project, kernel, save, key, values
     assert drive("spec.yaml").counts.trained == 0
 
 
+@pytest.mark.parametrize("taken_away", ["{private: [out/last]}", "{private: [out]}", None])
+def test_results_from_a_checkpoint_do_not_outlast_it(project, taken_away):
+    leftover, script = project.write("out/last", "2"), RESUMES.format(save=SAVES[0])
+    write_command(project, "python run.py", script, "seeds: 2\nproject: {include: [out/last]}")
+    assert scores() == [2, 2]
+    if not taken_away:
+        leftover.unlink()
+    write_command(project, "python run.py", script, f"seeds: 2\nproject: {taken_away or {}}")
+    assert scores() == [0, 0]
+
+
 def test_a_leftover_that_is_only_replaced_needs_no_answer(project):
     leftover = project.write("best.pt", "7")
     write_command(
