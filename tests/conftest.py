@@ -88,6 +88,13 @@ def clean_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith(own)}
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Every sweep reads the cache's list of what trials wrote, which each run would add to."""
+    with patch.dict(os.environ, XDG_CACHE_HOME=str(tmp_path_factory.mktemp("cache"))):
+        yield
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """The test itself also runs in the project's folder, which trials find in `TEST_PROJECT`."""
