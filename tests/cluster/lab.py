@@ -111,3 +111,19 @@ def read_until(stream, text):
         assert line, f"it ended without saying {text!r}:\n{said}"
         said += line
     return said
+
+
+def compare_an_edit(site, *options):
+    """The verdict, seeds and difference for an uncommitted edit that adds 50 to a score."""
+    script = "import random, sys\nprint('val:', random.Random(sys.argv[1]).random() + 0)\n"
+    site.write("t.py", script)
+    site.write("edit.yaml", "{command: 'python t.py {seed}', maximize: val}")
+    commit = "git -c user.name=u -c user.email=u@example.invalid commit -m a"
+    site.run("sh", "-ec", f"git init -b main; git add t.py edit.yaml; {commit}")
+    site.write("t.py", script.replace("+ 0", "+ 50"))
+    try:
+        done = site.run("engine", "compare", "edit.yaml", "main", *options, "--json")
+    finally:
+        site.run("rm", "-rf", ".git")
+    found = json.loads(done.stdout)
+    return found["verdict"], found["seeds"], round(found["diff"])

@@ -16,7 +16,7 @@ from engine.store.trials import read_result, read_weights
 from engine.worker.devices import has_bf16
 from tests.cluster import services
 from tests.cluster.hosts import ADDRESSES, signal_command, why_no_hosts
-from tests.cluster.lab import CHECKOUT, HOME, Lab, read_until
+from tests.cluster.lab import CHECKOUT, HOME, Lab, compare_an_edit, read_until
 from tests.conftest import ROOT
 from tests.processes import wait_until
 
@@ -167,19 +167,7 @@ def test_stages_variants_of_the_code_and_the_other_keys_reach_the_nodes(lab):
 
 
 def test_an_edit_is_compared_on_the_nodes(lab):
-    lab.write(
-        "t.py",
-        script := "import random, sys\nprint('val:', random.Random(sys.argv[1]).random() + 0)\n",
-    )
-    lab.write("edit.yaml", "{command: 'python t.py {seed}', maximize: val}")
-    commit = "git -c user.name=u -c user.email=u@example.invalid commit -m a"
-    lab.run("sh", "-ec", f"git init -b main; git add t.py edit.yaml; {commit}")
-    lab.write("t.py", script.replace("+ 0", "+ 50"))
-    try:
-        found = json.loads(lab.run("engine", "compare", "edit.yaml", "main", "--json").stdout)
-    finally:
-        shutil.rmtree(lab.checkout / ".git")
-    assert (found["verdict"], found["seeds"], round(found["diff"])) == ("better", 2, 50)
+    assert compare_an_edit(lab) == ("better", 2, 50)
 
 
 def test_errors_name_the_users_own_files(lab):

@@ -12,6 +12,7 @@ from functools import partial
 import pytest
 
 from tests.cluster.hosts import Host, make_switch, why_no_hosts
+from tests.cluster.lab import compare_an_edit
 from tests.processes import wait_until
 from tests.programs import needs
 
@@ -193,16 +194,7 @@ def test_two_sweeps_share_a_node_and_one_is_the_papers(site):
 
 
 def test_an_edit_is_compared_in_jobs(site):
-    site.write(
-        "t.py",
-        script := "import random, sys\nprint('val:', random.Random(sys.argv[1]).random() + 0)\n",
-    )
-    site.write("edit.yaml", "{command: 'python t.py {seed}', maximize: val}")
-    commit = "git -c user.name=u -c user.email=u@example.invalid commit -m a"
-    site.run("sh", "-ec", f"git init -b main; git add t.py edit.yaml; {commit}")
-    site.write("t.py", script.replace("+ 0", "+ 50"))
-    found = json.loads(site.engine("compare", "edit.yaml", "main", *ON_SLURM, "--json").stdout)
-    assert (found["verdict"], found["seeds"], round(found["diff"])) == ("better", 2, 50)
+    assert compare_an_edit(site, *ON_SLURM) == ("better", 2, 50)
     wait_until(lambda: not site.jobs())
 
 
