@@ -1,4 +1,7 @@
-"""A store of the release that first recorded reads: commands, a budget, a tag and kept files."""
+"""A store written by commit 9e42dd5: commands, a budget, a tag and kept files.
+
+That release was the first to record reads. Each JSON file is what its `report` printed.
+"""
 
 import json
 import shutil
@@ -7,9 +10,14 @@ from pathlib import Path
 import pytest
 
 import engine
+from engine.store import Store
+from engine.store.sweeps import load_snapshot
+from engine.store.trials import read_curve
 from tests.driver import drive
 
 FOLDER = Path(__file__).with_name("with_reads")
+DROPPED = {"ci_low", "ci_high", "p_holm"}
+"""The rows' fields that CHANGELOG.md tells users to replace."""
 
 
 @pytest.fixture(autouse=True)
@@ -24,11 +32,22 @@ def release(project, monkeypatch):
 def test_it_opens_whole_and_reports_the_same(project, name):
     then = json.loads((FOLDER / f"{name.partition('@')[0]}.json").read_text())
     for row, old in zip(project.report(name), then, strict=True):
+        assert old.keys() - row.keys() == DROPPED
         for key, value in row.items():
             assert old[key] == (pytest.approx(value) if isinstance(value, float) else value)
-    for trial in engine.trials(name):
+    trials = engine.trials(name)
+    assert len(trials) == sum(row["n"] for row in then if row["metric"] == "val_acc") > 0
+    for trial in trials:
         assert int(trial.files["last.txt"].read_text()) == len(trial.curve)
         assert "val_acc" in trial.log
+
+
+def test_every_trial_of_its_search_opens():
+    store = Store("runs")
+    snapshot = load_snapshot(store, "budget")
+    stored = {**snapshot.results, **snapshot.pruned}
+    assert snapshot.pruned and stored.keys() == snapshot.sweep.trials.keys()
+    assert all(len(read_curve(store, result)) == result.steps for result in stored.values())
 
 
 @pytest.mark.parametrize("name", ["table", "budget", "workers"])
