@@ -15,7 +15,7 @@ NAMED = """
         reuse_process = True
 
     class Part(Quick):
-        {name}: {kind} = {value!r}
+        {fields}
 
     class Base(Part):
         part: Part = Part()
@@ -24,7 +24,8 @@ NAMED = """
         x: float = 0
 
     def train(config: Config, run):
-        run.report({{"val": config.x, "seen": config.{name} == config.part.{name} == {value!r}}})
+        seen = [getattr(one, name) for one in (config, config.part) for name in {names}]
+        run.report({{"val": config.x, "seen": set(seen) == {{{value!r}}}}})
 """
 SEARCH = "search: {space: {x: [0, 1]}, pruner: median}, maximize: val, resources: {workers: auto}"
 
@@ -48,18 +49,23 @@ TWO = """
 BOTH = "{variants: {Baseline: {method: m.py:baseline}, Ours: {method: m.py:ours}}, seeds: 3}"
 
 
+def write_named(project, names, value):
+    fields = "; ".join(f"{name}: {type(value).__name__} = {value!r}" for name in names)
+    project.write("m.py", NAMED.format(fields=fields, names=names, value=value))
+
+
 def test_the_hooks_are_those_documented():
     assert len(HOOKS) == 22 and {"steps", "version", "needs"} <= HOOKS and "select" not in HOOKS
 
 
-@pytest.mark.parametrize("name", sorted(HOOKS))
 @pytest.mark.parametrize("value", [3, "loss"])
-def test_any_hooks_name_can_be_a_setting(project, name, value):
-    project.write("m.py", NAMED.format(name=name, kind=type(value).__name__, value=value))
+def test_any_hooks_name_can_be_a_setting(project, value):
+    write_named(project, sorted(HOOKS), value)
     done = drive(project.write("spec.yaml", f"{{method: m.py:train, {SEARCH}}}"))
     assert done.values("seen") == {"m.py:train": [1]}
     (cell,) = done.snapshot.sweep.cells
-    assert (cell.config[name], cell.config[f"part.{name}"], cell.primary) == (value, value, [])
+    assert {cell.config[part + name] for part in ("", "part.") for name in HOOKS} == {value}
+    assert cell.primary == []
 
 
 @pytest.mark.parametrize("name", sorted(HOOKS))
@@ -73,7 +79,7 @@ def test_such_a_setting_can_be_required(name):
 
 @pytest.mark.parametrize("rest", ["", "maximize: val"])
 def test_an_objective_setting_with_a_direction_is_refused(project, rest):
-    project.write("m.py", NAMED.format(name="objective", kind="str", value="minimize val"))
+    write_named(project, ["objective"], "minimize val")
     project.write("spec.yaml", f"method: m.py:train\n{rest}")
     refusal = " ".join(project.invoke("sweep", "spec.yaml", "--inline", code=2).stderr.split())
     assert "Write `objective = 'minimize val'` in the class, with no annotation" in refusal

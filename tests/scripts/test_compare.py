@@ -12,6 +12,7 @@ from benchmarks.judging import NOISES, series
 from engine.statistics.judge import Noise, judge, on_fresh_seeds
 from engine.store import Store
 from engine.store.comparisons import read_history
+from tests.driver import drive
 from tests.scripts.test_variants import branch, git
 from tests.trust.own import write_command, write_method
 
@@ -151,7 +152,7 @@ def test_a_declared_version_hides_no_edit(project):
     body = "import random; run.report({'val': 0 + random.gauss(0, 1)})"
     write_method(project, body, "version = 1", spec="maximize: val")
     branch(project, {"README.md": ""})
-    project.sweep("spec.yaml")
+    drive("spec.yaml")
     project.write("m.py", Path("m.py").read_text().replace("0 + random", "9 + random"))
     assert compared(project, "main")["verdict"] == "better"
 
