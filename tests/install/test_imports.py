@@ -47,6 +47,7 @@ seeds: 2
 """
 
 
+@pytest.mark.slow
 def test_no_verb_imports_what_it_does_not_use(project):
     project.write("plain.py", METHOD)
     drive(project.write("spec.yaml", SPEC))

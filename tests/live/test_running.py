@@ -206,6 +206,7 @@ LONG = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_followed", [False, True])
 def test_a_long_curve_is_thinned_in_mlflow_and_whole_in_the_store(
     project, mirror, monkeypatch, is_followed

@@ -58,7 +58,7 @@ def verdicts(spec, **options):
 @pytest.mark.parametrize(
     "name",
     [
-        name if name in ("jocor", "pl") else pytest.param(name, marks=pytest.mark.slow)
+        name if name == "jocor" else pytest.param(name, marks=pytest.mark.slow)
         for name in sorted(installed_methods())
     ],
 )
@@ -93,6 +93,7 @@ def test_each_broken_promise_is_found(project):
     }
 
 
+@pytest.mark.slow
 def test_the_upstream_example_keeps_them(project):
     options = {"sets": ["config.epochs=3"], "where": ["variant=Student, T=4"]}
     assert verdicts(ROOT / "examples/distil.yaml", **options)[:2] == ["holds", "holds"]

@@ -12,6 +12,7 @@ from tests.driver import TOY, drive
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.mark.slow
 def test_ten_changed_lines_make_the_script_a_method_with_the_same_results(project, capsys):
     before, after = ((EXAMPLES / f"{n}.py").read_text().splitlines() for n in ("before", "after"))
     assert sum(line[0] == "+" and len(line) > 2 for line in difflib.ndiff(before, after)) <= 10
@@ -32,6 +33,7 @@ def test_its_spec_searches_and_ablates(project):
     assert [fmean(values) > 50 for values in driven.values("test_accuracy").values()] == [True] * 2
 
 
+@pytest.mark.slow
 def test_students_share_the_teacher_that_is_a_row(project):
     driven = drive(EXAMPLES / "distil.yaml", sets=["seeds=1"])
     methods = Counter(result.method for result in driven.snapshot.results.values())
@@ -39,6 +41,7 @@ def test_students_share_the_teacher_that_is_a_row(project):
     assert all(values[0] > 50 for values in driven.values("test_accuracy").values())
 
 
+@pytest.mark.slow
 def test_another_packages_method_is_found_through_its_entry_point(project):
     project.write("site/lab_methods.py", TOY.read_text())
     project.write("site/lab-1.dist-info/METADATA", "Name: lab\nVersion: 1\n")

@@ -105,6 +105,7 @@ def test_the_spec_has_the_papers_figures_only_on_its_data_and_protocol(project, 
     assert figures("config.epochs=20") == figures("config.data.val_rows=10") == []
 
 
+@pytest.mark.slow
 def test_a_table_says_which_loss_each_coteaching_plus_had(project):
     write_mnist(project.folder / "data/MNIST")
     project.write(

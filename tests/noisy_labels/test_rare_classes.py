@@ -55,6 +55,7 @@ def test_the_result_has_each_class_s_recall(select, small):
     assert not all("test_recall/fall" in step for step in run.curve)
 
 
+@pytest.mark.slow
 def test_a_rejected_class_is_warned_of_and_selection_per_class_keeps_it(project):
     random = np.random.default_rng(0)
     falls = random.random(1000) < 0.08

@@ -36,6 +36,7 @@ def test_the_final_spec_gives_the_same_table_and_trains_nothing(project):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "where", [{"best_x": 0.8}, {"variant": "a: 0.10"}, ["size=2", "best_x=0.2", "variant=a: 0.10"]]
 )

@@ -61,6 +61,7 @@ def test_a_budget_starts_many_and_trains_no_step_twice(project):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "search",
     [
@@ -92,6 +93,7 @@ def test_raising_the_budget_wastes_nothing(project):
     assert 40 < steps[0] <= steps[-1] <= 60
 
 
+@pytest.mark.slow
 def test_a_new_variant_changes_no_finished_cell_under_any_name(project):
     variants = {"A": {"best_x": 0.2}, "B": {"best_x": 0.3}}
     spec = racing(project, {"budget": 3}, variants=variants, config={"epochs": 10})
@@ -123,6 +125,7 @@ def test_without_sharing_cells_that_behave_alike_get_one_winner(project):
     assert one == other
 
 
+@pytest.mark.slow
 def test_folds_never_share(project):
     cells = {"grid": {"fold": [0, 1]}, "variants": {"A": {"best_x": 0.2}, "B": {"best_x": 0.3}}}
     spec = racing(project, {"budget": 3}, **cells, config={"epochs": 6})
@@ -140,6 +143,7 @@ def test_what_was_drawn_under_other_rules_is_not_taken_over(project):
     assert drive(spec, **apart).suggestions() == drive(spec, "fresh", **apart).suggestions()
 
 
+@pytest.mark.slow
 def test_a_budget_that_cannot_be_kept_is_not_passed_over(project):
     project.write("once.py", "def train(x=0.5, epochs=50):\n    return {'val': x}")
     project.write(

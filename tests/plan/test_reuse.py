@@ -140,6 +140,7 @@ def test_a_trial_with_a_file_cut_short_is_trained_again(project, file):
     assert len(list(Path("runs/trials", teacher).iterdir())) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [

@@ -19,6 +19,7 @@ def searching(project, space, search="", more="", method="train"):
 X = "{x: {low: 0, high: 1}}"
 
 
+@pytest.mark.slow
 def test_each_cell_finds_its_own_validation_optimum_and_not_the_test_one(project):
     spec = searching(project, X, "trials: 25", "grid: {best_x: [0.05, 0.2, 0.35, 0.7, 0.85, 0.97]}")
     for cell in drive(spec).snapshot.sweep.cells:
@@ -38,6 +39,7 @@ def test_tpe_beats_random_on_three_parameters(project):
     assert best("tpe") > best("random")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "pruner: median", "pruner: hyperband, seeds: 2"])
 def test_a_study_does_not_depend_on_timing_or_interruptions(project, options):
     more = "config: {epochs: 10}\ngrid: {best_x: [0.2, 0.9]}"
@@ -50,6 +52,7 @@ def test_a_study_does_not_depend_on_timing_or_interruptions(project, options):
     assert (again.counts.trained, again.suggestions()) == (0, alone)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["qmc", "gp", "nsgaii", "nsgaiii"])
 def test_other_samplers_give_the_same_study_twice(project, sampler):
     spec = searching(project, X, f"trials: 7, batch: 2, sampler: {sampler}")
@@ -118,6 +121,7 @@ def test_a_search_trial_is_retrained_if_its_weights_come_to_be_needed(project):
     assert (driven.counts.failed, driven.counts.trained) == (0, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["raise", "nan"])
 def test_a_failed_suggestion_never_wins_and_a_failed_cell_stops_no_other(project, fault):
     Path("broken").touch()
@@ -195,6 +199,7 @@ def test_the_first_suggestions_fill_each_range_and_follow_the_seed(project):
     assert first("trials: 5") == first("trials: 5, seed: 0") != first("trials: 5, seed: 1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "sampler: qmc", "sampler: nsgaii", "pruner: median"])
 def test_stored_draws_are_not_drawn_again_and_more_follow_as_if_they_were(project, options):
     whole = drive(searching(project, X, f"trials: 16, {options}"), "whole").suggestions()

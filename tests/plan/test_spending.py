@@ -13,6 +13,7 @@ def trained(project):
     return [int(epoch) for seed, _, epoch in journal(project, "step") if int(seed) >= 10**6]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epochs", [7, 25])
 def test_a_budget_counts_all_that_paused_before_each_full_training_ended(project, epochs):
     spec = racing(project, {"budget": 6}, config={"epochs": epochs})
@@ -24,6 +25,7 @@ def test_a_budget_counts_all_that_paused_before_each_full_training_ended(project
     assert max(cell.spent) == pytest.approx(len(steps) / epochs) and len(ends) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "search, more",
     [
@@ -50,6 +52,7 @@ def test_without_a_declared_length_finished_trials_say_what_a_full_training_is(p
     assert cell.spent[-1] < 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", [{"budget": 4}, {"trials": 9, "pruner": "median", "seeds": 2}])
 def test_what_the_store_held_changes_no_count(project, search):
     spec = racing(project, search)

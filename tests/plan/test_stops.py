@@ -67,6 +67,7 @@ def task(early):
     return Task(curve, np.zeros((1, 2)), np.zeros(1))
 
 
+@pytest.mark.slow
 def test_where_early_steps_mislead_it_trains_more_to_the_end():
     telling, misleading = task(lambda _, last: last), task(lambda _, last: -last)
     counts = [
@@ -89,6 +90,7 @@ def test_another_cell_counts_as_far_as_it_has_proved_alike():
     assert likeness(ranking, {"x": 1}) == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 def test_a_search_starts_from_what_earlier_ones_found_of_its_stops(project):
     def first_keeps(store, *sets):
         (cell,) = drive(spec, store, sets=sets).snapshot.sweep.cells

@@ -136,6 +136,7 @@ def test_mutual_maxima():
     assert (rows.tolist(), columns.tolist()) == ([1], [1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["dgm", "stepwise"])
 def test_a_trial_trains_on_matches_that_beat_chance(method):
     run = train(method, tiny({"tracklets": True}, frames=2))

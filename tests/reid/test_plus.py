@@ -74,6 +74,7 @@ def test_only_a_batchs_own_centroids_move():
     assert moved.flatten().tolist() == pytest.approx([2 / 5**0.5, 1 / 5**0.5, 0, 1])
 
 
+@pytest.mark.slow
 def test_it_selects_as_many_as_spue_net_and_learns():
     run = train("spue_plus", plus({"people": 12}, stripes=0, expansion_rate=0.3, epochs=3))
     assert [step.get("pseudo_labels") for step in run.curve] == [None, 18, 36, 54, 60]
@@ -90,6 +91,7 @@ def test_each_idea_changes_the_weights():
         assert not without["backbone.conv1.0.weight"].equal(whole["backbone.conv1.0.weight"]), key
 
 
+@pytest.mark.slow
 def test_each_key_of_the_cluster_recipe_changes_the_weights():
     whole = train("spue_plus", clustered()).kept_weights()
     keys = {"clusters": False, "radius": 0.2, "proxies": False, "carry": False, "erase": False}
@@ -130,6 +132,7 @@ def test_hidden_labels_reach_no_weight(config, monkeypatch):
     assert largest_difference(after.kept_weights(), before.kept_weights()) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", [plus(batch_size=12), plus({"labels": "all"}), clustered()])
 def test_resuming_from_any_checkpoint_changes_nothing(config):
     saved = []

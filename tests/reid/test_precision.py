@@ -35,6 +35,7 @@ def test_the_choice_is_the_key_and_stands_under_the_table(project, cpu, flags, c
     assert sweep(project, chosen).counts.trained == 0
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_its_choice_on_other_devices_and_never_emulates_unasked(project, cpu):
     cpu("amx_bf16")
     sweep(project)

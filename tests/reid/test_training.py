@@ -74,6 +74,7 @@ def test_eug_is_pl_without_the_exclusive_loss():
     assert "subset_a" not in eug.result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pl", "spue_net"])
 def test_people_are_learnt(method):
     config = tiny({"labels": "all", "people": 16}, head_width=32, backbone_lr=0.1)
@@ -82,6 +83,7 @@ def test_people_are_learnt(method):
     assert after.result()["test_map"] > before.result()["test_map"] + 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "changes"),
     [

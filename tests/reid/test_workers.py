@@ -44,13 +44,14 @@ def _train_all(rank, world_size, names):
     return results, resumed, failure
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("world_size", "names"),
     [
         (2, ["uneven batches"]),
-        pytest.param(2, ["centroids"], marks=pytest.mark.slow),
-        pytest.param(3, ["fewer rows than workers"], marks=pytest.mark.slow),
-        pytest.param(2, ["late epochs, fused norms", "video"], marks=pytest.mark.slow),
+        (2, ["centroids"]),
+        (3, ["fewer rows than workers"]),
+        (2, ["late epochs, fused norms", "video"]),
     ],
 )
 def test_several_workers_give_one_workers_results(world_size, names):

@@ -105,6 +105,7 @@ def test_results_without_reads_are_kept_by_a_version_or_by_their_user(release, p
     }
 
 
+@pytest.mark.slow
 def test_a_method_with_a_new_version_is_trained_again_and_loses_nothing(release, capsys):
     before = set(Path("runs/trials").rglob("*"))
     assert drive("papers.yaml").counts.trained == 2

@@ -65,6 +65,7 @@ def test_what_they_recorded_still_counts(project, monkeypatch, change):
     assert drive("workers.yaml", cpus=2, sets=sets).counts.trained == 1
 
 
+@pytest.mark.slow
 def test_a_finished_budget_keeps_its_winner_until_its_search_or_code_changes(project):
     def search(*sets):
         return drive("budget.yaml", cpus=2, sets=sets).snapshot.sweep.cells[0].search

@@ -166,6 +166,7 @@ def test_an_early_end_on_a_signal_is_no_result_even_with_exit_code_0(project):
     assert "ended by a signal (Terminated), 4 times" in cause.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["stdout", "m.csv"])
 def test_a_search_prunes_it_as_it_runs_and_ends_its_children(project, source):
     """The suggestion that is pruned would never end by itself."""

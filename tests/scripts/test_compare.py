@@ -46,6 +46,7 @@ def gist(answer):
     return answer["verdict"], answer["seeds"], answer["trained"]
 
 
+@pytest.mark.slow
 def test_a_series_of_edits(repository):
     assert gist(compared(repository, "main", "bad", "--exit-code", code=3)) == ("worse", 1, 6)
     repository.write("README.md", "words")
@@ -84,6 +85,7 @@ def test_a_series_of_edits(repository):
     assert "engine compare" in repository.invoke("report", "spec-compare").stdout
 
 
+@pytest.mark.slow
 def test_several_candidates_and_cells_each_get_an_answer_where_less_is_better(repository):
     edit(repository, 0, "grid: {x: [0, 1]}\nminimize: val")
     git("commit", "-am", "grid")
@@ -120,6 +122,7 @@ def test_an_edit_of_the_measure_is_refused(repository, name, text, cause):
     assert f"working tree and main differ in {cause}" in compared(repository, "main", code=2)
 
 
+@pytest.mark.slow
 def test_a_file_of_any_unknown_kind_may_be_data_until_the_user_says(repository):
     repository.write("t.py", SCRIPT.format(0).replace("rows.csv", "prompt.json"))
     repository.write("prompt.json", "")
@@ -140,6 +143,7 @@ def test_untracked_files_are_part_of_the_edit_and_git_leaves_the_store_alone(rep
     assert len(read_history(Store("runs"), "spec-compare")) == 1
 
 
+@pytest.mark.slow
 def test_only_a_validation_metric_judges_and_a_crash_gets_no_verdict(repository):
     assert "test data" in compared(repository, "main", "--set", "maximize=test_acc", code=2)
     assert "needs the spec's" in compared(repository, "main", "--set", "maximize=null", code=2)
@@ -188,6 +192,7 @@ def test_a_bad_first_seed_sinks_no_candidate_where_a_seed_moves_both_sides_alike
     assert judge(base, [-2.1], known, gaps).verdict == "undecided"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("noise", "shared"), [*((name, 0) for name in NOISES), ("normal", 0.9)])
 def test_in_a_long_series_few_null_edits_are_kept_at_little_cost(noise, shared):
     tallies = [series(seed, NOISES[noise], shared=shared) for seed in range(10)]

@@ -155,6 +155,7 @@ def flat_of(driven, metric):
     return [result.metrics[metric] for result in driven.snapshot.results.values()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
@@ -228,6 +229,7 @@ def test_a_file_that_a_library_keeps_alive_is_written_at_the_end(project, instal
     assert (flat(driven), imports_made(driven)) == ([1, 1], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_a_fork_may_have_a_pool_and_the_pools_reads_count(project, install, start):
     script = f"""
@@ -276,6 +278,7 @@ def test_nothing_outlives_its_trial_and_the_preloader_ends_with_the_sweep(projec
     assert not [number for line in lines for number in line[1:4] if psutil.pid_exists(int(number))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["os.getpid()", "os.getppid()", "0"])
 def test_a_fork_that_is_killed_is_started_again(project, install, victim):
     script = f"""
@@ -307,6 +310,7 @@ def test_any_python_is_forked(project, version):
     assert imports_made(driven) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "shared", "expected"),
     [

@@ -91,6 +91,7 @@ def test_select_holds_for_a_config_method_and_keeps_a_fields_key(project):
     assert top.cells[0].keys == own.cells[0].keys
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["engine.py", "engine/__init__.py", "engine/trainer.py"])
 def test_a_project_may_have_its_own_engine(project, file):
     script = f"""

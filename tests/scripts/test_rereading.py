@@ -36,6 +36,7 @@ def paste(doubt, value):
     Path("spec.yaml").write_text(f"{spec}\n{line}\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sets", "metric", "value"),
     [

@@ -56,6 +56,7 @@ def test_a_rewritten_script_keeps_its_lines_and_takes_any_text(encoding, end):
     assert ([names[name] for name in "ABC"], len(source.splitlines())) == ([text, (2, 3), "é"], 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["base.yaml", "base.json"])
 def test_a_base_config_gets_the_cells_keys_and_counts_as_read(project, name):
     project.write(f"configs/{name}", json.dumps({"model": {"depth": 4}, "optim": {"lr": 0.5}}))
@@ -130,6 +131,7 @@ def test_the_advice_on_a_variable_works_when_followed(project):
     assert (scores(), scores("n")) == ([1, 2], [3, 3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "size",
     [

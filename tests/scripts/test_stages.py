@@ -40,6 +40,7 @@ def runs(project):
     return len((outside(project) / "runs").read_text())
 
 
+@pytest.mark.slow
 def test_all_fine_tunings_share_one_pretraining_and_follow_its_changes(project):
     write(project)
     assert "Python: engine's own" in said(project, "--dry-run")
@@ -54,6 +55,7 @@ def test_all_fine_tunings_share_one_pretraining_and_follow_its_changes(project):
     assert (scores(), runs(project)) == ([15] * 3 + [14] * 3, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "keys", "draw", "values"),
     [
@@ -89,6 +91,7 @@ def test_stages_build_on_earlier_ones_with_resources_of_their_own(project):
     assert {task.context.timeout for task in driven.tasks} == {3600, None}
 
 
+@pytest.mark.slow
 def test_a_variant_of_the_code_shares_the_stage_unless_it_changes_what_that_reads(project):
     write(project, draw="random.randrange(100)")
     for name, old, new in (

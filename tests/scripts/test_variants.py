@@ -42,6 +42,7 @@ def forked(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_branch_and_a_patch_each_train_their_own_code(forked):
     forked.write("seven.patch", PATCH.format(0))
     forked.write("more.patch", PATCH.format(5).replace("7", "8"))
@@ -154,6 +155,7 @@ def test_a_method_has_the_settings_and_defaults_of_its_variant(project, version)
     assert engine.trials("spec")[1].config == {"x": 20, "new": 100}
 
 
+@pytest.mark.slow
 def test_best_keeps_the_winners_code(forked):
     search = ["command=python t.py {x}", "search.space.x=[1, 2]", "maximize=v", "name=spec"]
     drive("spec.yaml", sets=search)

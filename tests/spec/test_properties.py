@@ -45,6 +45,7 @@ def values_of(cell):
     return {key: config.data.size if key == "data.size" else getattr(config, key) for key in VALUES}
 
 
+@pytest.mark.slow
 @seeded
 @given(configs, configs, configs, configs)
 def test_the_last_overlay_to_set_a_key_wins(project, base, own, profile, sets):

@@ -77,6 +77,7 @@ def test_every_cell_has_every_setting_that_differs(project, writer):
     }
 
 
+@pytest.mark.slow
 def test_params_follow_a_variant_that_comes_and_goes(project, writer):
     one, two = ('"Student, T=1": {}', '"Student, T=4": {size: 2}')
     for variants, label in ((one, ""), (f"{one}, {two}", "Studen…T=1"), (one, "")):
@@ -130,6 +131,7 @@ def test_a_cell_has_failed_if_its_upstream_or_its_whole_search_has(project, data
         Path("broken").unlink(missing_ok=True)
 
 
+@pytest.mark.slow
 def test_a_replaced_cell_is_marked_until_it_is_asked_for_again(project, writer):
     def after(gain):
         made_up(project.folder, f"seeds: 1\nconfig: {{gain: {gain}}}\ngrid: {{size: [1, 2]}}")
@@ -158,6 +160,7 @@ def test_a_mean_that_no_longer_holds_is_gone_or_marked(project, writer):
     assert (name == after.info.run_name) if writer == "sqlite" else name.startswith("(outdated)")
 
 
+@pytest.mark.slow
 def test_the_report_of_an_earlier_sweep_gives_way_as_the_next_begins(project, writer):
     snapshot, _ = made_up(project.folder, "seeds: 1")
     sync()
@@ -175,6 +178,7 @@ def test_the_report_of_an_earlier_sweep_gives_way_as_the_next_begins(project, wr
     assert "had not ended" not in artifact(report, "report.html")
 
 
+@pytest.mark.slow
 def test_what_the_last_release_wrote_is_brought_up_to_date(project, writer, monkeypatch):
     drive(with_toy(project, STUDENTS))
     with monkeypatch.context() as then:

@@ -60,6 +60,7 @@ def test_cells_are_parents_and_trials_their_children(project):
     assert [run.data.tags["mlflow.parentRunId"] for run in upstream] == [shared.info.run_id] * 4
 
 
+@pytest.mark.slow
 def test_a_failure_a_retry_and_a_rerun_leave_one_run_for_each_trial(project):
     spec = with_toy(project, SPEC)
     Path("broken").touch()
@@ -92,6 +93,7 @@ def test_a_write_broken_off_anywhere_is_completed(project, monkeypatch):
     assert_mirrors(snapshot)
 
 
+@pytest.mark.slow
 def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypatch):
     shutil.copy("runs/mlflow.db", "by-client.db")
     monkeypatch.setattr("engine.tracking.held.now", lambda: 10**12)
@@ -109,6 +111,7 @@ def test_sqlite_gets_the_rows_that_mlflows_client_would_write(project, monkeypat
         Path("broken").unlink(missing_ok=True)
 
 
+@pytest.mark.slow
 def test_a_sqlite_database_is_made_and_filled_without_importing_mlflow(project, database):
     snapshot = drive(with_toy(project, "{method: toy.py:train, seeds: 2}")).snapshot
     database.unlink()  # this machine has made one before
@@ -131,6 +134,7 @@ def test_a_damaged_empty_database_in_the_cache_is_made_again(project, database, 
     assert empty.read_bytes().startswith(b"SQLite")
 
 
+@pytest.mark.slow
 def test_a_sweep_with_nothing_to_train_starts_a_mirror_only_if_mlflow_is_behind(project):
     spec = with_toy(project, "{method: toy.py:train, grid: {x: [0.1, 0.2]}, seeds: 2}")
 

@@ -117,6 +117,7 @@ def test_an_earlier_releases_runs_are_mended_in_place(project, monkeypatch, thro
     assert len(client.get_metric_history(final.info.run_id, "test_score")) == 4
 
 
+@pytest.mark.slow
 def test_a_search_that_chooses_anew_keeps_no_old_param(project, monkeypatch):
     monkeypatch.setattr("engine.tracking.passes.writer_for", ClientWriter)
     spec = "{method: toy.py:train, config: {best_x: 0.9, fault: raise, fault_above: 0.5}, %s}"

@@ -75,6 +75,7 @@ def test_a_sweep_trains_once_and_mirrors(project, database):
         assert engine.sweep("spec.yaml") == engine.report("spec")
 
 
+@pytest.mark.slow
 def test_debug_trains_one_trial_and_raises_its_error(project):
     with_toy(project, "{method: toy.py:student, config: {fault: raise}}")
     assert "1 trained" in project.invoke("sweep", "spec.yaml", "--debug").stderr

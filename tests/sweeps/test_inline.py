@@ -36,6 +36,7 @@ def bare(*words):
     return subprocess.run(command, capture_output=True, text=True, env=clean_environment())
 
 
+@pytest.mark.slow
 def test_it_needs_neither_ray_nor_mlflow_and_loads_nothing_that_tunnels(project):
     with_toy(project, "{method: toy.py:student, search: {space: {x: [0, 0.5, 1]}}, seeds: 2}")
     refused = bare()
@@ -57,6 +58,7 @@ def test_a_trial_that_ends_its_process_fails_alone(project):
     assert sorted(raised.value.table["n"].to_pylist())[-1] == 1
 
 
+@pytest.mark.slow
 def test_env_is_set_as_typed_and_keyed(project):
     project.write("m.py", READS_VARIABLES)
     spec = project.write("spec.yaml", "{method: m.py:train, env: {LEVEL: 1.50}}")

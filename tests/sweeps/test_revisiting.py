@@ -52,6 +52,7 @@ def values(project, name="spec", metric="more"):
     return [row["values"] for row in project.report(name) if row["metric"] == metric]
 
 
+@pytest.mark.slow
 def test_eval_adds_metrics_and_caches_them_by_what_it_read(swept):
     def told():
         return swept.invoke("eval", "spec", "e.py:more").stderr.splitlines()[-1]
@@ -92,6 +93,7 @@ def test_eval_refuses_what_it_cannot_use_and_keeps_what_worked(swept):
     assert values(swept, metric="inverse") == [[1], [1]]
 
 
+@pytest.mark.slow
 def test_a_tag_outlives_reruns_edits_and_cleaning(swept):
     assert swept.invoke("tag", "spec", "submitted").stdout == "spec@submitted holds 4 results.\n"
     swept.invoke("tag", "spec", "submitted")
@@ -132,6 +134,7 @@ def unpack(monkeypatch, folder):
     monkeypatch.setenv("ENGINE_OWNER", "reviewer")
 
 
+@pytest.mark.slow
 def test_an_export_prints_and_trains_the_same_table_elsewhere(swept, monkeypatch, tmp_path_factory):
     swept.invoke("eval", "spec", "e.py:more")
     then = swept.report("spec")

@@ -15,6 +15,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS, ids=str)
 @given(data=st.data())
 def test_a_column_is_arrows_own_to_the_last_digit(kind, data):

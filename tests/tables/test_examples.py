@@ -251,6 +251,7 @@ for epoch, val in enumerate((1, 3, 2)):
 """
 
 
+@pytest.mark.slow
 def test_a_script_through_a_tag_and_an_export_and_not_from_its_last_epoch(project):
     spec = (
         "command: python train.py {seed} {gain}\nvariants: {A: {gain: 0}, B: {gain: 1}}\nseeds: 2\n"

@@ -147,6 +147,7 @@ def test_a_tag_with_other_axes_is_refused(tmp_path):
         with_rows_from(tmp_path, MODELS, TWO)
 
 
+@pytest.mark.slow
 def test_a_tags_rows_outlive_it(project, database, monkeypatch):
     monkeypatch.setenv("ENGINE_OWNER", "tester")
     old, store = made_up(project.folder, "variants: {Old: {gain: 9}}\nseeds: 2\nname: old")

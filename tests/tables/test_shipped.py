@@ -16,6 +16,7 @@ from tests.tables.made_up import like_built_ins, made_up
 SPECS = sorted([*ROOT.glob("ablations/[!_]*.yaml"), *ROOT.glob("search_spaces/[!_]*.yaml")])
 
 
+@pytest.mark.slow
 @needs("pdflatex", "pdftotext")
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.stem)
 def test_a_demos_latex_compiles_and_cites_no_paper(tmp_path, spec):

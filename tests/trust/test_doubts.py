@@ -45,6 +45,7 @@ def large(project, monkeypatch):
     return project.write("outputs/best.txt", "mine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", SAVES)
 @pytest.mark.parametrize(("key", "values"), [("private", [0, 0]), ("include", [2, 2])])
 def test_a_leftover_checkpoint_is_asked_about(project, kernel, save, key, values):
@@ -124,6 +125,7 @@ def test_without_the_kernel_such_a_folder_is_copied_or_asked_about(project, larg
     assert "the kernel cannot keep trials from writing to it" in asked(project, "--rerun")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "walk",
     [
@@ -143,6 +145,7 @@ def test_a_walk_finds_what_it_finds_by_hand(project, large, walk):
     assert scores() == [22]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "count",
     [
@@ -226,6 +229,7 @@ def test_a_database_in_the_data_root_can_be_queried(project):
     assert scores() == [4]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can make a setuid program")
 @pytest.mark.parametrize("is_root", [True, False])
 def test_a_setuid_program_works(project, is_root):
@@ -243,6 +247,7 @@ def test_a_setuid_program_works(project, is_root):
     assert ("they run id, which cannot work under it" in said(project, "--dry-run")) != is_root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [("model.pt", "state.json"), ("state.json", "model.pt")])
 def test_a_checkpoint_of_two_files_is_stored_whole(project, monkeypatch, order):
     monkeypatch.setenv("ENGINE_CHECKPOINT_SECONDS", "0")

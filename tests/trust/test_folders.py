@@ -29,6 +29,7 @@ def stored_files(driven):
     return read_record(Store("runs"), driven.snapshot.sweep.snapshot, CodeSnapshot).files
 
 
+@pytest.mark.slow
 def test_trials_at_once_do_not_load_each_others_file(project):
     body = f"""
 Path("best.pt").write_text(str(config.x))
@@ -39,6 +40,7 @@ run.report({{"v": float(Path("best.pt").read_text())}})
     assert scores(cpus=2) == [90, 10]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [10, 3_000_000])
 @pytest.mark.parametrize(
     "write",

@@ -100,6 +100,7 @@ def test_a_secret_is_found_wherever_a_file_is_cut_into_parts(tmp_path, monkeypat
         assert found == {"A": [(start, len(TOKEN))]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["fork", "call"])
 def test_a_killed_warm_process_costs_one_restart(project, monkeypatch, moment):
     real, killed = getattr(WarmProcess, moment), []

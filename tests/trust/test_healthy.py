@@ -16,6 +16,7 @@ def reason(**options):
     return cause.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("top", "body"),
     [
@@ -33,6 +34,7 @@ def test_ordinary_code_trains(project, top, body):
     assert scores() == [5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["spawn", "forkserver"])
 def test_spawned_workers_find_the_methods_classes_and_their_reads_count(project, start):
     top = """

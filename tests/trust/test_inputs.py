@@ -69,11 +69,13 @@ def test_a_docstring_is_code(project):
         assert scores() == [len(text)]
 
 
+@pytest.mark.slow
 def test_a_commands_number_of_workers_counts(project):
     write_command(project, "sh run.sh", "echo v: ${WORLD_SIZE:-1}")
     assert [scores(cpus=2, sets=[f"resources.workers={n}"]) for n in (1, 2, 1)] == [[1], [2], [1]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs a C compiler")
 def test_a_rebuilt_extension_retrains_a_command(project):
     source = """
@@ -93,6 +95,7 @@ def test_a_rebuilt_extension_retrains_a_command(project):
         assert scores() == [value]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["data/train", "../{}-outside/train"])
 def test_replaced_parts_of_a_parquet_folder_retrain(project, place):
     import pyarrow as pa
@@ -165,6 +168,7 @@ def test_a_branch_that_a_trial_checks_out_counts(project):
         assert scores() == [value]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["PYTHONPATH", ".pth", "finder"])
 def test_an_editable_install_leads_to_the_snapshot(project, monkeypatch, way):
     live = project.write("src/mine/__init__.py", "V = 1\n")

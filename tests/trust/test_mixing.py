@@ -28,6 +28,7 @@ def means(project, sweep="spec"):
     return [(row["mean"], row["n"]) for row in project.report(sweep)]
 
 
+@pytest.mark.slow
 def test_an_interrupted_rerun_shows_only_new_results_and_the_plain_command_ends_it(
     project, monkeypatch
 ):
@@ -42,6 +43,7 @@ def test_an_interrupted_rerun_shows_only_new_results_and_the_plain_command_ends_
     assert (flat(again), again.counts.trained) == ([80, 81] * 2, 2)
 
 
+@pytest.mark.slow
 def test_a_variant_that_fails_in_a_rerun_does_not_show_its_old_results(project):
     write_method(project, BY_LIBRARY, spec=TWO)
     said(project, env={"LIB": "50"})
@@ -80,6 +82,7 @@ def test_where_after_an_edit_keeps_the_table_and_the_guard(project, monkeypatch)
         drive("spec.yaml")
 
 
+@pytest.mark.slow
 def test_two_drivers_leave_one_record_of_both(project, monkeypatch):
     spec = TWO + "search: {space: {y: {low: 0, high: 1}}, trials: 2}"
     write_method(project, "run.report({'v': config.x + config.y})", "y: float = 0", spec=spec)
@@ -115,6 +118,7 @@ def test_a_trial_that_catches_ctrl_c_is_not_stored_as_whole(project):
     assert "Already finished: 0" in said(project, "--dry-run")
 
 
+@pytest.mark.slow
 def test_seeds_reach_a_late_import_of_torch_and_draws_on_import(project):
     top = "import random, numpy\nDRAWN = random.random() + numpy.random.rand()"
     body = "import torch; run.report({'v': torch.rand(1), 'drawn': DRAWN})"
