@@ -1,15 +1,16 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 # A file's tests stay in one process, since they share servers and stores.
 PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-slow test-lab test-launchers test-aws lint bench
+.PHONY: install demo test test-slow test-ray test-lab test-aws test-slurm lint bench
 
-install: .venv/installed
+install: $(VENV)/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+$(VENV)/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -23,16 +24,19 @@ test: install
 test-slow: install
 	$(PYTEST) $(PARALLEL) -m slow $(addprefix --ignore tests/,cluster/test_lab.py aws runtime slurm)
 
+# In a process of its own, since a process keeps the first Ray token that it sees.
+test-ray: install
+	$(PYTEST) -m slow tests/runtime
+
+# The tests of each of these take turns on one cluster. The variables choose some, as -k does.
 test-lab: install
 	$(PYTEST) tests/cluster/test_lab.py -k '$(LAB_TESTS)'
 
-# One at a time: their Ray wants its default ports, and a process keeps the first token that it sees.
-test-launchers: install
-	$(PYTEST) -m slow tests/runtime
-	$(PYTEST) tests/slurm
-
 test-aws: install
-	$(PYTEST) tests/aws
+	$(PYTEST) tests/aws -k '$(AWS_TESTS)'
+
+test-slurm: install
+	$(PYTEST) tests/slurm -k '$(SLURM_TESTS)'
 
 lint: install
 	$(BIN)/ruff check
