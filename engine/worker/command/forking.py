@@ -1,5 +1,6 @@
 """Starting a Python command as a fork of its preloader, where that changes nothing but the time."""
 
+import ctypes
 import os
 import select
 import signal
@@ -26,13 +27,15 @@ _SHORT_SECONDS = 30
 """A longer trial gains little from an early compiler, and would lose much by starting again."""
 _STARTUP = str(Path(engine_forks.__file__).parent)
 _CHANGING_THE_START = ("PYTHONSAFEPATH", "PYTHONINSPECT")
+_PIDFD_OPEN = 434
+"""Every kernel that has the guard has this call, under one number."""
 
 
 class Fork:
     """What `Process` needs of a `Popen`. Its parent is the preloader."""
 
     def __init__(self, own: socket.socket, number: int, pipes: Sequence[int]) -> None:
-        self._own, self._ending, self.process = own, os.pidfd_open(number), psutil.Process(number)
+        self._own, self._ending, self.process = own, _open_process(number), psutil.Process(number)
         self.stdout, self.stderr = (os.fdopen(pipe, "rb") for pipe in pipes)
         self._code: int | None = None
 
@@ -106,7 +109,6 @@ class Forking:
         return (
             self._watch.is_guarded
             and self._seed is not None
-            and hasattr(os, "pidfd_open")
             and environment.get(SWITCH) != "off"
             and environment.get("PYTHONPATH", "").split(os.pathsep)[0] == _STARTUP
             and environment.get("PYTHONHASHSEED", "").isdigit()
@@ -165,6 +167,14 @@ class Forking:
         )
         self._watch.ask(Preloads.restart, self._script, imports)
         raise AssertionError("the supervisor ends this process")
+
+
+def _open_process(number: int) -> int:
+    """`os.pidfd_open`, which conda's Pythons are built without."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(_PIDFD_OPEN, number, 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), "pidfd_open failed")
+    return descriptor
 
 
 def _is_binary(program: str) -> bool:
