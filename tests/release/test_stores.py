@@ -9,6 +9,7 @@ import io
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,10 @@ PRINTED = {"mine": (["test_loss"], 3), "papers": (["test_accuracy", "test_map", 
 """Each table's columns, and its digits."""
 PAIRED = {"ci_low": "low", "ci_high": "high", "p_holm": "p"}
 """The stored rows' fields, and those that hold their values under `test: paired`."""
+
+on_their_python = pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11), reason="new trials would mix this Python with the store's"
+)
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -106,6 +111,7 @@ def test_results_without_reads_are_kept_by_a_version_or_by_their_user(release, p
 
 
 @pytest.mark.slow
+@on_their_python
 def test_a_method_with_a_new_version_is_trained_again_and_loses_nothing(release, capsys):
     before = set(Path("runs/trials").rglob("*"))
     assert drive("papers.yaml").counts.trained == 2

@@ -14,6 +14,7 @@ from engine.store import Store
 from engine.store.sweeps import load_snapshot
 from engine.store.trials import read_curve
 from tests.driver import drive
+from tests.release.test_stores import on_their_python
 
 FOLDER = Path(__file__).with_name("with_reads")
 DROPPED = {"ci_low", "ci_high", "p_holm"}
@@ -66,6 +67,7 @@ def test_what_they_recorded_still_counts(project, monkeypatch, change):
 
 
 @pytest.mark.slow
+@on_their_python
 def test_a_finished_budget_keeps_its_winner_until_its_search_or_code_changes(project):
     def search(*sets):
         return drive("budget.yaml", cpus=2, sets=sets).snapshot.sweep.cells[0].search

@@ -131,7 +131,7 @@ def test_the_script_sees_what_it_sees_by_hand(project, install, monkeypatch):
 
     atexit.register(print, "last")
     print(sys.argv, sys.orig_argv, sys.path, os.getcwd())
-    print([*globals()][:13], __file__, __doc__, __spec__)
+    print([n for n in globals() if n != "__warningregistry__"], __file__, __doc__, __spec__)
     print(len(os.listdir("/proc/self/fd")), signal.getsignal(2), sys._getframe().f_back)
     print(type(sys.argv), os.urandom, sys.stdin.read(), sorted({*os.environ} - {"ENGINE_FORK"}))
     if sys.argv[1] == "1":
@@ -354,7 +354,8 @@ def test_torch_and_numpy_give_the_numbers_of_cold_commands(project, monkeypatch)
     x = torch.from_numpy(np.random.rand(300, 300) @ np.random.rand(300, 300)).float()
     model = torch.nn.Linear(300, 1)
     optimizer = torch.optim.Adam(model.parameters())
-    for batch in torch.utils.data.DataLoader(x, 100, shuffle=True, num_workers=1):
+    forking = dict(num_workers=1, multiprocessing_context="fork")
+    for batch in torch.utils.data.DataLoader(x, 100, shuffle=True, **forking):
         (loss := model(batch + random.random()).square().mean()).backward()
         optimizer.step()
     print(dict(v=loss.item(), parent=os.getppid(), threads=torch.get_num_threads()))
