@@ -98,6 +98,7 @@ def test_several_candidates_and_cells_each_get_an_answer_where_less_is_better(re
     assert gist(compared(repository, "main", "high", "--where", "x=1")) == ("worse", 1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [

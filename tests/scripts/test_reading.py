@@ -290,6 +290,7 @@ def written(draw):
     return " ¶ ".join(lines), truth, [value / 1000 for value in val], habits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 def test_a_known_curve_in_any_layout_is_read_or_doubted_and_never_misread(seed):
     draw = random.Random(seed)

@@ -21,6 +21,7 @@ print("v:", 100 * given.width + given.head)
 """
 
 
+@pytest.mark.slow
 def test_constants_are_set_in_each_trials_copy_alone(project):
     project.write("settings.py", "DEPTH = 3\nWIDTH: int = 2 * DEPTH\n")
     spec = (

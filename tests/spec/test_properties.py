@@ -58,6 +58,7 @@ def test_the_last_overlay_to_set_a_key_wins(project, base, own, profile, sets):
     assert values_of(flattened) == values_of(sweep.cells[0])
 
 
+@pytest.mark.slow
 @seeded
 @given(configs, grids, st.lists(labels, min_size=1, max_size=3, unique=True))
 def test_cells_are_the_whole_product_and_each_has_its_own_values(project, config, grid, names):

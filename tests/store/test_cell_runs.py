@@ -117,6 +117,7 @@ def test_a_cells_status_is_that_of_its_seeds(project, writer):
     assert statuses == ["FINISHED", "FINISHED", "FAILED", "SCHEDULED"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "more", ["method: toy.py:student", "method: toy.py:train\nsearch: {space: {x: [0.1, 0.2]}}"]
 )

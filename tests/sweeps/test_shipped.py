@@ -9,12 +9,13 @@ from tests.driver import drive, plan_of
 from tests.reid.tiny import market_tree
 
 SPECS = [*ROOT.glob("ablations/[!_]*.yaml"), *ROOT.glob("search_spaces/[!_]*.yaml")]
+MADE = ("single_teacher", "table3")  # by `make demo`
 
 
 @pytest.mark.parametrize(
     "spec",
     [
-        pytest.param(spec, marks=pytest.mark.slow) if "baselines" in spec.stem else spec
+        spec if spec.stem in MADE else pytest.param(spec, marks=pytest.mark.slow)
         for spec in sorted(SPECS)
     ],
     ids=lambda spec: spec.stem,
@@ -31,8 +32,7 @@ def test_every_profile_plans_without_its_data(project, spec):
 @pytest.mark.parametrize("spec", sorted(SPECS), ids=lambda spec: spec.stem)
 def test_every_demo_runs_to_a_table(project, spec, tmp_path_factory):
     store = str(tmp_path_factory.getbasetemp() / "demos")
-    is_made = spec.stem in ("single_teacher", "table3")  # by `make demo`, and so trained whole
-    sets = ["seeds=1", *([] if is_made else ["config.epochs=1"])]
+    sets = ["seeds=1", *([] if spec.stem in MADE else ["config.epochs=1"])]
     driven = drive(spec, store, profile="demo", sets=sets)
     name = driven.snapshot.sweep.name
     table = engine.report(name, storage=store).to_pylist()

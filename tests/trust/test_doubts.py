@@ -97,6 +97,7 @@ def test_a_cache_from_an_earlier_sweep_is_asked_about(project, key, values):
         assert "another trial wrote" in asked(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "write",
     [

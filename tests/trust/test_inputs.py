@@ -259,6 +259,7 @@ def test_without_the_kernel_any_change_retrains_and_the_plan_says_why(project, m
     assert "the kernel could not watch the trials (ENGINE_GUARD is off)" in said(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["TEMP", "COLOR_JITTER", "PROMPT_LEN", "WINDOW", "TUNE_LAYERS"])
 def test_a_setting_that_is_named_like_a_logins_variable_counts(project, monkeypatch, name):
     monkeypatch.delenv("STY", raising=False)
