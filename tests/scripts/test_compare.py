@@ -12,6 +12,7 @@ from benchmarks.judging import NOISES, series
 from engine.statistics.judge import Noise, judge, on_fresh_seeds
 from engine.store import Store
 from engine.store.comparisons import read_history
+from tests.driver import drive
 from tests.scripts.test_variants import branch, git
 from tests.trust.own import write_command, write_method
 
@@ -45,6 +46,7 @@ def gist(answer):
     return answer["verdict"], answer["seeds"], answer["trained"]
 
 
+@pytest.mark.slow
 def test_a_series_of_edits(repository):
     assert gist(compared(repository, "main", "bad", "--exit-code", code=3)) == ("worse", 1, 6)
     repository.write("README.md", "words")
@@ -83,6 +85,7 @@ def test_a_series_of_edits(repository):
     assert "engine compare" in repository.invoke("report", "spec-compare").stdout
 
 
+@pytest.mark.slow
 def test_several_candidates_and_cells_each_get_an_answer_where_less_is_better(repository):
     edit(repository, 0, "grid: {x: [0, 1]}\nminimize: val")
     git("commit", "-am", "grid")
@@ -95,6 +98,7 @@ def test_several_candidates_and_cells_each_get_an_answer_where_less_is_better(re
     assert gist(compared(repository, "main", "high", "--where", "x=1")) == ("worse", 1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
@@ -119,6 +123,7 @@ def test_an_edit_of_the_measure_is_refused(repository, name, text, cause):
     assert f"working tree and main differ in {cause}" in compared(repository, "main", code=2)
 
 
+@pytest.mark.slow
 def test_a_file_of_any_unknown_kind_may_be_data_until_the_user_says(repository):
     repository.write("t.py", SCRIPT.format(0).replace("rows.csv", "prompt.json"))
     repository.write("prompt.json", "")
@@ -139,6 +144,7 @@ def test_untracked_files_are_part_of_the_edit_and_git_leaves_the_store_alone(rep
     assert len(read_history(Store("runs"), "spec-compare")) == 1
 
 
+@pytest.mark.slow
 def test_only_a_validation_metric_judges_and_a_crash_gets_no_verdict(repository):
     assert "test data" in compared(repository, "main", "--set", "maximize=test_acc", code=2)
     assert "needs the spec's" in compared(repository, "main", "--set", "maximize=null", code=2)
@@ -151,7 +157,7 @@ def test_a_declared_version_hides_no_edit(project):
     body = "import random; run.report({'val': 0 + random.gauss(0, 1)})"
     write_method(project, body, "version = 1", spec="maximize: val")
     branch(project, {"README.md": ""})
-    project.sweep("spec.yaml")
+    drive("spec.yaml")
     project.write("m.py", Path("m.py").read_text().replace("0 + random", "9 + random"))
     assert compared(project, "main")["verdict"] == "better"
 
@@ -187,6 +193,7 @@ def test_a_bad_first_seed_sinks_no_candidate_where_a_seed_moves_both_sides_alike
     assert judge(base, [-2.1], known, gaps).verdict == "undecided"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("noise", "shared"), [*((name, 0) for name in NOISES), ("normal", 0.9)])
 def test_in_a_long_series_few_null_edits_are_kept_at_little_cost(noise, shared):
     tallies = [series(seed, NOISES[noise], shared=shared) for seed in range(10)]

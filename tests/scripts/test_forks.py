@@ -131,7 +131,7 @@ def test_the_script_sees_what_it_sees_by_hand(project, install, monkeypatch):
 
     atexit.register(print, "last")
     print(sys.argv, sys.orig_argv, sys.path, os.getcwd())
-    print([*globals()][:13], __file__, __doc__, __spec__)
+    print([n for n in globals() if n != "__warningregistry__"], __file__, __doc__, __spec__)
     print(len(os.listdir("/proc/self/fd")), signal.getsignal(2), sys._getframe().f_back)
     print(type(sys.argv), os.urandom, sys.stdin.read(), sorted({*os.environ} - {"ENGINE_FORK"}))
     if sys.argv[1] == "1":
@@ -155,6 +155,7 @@ def flat_of(driven, metric):
     return [result.metrics[metric] for result in driven.snapshot.results.values()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
@@ -228,6 +229,7 @@ def test_a_file_that_a_library_keeps_alive_is_written_at_the_end(project, instal
     assert (flat(driven), imports_made(driven)) == ([1, 1], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_a_fork_may_have_a_pool_and_the_pools_reads_count(project, install, start):
     script = f"""
@@ -276,6 +278,7 @@ def test_nothing_outlives_its_trial_and_the_preloader_ends_with_the_sweep(projec
     assert not [number for line in lines for number in line[1:4] if psutil.pid_exists(int(number))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["os.getpid()", "os.getppid()", "0"])
 def test_a_fork_that_is_killed_is_started_again(project, install, victim):
     script = f"""
@@ -307,6 +310,7 @@ def test_any_python_is_forked(project, version):
     assert imports_made(driven) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "shared", "expected"),
     [
@@ -350,7 +354,8 @@ def test_torch_and_numpy_give_the_numbers_of_cold_commands(project, monkeypatch)
     x = torch.from_numpy(np.random.rand(300, 300) @ np.random.rand(300, 300)).float()
     model = torch.nn.Linear(300, 1)
     optimizer = torch.optim.Adam(model.parameters())
-    for batch in torch.utils.data.DataLoader(x, 100, shuffle=True, num_workers=1):
+    forking = dict(num_workers=1, multiprocessing_context="fork")
+    for batch in torch.utils.data.DataLoader(x, 100, shuffle=True, **forking):
         (loss := model(batch + random.random()).square().mean()).backward()
         optimizer.step()
     print(dict(v=loss.item(), parent=os.getppid(), threads=torch.get_num_threads()))
