@@ -5,7 +5,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 # A file's tests stay in one process, since they share servers and stores.
 PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-slow test-ray test-lab test-aws test-slurm lint bench
+.PHONY: install demo test test-slow test-ray test-lab test-aws test-slurm lint reference bench
 
 install: $(VENV)/installed
 
@@ -44,7 +44,11 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Over two hours on two cores. docs/speed.md has those that need Market-1501, a GPU or an earlier checkout.
+reference: install
+	$(BIN)/engine schema -o spec.schema.json
+	$(BIN)/python docs/reference/make.py
+
+# Over two hours on two cores. docs/results.md also names those that need data or a GPU.
 bench: install
 	$(BIN)/python -m benchmarks.tables
 	$(BIN)/python -m benchmarks.overhead

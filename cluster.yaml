@@ -11,7 +11,7 @@ metadata:
   aws:
     region: &region FILL-IN-REGION
     # "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)" in that region, or another
-    # Ubuntu image with NVIDIA's driver and Python 3.11 or later.
+    # Ubuntu image with NVIDIA's driver and Python 3.11 to 3.14.
     image: &image FILL-IN-AMI
     # Instance profiles. clusters/aws-iam.yaml makes them, as engine-head and engine-worker.
     head_profile: &head_profile FILL-IN-HEAD-PROFILE

@@ -4,7 +4,7 @@
 #   ray up cluster.yaml
 #   engine sweep ablations/table3.yaml
 #
-# Each machine needs rsync, and the same Python (3.11 or later) as `python3`. `ray up` and
+# Each machine needs rsync, and the same Python (3.11 to 3.14) as `python3`. `ray up` and
 # `ray down` end every Ray process of this user on them. See docs/reference/clusters.md.
 provider:
   type: local

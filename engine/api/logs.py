@@ -11,6 +11,7 @@ from engine.store.activity import Activity
 from engine.store.executions import Execution, executions_of, heading
 
 LOOK_SECONDS = 1
+_END_BYTES = 4096
 
 
 def logs(
@@ -37,6 +38,7 @@ def logs(
             for execution in executions:
                 text = execution.read(store, "log", printer.offsets.get(execution.id, 0))
                 printer.offsets[execution.id] = printer.offsets.get(execution.id, 0) + len(text)
+                printer.ends[key] = (printer.ends.get(key, b"") + text)[-_END_BYTES:]
                 yield from printer.under(
                     title, heading(execution) if len(executions) > 1 else b"", text
                 )
@@ -45,7 +47,10 @@ def logs(
                 continue
             if not is_done and printer.failures.get(key) != (failure := snapshot.failures[key]):
                 printer.failures[key] = failure
-                cause = f"{failure.traceback}Failed: {failure.reason}\n"
+                # A command's traceback is the end of its stderr, which its log has already.
+                lines = failure.traceback.splitlines()
+                is_logged = lines and lines[-1].encode() in printer.ends.get(key, b"")
+                cause = "\n".join([*([] if is_logged else lines), f"Failed: {failure.reason}\n"])
                 yield from printer.under(title, b"", cause.encode(), on_own_line=True)
             settled.update([key] * is_done)
         is_searching = any(cell.keys is None for cell in snapshot.sweep.cells)
@@ -72,6 +77,8 @@ class _Printer:
     def __init__(self) -> None:
         self.offsets: dict[str, int] = {}
         """By execution, so that a pack's log is printed once."""
+        self.ends: dict[str, bytes] = {}
+        """Of each trial's log."""
         self.failures: dict[str, object] = {}
         self._last, self._ends_line = ("", b""), True
 

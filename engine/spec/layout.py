@@ -53,9 +53,9 @@ class Layout(Part):
     hides. Averages are a family of their own. The 95% intervals are not corrected for their number.
 
     The best mean is bold, or starred in text. † marks those that are not shown to be behind it,
-    which is no sign that they equal it. That test is corrected over all pairs of rivals, so a
-    variant can be `worse` and still carry †. A cell that lost a seed which its rivals have is not
-    ranked, since the surviving seeds may be the lucky ones.
+    which is no sign that they equal it. That test is corrected over all pairs of rivals, but one
+    that a verdict puts behind the best has no †. A cell that lost a seed which its rivals have is
+    not ranked, since the surviving seeds may be the lucky ones.
 
     Give `engine report` the spec's file to see a new layout without a sweep.
     """

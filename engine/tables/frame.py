@@ -45,6 +45,7 @@ class Frame:
         self.snapshot = snapshot
         self.sweep = sweep = snapshot.sweep
         self.warnings: list[str] = []
+        self._mistyped: set[str] = set()
         self.layout = self._read_layout()
         seeds = sweep.spec.get("seeds")
         self.adaptive = AdaptiveSeeds(**seeds) if isinstance(seeds, dict) else None
@@ -188,7 +189,8 @@ class Frame:
         """Until a trial has finished, any name may be right. One that is `declared` is no typo."""
         names = list(dict.fromkeys(names or ()))
         unknown = [name for name in names if self.reported and name not in self.reported]
-        for name in (name for name in unknown if name not in declared):
+        for name in (name for name in unknown if name not in {*declared, *self._mistyped}):
+            self._mistyped.add(name)
             self.warnings.append(
                 f"{source}: no finished trial reports {name!r}. {offer(name, self.reported)}"
             )

@@ -19,6 +19,13 @@ def said(x, seed, epochs=4):
     )
 
 
+def test_a_commands_traceback_is_shown_once(project):
+    project.write("run.py", "raise ValueError('it broke')")
+    drive(project.write("spec.yaml", "command: python run.py"))
+    log = project.invoke("logs", "spec").stdout
+    assert log.count("Traceback") == 1 and "it broke\nFailed: the command ended" in log
+
+
 def test_each_trial_has_its_own_log_with_its_childrens_output(project, talker):
     Path("break-2").touch()
     drive(talker("grid: {x: [0, 1]}, seeds: 2"), cpus=2)

@@ -53,6 +53,28 @@ def test_verdicts_follow_direction_and_margin(tmp_path, layout, metric, expected
         assert [entry.verdict for entry in Report(snapshot).entries] == expected
 
 
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "better"), (-1, "worse")])
+def test_no_mark_contradicts_a_verdict(tmp_path, gain, verdict):
+    """Their p is 0.02, which is 0.04 over two comparisons and 0.06 over three pairs."""
+
+    def metrics(config, seed, _):
+        spread = {1: 0.25, 2: 30}[config["size"]]
+        mean = config["gain"] if config["size"] == 1 else -2
+        return {"test_score": 80 + (mean + spread * (seed - 1)) * bool(config["gain"])}
+
+    variants = f"{{Base: {{}}, Other: {{gain: {gain}}}, Wild: {{gain: 1, size: 2}}}}"
+    spec = f"variants: {variants}\nseeds: 3\nreport: {{test: paired}}"
+    snapshot, _ = made_up(tmp_path, spec, metrics)
+    assert rows_of(snapshot)["Other"]["verdict"] == verdict
+    best, loser = ("Other", "Base")[::gain]
+    assert standings(snapshot) == {best: "best", loser: None, "Wild": "tied"}
+
+
+def test_a_mistyped_metric_is_named_once(tmp_path):
+    spec = f"{FOUR}report: {{metrics: [test_scor], maximize: [test_scor]}}"
+    assert text_of(made_up(tmp_path, spec, noisy)[0]).count("no finished trial reports") == 1
+
+
 def test_the_note_says_how_many_seeds_would_settle_it(tmp_path):
     def metrics(config, seed, _):
         return {"test_score": config["gain"] * (1 + (-1, 0, 1)[seed])}
