@@ -44,7 +44,17 @@ CASES = {
     "stepwise, video": ("stepwise", _VIDEO),
     "spue_net, video": ("spue_net", _VIDEO | _ROUNDS),
 }
-REPLAYED = (*PACKED, "spue_net", "pl", "spue_net, video")
+_LONG = {"epochs": 5, "decay_from": 0.4, "decay_beta1": 0.1}
+REPLAYED = {
+    **dict.fromkeys(PACKED, _LONG),
+    "coteaching": _LONG | {"per_class": True},
+    "coteaching_plus": _LONG | {"warmup_epochs": 2, "extra_softmax": True, "extra_mean": True},
+    "jocot_plus, jitter": _LONG,
+    "spue_net": {"epochs": 5, "rounds": 1},
+    "pl": {},
+    "spue_net, video": {},
+}
+"""Settings under which the work changes between epochs, which a graph must not miss."""
 
 
 def checks(bench: Bench) -> Checks:
@@ -79,14 +89,15 @@ def fast_path(case: str, bench: Bench) -> Figures:
 
 def replays(case: str, bench: Bench) -> Figures:
     with patch.object(graphs, "wanted", lambda _: False):
-        plain = _train(case, bench.device)
+        plain = _train(case, bench.device, REPLAYED[case])
     with ExitStack() as stack:
         if bench.rehearsal:
             from tests.gpu.graphs import recorded_graphs
 
             stack.enter_context(recorded_graphs())
         capture = stack.enter_context(patch.object(graphs, "capture", wraps=graphs.capture))
-        figures = _within(from_uncaptured=_difference(plain, _train(case, bench.device)))
+        replayed = _train(case, bench.device, REPLAYED[case])
+    figures = _within(from_uncaptured=_difference(plain, replayed))
     return figures | {"graphs": capture.call_count, "holds": figures["holds"] and capture.called}
 
 

@@ -24,6 +24,7 @@ class Recording(TorchDispatchMode):
         self.calls.append((operator, (args, kwargs or {}), result))
         return result
 
+    @torch.no_grad()
     def replay(self):
         fresh = {}
 

@@ -11,6 +11,7 @@ from engine.methods import graphs
 from tests.conftest import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", methods.REPLAYED)
 def test_replayed_work_equals_work_that_is_run(case):
     figures = methods.replays(case, Bench("cpu", ROOT))

@@ -31,6 +31,24 @@ def test_a_method_does_on_the_device_what_it_does_on_the_cpu(name, monkeypatch):
     assert standin.COUNTS["launches"] > launched + 100
 
 
+@pytest.mark.parametrize("case", methods.REPLAYED)
+def test_what_a_graph_would_capture_neither_uploads_nor_waits(case, monkeypatch):
+    counted = []
+
+    def capture(work, device):
+        def replay():
+            before = standin.COUNTS.copy()
+            work()
+            counted.append(set(standin.COUNTS - before))
+
+        return replay
+
+    monkeypatch.setattr(methods.graphs, "wanted", lambda _: True)
+    monkeypatch.setattr(methods.graphs, "capture", capture)
+    methods._train(case, "cuda", methods.REPLAYED[case])
+    assert counted and all(kinds == {"launches"} for kinds in counted), standin.WAITS
+
+
 @pytest.mark.parametrize("function", ["after.py:train", "distil.py:student"])
 def test_an_example_trains_on_the_runs_device(function):
     def curve(device):
