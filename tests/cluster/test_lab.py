@@ -1,6 +1,7 @@
 """The real `ray up` and `engine`, on a laptop, a head and a worker."""
 
 import json
+import re
 import shutil
 import signal
 import textwrap
@@ -58,11 +59,16 @@ def lab(hosts):
     return hosts
 
 
+def _first_table(done):
+    """Its rows, which a sweep and a report follow with different notes."""
+    return re.search(r"(?s)\n─.*?\n\n", done.stdout)[0]
+
+
 def test_table_3_is_printed_and_no_trial_ran_on_the_laptop(lab):
     done = lab.run(*TABLE3)
     assert done.stderr.startswith("table3-demo runs on the cluster lab")
     assert all(label in done.stdout for label in ("SPUE-Net", "w/o C", "w/o C&U"))
-    assert done.stdout == lab.run("engine", "report", "table3-demo").stdout
+    assert _first_table(done) == _first_table(lab.run("engine", "report", "table3-demo"))
     assert {row["n"] for row in lab.report("table3-demo")} == {2}
     keys = load_snapshot(Store(str(lab.shared / "runs")), "table3-demo").results
     placements = [result["placement"] for key, result in lab.results().items() if key in keys]
@@ -294,7 +300,8 @@ def test_a_buckets_secret_is_kept_and_its_results_outlast_the_cluster(lab):
     assert "`ray up cluster.yaml`" in refused
     assert "--local" in refused
     assert [row["n"] for row in lab.report("mine")] == [1] * 4
-    assert lab.run("engine", "report", "bucket", "--cluster", "bucket.yaml").stdout == done.stdout
+    report = lab.run("engine", "report", "bucket", "--cluster", "bucket.yaml")
+    assert _first_table(report) == _first_table(done)
     with _ui(lab, "--cluster", "bucket.yaml") as ui:
         wait_until(lambda: lab.start("bash", "-c", ASK_HEALTH).communicate()[1] == "", ui)
         assert lab.run("python", "-c", ASK_MLFLOW).stdout.split() == ["bucket", "Default"]
