@@ -164,10 +164,12 @@ def test_a_sweep_grows_loses_a_worker_and_its_head_and_shrinks(site):
     wait_until(lambda: head not in site.jobs() and len(site.starts()) == 5)
     assert len(site.jobs()) == 3
 
+    workers = {*site.jobs(workers=True)}
     for x in "12":
         (site.shared / "gates" / x).touch()
     wait_until(lambda: "2 done" in site.engine("status", "m").stdout)
-    wait_until(lambda: len(site.jobs(workers=True)) == 1)
+    # By their ids, since a new job may take the idle one's place at once.
+    wait_until(lambda: len(workers & {*site.jobs(workers=True)}) == 1)
     (site.shared / "gates/3").touch()
     ended = site.engine("wait", "m", "--json")
     assert not site.jobs()
