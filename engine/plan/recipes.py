@@ -9,14 +9,15 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from engine.method import Config, DataPath, InputError, Method, MissingData, Objective, find_method
+from engine.method import Config, InputError, Method, MissingData, Objective, find_method
 from engine.method.command import Command
 from engine.method.config import Hardware, hooks_of, own_objective, sections, unused_keys
 from engine.method.data import digest_path
 from engine.method.selection import BEST, LAST, MEAN, Selection
+from engine.plan.encoding import as_plain, dotted_fields, key_orders
 from engine.project.code import code_files
 from engine.project.fingerprints import fingerprint
 from engine.spec.length import StepRules
@@ -293,21 +294,21 @@ class Recipes:
         unused = unused_keys(config)
         fields = {
             key: value
-            for key, value in _fields(config)
+            for key, value in dotted_fields(config)
             if not any(f"{key}.".startswith(f"{name}.") for name in unused)
         }
         if self._fetch:
             self.data.fetch(fields)
         keyed, data, missing = self._keyed(config, fields, self._asker("contents", config, method))
         version = hooks_of(config).version
-        orders = [order for key in keyed for order in _orders(fields[key])]
+        orders = [order for key in keyed for order in key_orders(fields[key])]
         recipe = Recipe(
             method=method,
             version="code" if version is None or values.get(CODE) else str(version),
             values=values,
             chosen=chosen,
             config=config,
-            settings={key: _plain(value) for key, value in fields.items()},
+            settings={key: as_plain(value) for key, value in fields.items()},
             keyed=keyed,
             order=orders if any(order != sorted(order) for order in orders) else [],
             data=data,
@@ -338,7 +339,7 @@ class Recipes:
         missing = None
         for prefix, section in sections(config):
             hooks = hooks_of(section)
-            earlier |= {prefix + key: _plain(value) for key, value in hooks.added.items()}
+            earlier |= {prefix + key: as_plain(value) for key, value in hooks.added.items()}
             if type(section).contents is Config.contents:
                 continue
             try:
@@ -352,7 +353,7 @@ class Recipes:
         keyed = {}
         for key, value in fields.items():
             paths: list[Path] = []
-            plain = _plain(value, paths)
+            plain = as_plain(value, paths)
             if key in data or (key in earlier and plain == earlier[key]):
                 continue
             keyed[key] = plain
@@ -404,39 +405,3 @@ def _check_length(recipe: Recipe) -> None:
     key = recipe.claims.length
     if key and key in recipe.settings and (type(recipe.steps) is not int or recipe.steps < 0):
         raise InputError("`length` names it, so it must be a whole number of steps.", key)
-
-
-def _fields(model: BaseModel, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    known = type(model).model_fields
-    for name, value in model:
-        key = prefix + ((known[name].alias or name) if name in known else name)
-        if isinstance(value, BaseModel):
-            yield from _fields(value, key + ".")
-        else:
-            yield key, value
-
-
-def _orders(value: Any) -> Iterator[list[str]]:
-    if isinstance(value, Mapping):
-        yield [str(key) for key in value]
-        value = [value[key] for key in sorted(value, key=str)]
-    elif isinstance(value, BaseModel):
-        value = [part for _, part in value]
-    for part in value if isinstance(value, list | tuple) else ():
-        yield from _orders(part)
-
-
-def _plain(value: Any, paths: list[Path] | None = None) -> Any:
-    """`value` as JSON would hold it. If `paths` is given, data's places go there instead."""
-    if isinstance(value, DataPath) and paths is not None:
-        paths.append(value)
-        return "<data>"
-    if isinstance(value, BaseModel):
-        value = dict(_fields(value))
-    if isinstance(value, Mapping):
-        return {str(key): _plain(value[key], paths) for key in sorted(value, key=str)}
-    if isinstance(value, set | frozenset):
-        value = sorted(value, key=repr)
-    if isinstance(value, list | tuple):
-        return [_plain(item, paths) for item in value]
-    return to_jsonable_python(value)

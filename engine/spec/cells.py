@@ -18,8 +18,9 @@ from engine.spec.length import StepRules
 from engine.spec.methods import Methods
 from engine.spec.overlay import Spec
 from engine.spec.resources import Resources, read_resources
-from engine.spec.schema import Overlay, home_of
+from engine.spec.schema import Overlay
 from engine.spec.settings import Settings, fields_of, flatten, knows, over
+from engine.spec.shape import home_of
 from engine.spec.source import SpecError
 from engine.spec.space import Choices, Interval, bundles_of, read_range
 

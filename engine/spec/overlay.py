@@ -15,8 +15,9 @@ from engine.method.find import installed_methods
 from engine.method.shipped import as_users, locate
 from engine.spec.ablation import ablated
 from engine.spec.habits import SEARCH_METHODS
-from engine.spec.schema import Overlay, SpecFile, well_shaped
+from engine.spec.schema import Overlay, SpecFile
 from engine.spec.settings import Settings, flatten, nest, over, overlaps, with_method
+from engine.spec.shape import well_shaped
 from engine.spec.source import Node, SpecError, parse_yaml, read_yaml
 
 MAX_FILES = 100

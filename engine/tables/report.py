@@ -5,9 +5,10 @@ from functools import cached_property, partial
 
 from engine.store import CellRecord, Snapshot
 from engine.tables.choices import choices
+from engine.tables.difference_notes import difference_notes
 from engine.tables.effects import Effect, effects_of, effects_section, require_factorial
 from engine.tables.frame import Frame, Position
-from engine.tables.notes import advice, caveats, difference_notes, key_to_marks, value_notes
+from engine.tables.notes import advice, caveats, key_to_marks, value_notes
 from engine.tables.numbers import format_for
 from engine.tables.pivot import Pivot
 from engine.tables.quoted import QuotedRows

@@ -5,7 +5,8 @@ from importlib.util import find_spec
 
 import pytest
 
-from engine.spec.schema import SpecFile, well_shaped
+from engine.spec.schema import SpecFile
+from engine.spec.shape import well_shaped
 from engine.spec.source import parse_yaml
 from tests.commands import COMMANDS, flags_of
 from tests.conftest import ROOT

@@ -8,8 +8,9 @@ import pytest
 import engine
 from docs.reference.generator import PAGES
 from docs.reference.generator.markdown import COMMAND, UNDESCRIBED
-from engine.spec.schema import SpecFile, well_shaped
+from engine.spec.schema import SpecFile
 from engine.spec.settings import fields_of
+from engine.spec.shape import well_shaped
 from engine.spec.source import parse_yaml
 from tests.commands import COMMANDS
 from tests.conftest import ROOT
